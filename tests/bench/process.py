@@ -26,7 +26,7 @@ class Process:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (found := re.search(pattern, self.log.read_text())):
             if self.child.poll() is not None or time.monotonic() > deadline:
-                raise SystemExit(f"{self.child.args} never logged {pattern!r}:\n{self.log.read_text()}")
+                raise SystemExit(f"{self.child.args!r} never logged {pattern!r}:\n{self.log.read_text()}")
             time.sleep(0.01)
         return found
 

@@ -6,7 +6,7 @@ PEERS_DIR := $(CURDIR)/target/peers
 PEERS_GO := CGO_ENABLED=0 go -C tests/peers
 PEERS_BUILD_FLAGS := -trimpath -ldflags='-s -w'
 PEERS_ENV = PLUGPROBE_BIN='$(abspath $(PLUGPROBE_BIN))' \
-	PATH="$(PEERS_DIR):$(CURDIR)/target/tools/python/bin:$(CURDIR)/target/tools/conda/bin:$$PATH"
+	PATH="$(PEERS_DIR):$(CURDIR)/target/tools/python/bin:$(CURDIR)/target/tools/bin:$$PATH"
 PEERS_TEST = $(PEERS_ENV) $(PEERS_GO) test -trimpath -count=1 $(GO_TEST_FLAGS)
 
 # Tests rebuild the default binary; a binary that the caller names is taken as it is.
