@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# What the release scripts share. They run from the top of the checkout.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/plugprobe
+rust_version=1.95.0
+spare_rust=$cache/rust-$rust_version # for machines where rustup has no rust-src
+export PATH=$PATH:$cache/tools/bin:$cache/cluster/env/bin
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# need PROGRAM...
+need() {
+  local program
+  for program; do
+    command -v "$program" >/dev/null || die "$program is missing: install it, or run .ci/install-release"
+  done
+}
+
+# within_limit FILE KIB
+within_limit() {
+  local bytes
+  bytes=$(stat -c %s "$1")
+  ((bytes <= $2 * 1024)) || die "$1 has $bytes bytes, over its limit of $2 KiB"
+  echo "$1: $bytes bytes ($((bytes / 1024)) KiB of at most $2)"
+}
+
+# artifact ARCH FEATURES: sets the names and the limit that go with one build.
+# shellcheck disable=SC2034 # the caller reads them
+artifact() {
+  arch=$1 features=$2
+  case $features in
+  '') flavour=plugprobe limit_kib=768 ;;
+  cluster) flavour=plugprobe-cluster limit_kib=3584 ;;
+  *) die "FEATURES must be empty or 'cluster', not '$features'" ;;
+  esac
+  case $arch in
+  amd64) cpu=x86_64 binary=dist/$flavour ;;
+  arm64) cpu=aarch64 binary=dist/$flavour-arm64 ;;
+  *) die "ARCH must be amd64 or arm64, not '$arch'" ;;
+  esac
+  target=$cpu-unknown-linux-musl
+}
+
+package_version() { sed -n '0,/^version *=/s/^version *= *"\(.*\)"/\1/p' Cargo.toml; }
+
+# Prefers the user's own toolchain, when it has the standard library's source.
+choose_rust() {
+  local sysroot
+  for sysroot in "$(rustc --print sysroot 2>/dev/null)" "$spare_rust"; do
+    if [[ -f $sysroot/lib/rustlib/src/rust/library/Cargo.toml ]]; then
+      rust=$sysroot PATH=$sysroot/bin:$PATH
+      return
+    fi
+  done
+  die "the standard library's source is missing: run 'rustup component add rust-src'"
+}
+
+# Finds the folder with musl's libc.a and start-up objects for $target.
+choose_musl() {
+  for musl in "$rust/lib/rustlib/$target/lib/self-contained" {,"$cache/musl-$arch"}"/usr/lib/$cpu-linux-musl"; do
+    [[ ! -f $musl/libc.a ]] || return 0
+  done
+  die "musl for $arch is missing: run 'rustup target add $target', or install musl-dev:$arch"
+}
+
+# The time that goes into archives: the last commit's, so that a rebuild gives the same bytes.
+source_date() { echo "${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 0)}"; }
+
+# pack FOLDER NAME...: writes a tar stream that says nothing of this machine.
+pack() {
+  tar --create --sort=name --mtime="@$(source_date)" --owner=0 --group=0 --numeric-owner \
+    --mode=u=rwX,go=rX --directory "$@"
+}
