@@ -1,0 +1,3 @@
+{{- define "example.driver" -}}
+{{ .Values.driver | default "gpu.example.com" }}
+{{- end }}

@@ -1,0 +1,55 @@
+{{/*
+Every public template takes (dict "driver" NAME "values" .Values.plugprobe), and optionally
+"check" for something other than dra:NAME. These three give nothing when the port is negative.
+*/}}
+
+{{/* An item for the pod's "containers". */}}
+{{- define "plugprobe.sidecar" -}}
+{{- $settings := include "plugprobe.settings" . | fromYaml }}
+{{- if $settings.enabled -}}
+- name: {{ $settings.name | quote }}
+  args:
+    - serve
+    - {{ $settings.check | quote }}
+    - {{ print "--kubelet-root=" $settings.kubeletRoot | quote }}
+    - --healthcheck-port={{ int $settings.port }}
+    - --timeout={{ int $settings.timeoutSeconds }}s
+    - --grace={{ $settings.grace }}
+    - --busy-grace={{ $settings.busyGrace }}
+    - --explain
+    {{- range $settings.extraArgs }}
+    - {{ quote . }}
+    {{- end }}
+  env:
+    - name: POD_UID
+      valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+    - name: NODE_NAME
+      valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  ports:
+    - name: {{ $settings.name | quote }}
+      containerPort: {{ int $settings.port }}
+  {{- include "plugprobe.container" $settings | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Fields for the PLUGIN's container: the kubelet restarts the container that holds the probe. */}}
+{{- define "plugprobe.probes" -}}
+{{- $settings := include "plugprobe.settings" . | fromYaml }}
+{{- if $settings.enabled }}
+  {{- $probes := dict }}
+  {{- /* Liveness passes during a grace, so start-up asks for readiness. */}}
+  {{- range $probe, $service := dict "startupProbe" "readiness" "livenessProbe" "liveness" "readinessProbe" "readiness" }}
+    {{- $call := dict "grpc" (dict "port" (int $settings.port) "service" $service) "timeoutSeconds" (int $settings.timeoutSeconds) }}
+    {{- $_ := set $probes $probe (merge $call (get $settings $probe)) }}
+  {{- end }}
+  {{- toYaml $probes }}
+{{- end }}
+{{- end }}
+
+{{/* Items for the pod's "volumes". */}}
+{{- define "plugprobe.volumes" -}}
+{{- $settings := include "plugprobe.settings" . | fromYaml }}
+{{- if $settings.enabled }}
+  {{- include "plugprobe.socketVolumes" $settings }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,206 @@
+"""The library chart, as a driver's chart uses it."""
+
+import json
+import unittest
+
+from charts import ROOT, Refused, bare, example, helm, pod, render
+
+PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
+
+
+class Defaults(unittest.TestCase):
+    def test_both_charts_pass_lint(self):
+        for chart in (example(), ROOT / "static/chart/plugprobe"):
+            self.assertIn("0 chart(s) failed", helm("lint", "--strict", chart))
+
+    def test_probes_sit_on_the_plugin_and_ask_the_sidecar(self):
+        plugin, sidecar = pod()["containers"]
+        self.assertEqual(
+            [plugin[probe]["grpc"]["service"] for probe in PROBES],
+            ["readiness", "liveness", "readiness"],
+        )
+        for probe in PROBES:
+            self.assertEqual(
+                plugin[probe]["grpc"]["port"], sidecar["ports"][0]["containerPort"]
+            )
+            self.assertEqual(plugin[probe]["timeoutSeconds"], 10)
+            self.assertNotIn(probe, sidecar)
+
+    def test_sidecar_explains_waits_out_busy_and_knows_its_pod(self):
+        sidecar = pod()["containers"][1]
+        self.assertEqual(sidecar["args"][:2], ["serve", "dra:gpu.example.com"])
+        self.assertLessEqual(
+            {"--explain", "--busy-grace=2m", "--healthcheck-port=51515"},
+            set(sidecar["args"]),
+        )
+        self.assertIn(
+            {
+                "name": "POD_UID",
+                "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}},
+            },
+            sidecar["env"],
+        )
+
+    def test_sidecar_is_confined(self):
+        sidecar = pod()["containers"][1]
+        self.assertEqual(sidecar["securityContext"]["runAsUser"], 0)
+        self.assertEqual(sidecar["securityContext"]["capabilities"], {"drop": ["ALL"]})
+        self.assertEqual(sidecar["resources"]["limits"], {"memory": "16Mi"})
+        self.assertEqual(
+            [mount["readOnly"] for mount in sidecar["volumeMounts"]], [True, True]
+        )
+
+    def test_gate_takes_any_instance_of_the_driver_whatever_the_port(self):
+        values = {
+            "clientImage": "client",
+            "plugprobe": {"port": -1, "gateArgs": ["--deadline=5m"]},
+        }
+        client = pod(values, name="driver-client")
+        (gate,) = client["initContainers"]
+        self.assertEqual((gate["args"][0], gate["args"][-1]), ("wait", "--deadline=5m"))
+        self.assertNotIn("env", gate)
+        self.assertEqual(
+            [each["name"] for each in gate["volumeMounts"]],
+            [each["name"] for each in client["volumes"]],
+        )
+
+
+class MissingValues(unittest.TestCase):
+    def test_no_values_at_all(self):
+        self.assertEqual(pod(chart=bare()), pod())
+
+    def test_values_not_passed_to_the_template(self):
+        template = 'sidecar: {{ include "plugprobe.sidecar" (dict "driver" "gpu.example.com") | nindent 2 }}'
+        self.assertEqual(
+            render(chart=bare(template))[0]["sidecar"], pod()["containers"][1:]
+        )
+
+    def test_each_key_null(self):
+        schema = json.loads(
+            (ROOT / "static/chart/plugprobe/values.schema.json").read_text()
+        )
+        keys = schema["properties"].keys() - {"global"}
+        self.assertEqual(pod({"plugprobe": dict.fromkeys(keys)}), pod())
+        self.assertEqual(
+            pod(
+                {
+                    "plugprobe": {
+                        "image": {"tag": None},
+                        "livenessProbe": {"periodSeconds": None},
+                    }
+                }
+            ),
+            pod(),
+        )
+
+    def test_whole_section_null(self):
+        self.assertEqual(pod({"plugprobe": None}), pod())
+
+    def test_no_driver_is_refused_with_an_example(self):
+        with self.assertRaisesRegex(Refused, "pass the driver's name"):
+            render(chart=bare('{{ include "plugprobe.sidecar" . }}'))
+
+
+class Port(unittest.TestCase):
+    def test_zero_is_refused_with_advice(self):
+        unchecked = ["--skip-schema-validation", "--set-string=plugprobe.port=0"]
+        for values, flags in [
+            ({"plugprobe": {"port": 0}}, []),
+            ({}, ["--set=plugprobe.port=0"]),
+            ({}, unchecked),
+        ]:
+            with (
+                self.subTest(flags),
+                self.assertRaisesRegex(
+                    Refused, "port 0 cannot be probed: give a port from 1"
+                ),
+            ):
+                render(values, *flags)
+
+    def test_negative_leaves_out_sidecar_probes_and_volumes(self):
+        spec = pod({"plugprobe": {"port": -1}})
+        (plugin,) = spec["containers"]
+        self.assertFalse(plugin.keys() & PROBES)
+        self.assertEqual(
+            [volume["name"] for volume in spec["volumes"]], ["registry", "plugins"]
+        )
+
+    def test_another_moves_sidecar_and_probes_together(self):
+        plugin, sidecar = pod({"plugprobe": {"port": 65535}})["containers"]
+        self.assertIn("--healthcheck-port=65535", sidecar["args"])
+        self.assertEqual({plugin[probe]["grpc"]["port"] for probe in PROBES}, {65535})
+
+    def test_extra_arguments_cannot_move_it_behind_the_probes(self):
+        with self.assertRaisesRegex(Refused, "set port, not --healthcheck-port"):
+            render({"plugprobe": {"extraArgs": ["--healthcheck-port=0"]}})
+
+
+class Overrides(unittest.TestCase):
+    def test_one_key_changes_and_its_neighbours_stay(self):
+        values = {
+            "livenessProbe": {"failureThreshold": 7},
+            "securityContext": {"readOnlyRootFilesystem": False},
+        }
+        expected = pod()
+        expected["containers"][0]["livenessProbe"]["failureThreshold"] = 7
+        expected["containers"][1]["securityContext"]["readOnlyRootFilesystem"] = False
+        self.assertEqual(pod({"plugprobe": values}), expected)
+
+    def test_timeout_reaches_both_sides(self):
+        plugin, sidecar = pod({"plugprobe": {"timeoutSeconds": 30}})["containers"]
+        self.assertIn("--timeout=30s", sidecar["args"])
+        self.assertEqual({plugin[probe]["timeoutSeconds"] for probe in PROBES}, {30})
+
+    def test_no_busy_grace(self):
+        self.assertIn(
+            "--busy-grace=0",
+            pod({"plugprobe": {"busyGrace": 0}})["containers"][1]["args"],
+        )
+
+    def test_digest_replaces_tag(self):
+        image = {"repository": "example.com/plugprobe", "digest": "sha256:abc"}
+        self.assertEqual(
+            pod({"plugprobe": {"image": image}})["containers"][1]["image"],
+            "example.com/plugprobe@sha256:abc",
+        )
+
+    def test_kubelet_root_moves_flag_mounts_and_volumes(self):
+        spec = pod({"plugprobe": {"kubeletRoot": "/data/kubelet/"}})
+        self.assertIn("--kubelet-root=/data/kubelet", spec["containers"][1]["args"])
+        self.assertNotIn("/var/lib/kubelet", json.dumps(spec))
+
+    def test_two_sidecars_in_one_pod_share_no_name(self):
+        template = """
+{{- $dra := dict "driver" "a" }}
+{{- $csi := dict "driver" "b" "check" "csi:/b.sock" "values" (dict "name" "csi" "port" 9808) }}
+containers: {{ range list $dra $csi }}{{ include "plugprobe.sidecar" . | nindent 2 }}{{ end }}
+volumes: {{ range list $dra $csi }}{{ include "plugprobe.volumes" . | nindent 2 }}{{ end }}
+"""
+        (spec,) = render(chart=bare(template))
+        self.assertEqual(
+            [each["args"][1] for each in spec["containers"]], ["dra:a", "csi:/b.sock"]
+        )
+        self.assertEqual(
+            len({each["name"] for each in spec["containers"] + spec["volumes"]}), 6
+        )
+
+    def test_schema_names_the_bad_key(self):
+        bad = [
+            ("port", "51515"),
+            ("port", 65536),
+            ("prot", 1),
+            ("busyGrace", "soon"),
+            ("timeoutSeconds", 0),
+        ]
+        bad += [
+            ("kubeletRoot", "kubelet"),
+            ("name", "Probe"),
+            ("livenessProbe", {"grpc": {"port": 1}}),
+        ]
+        bad += [("readinessProbe", {"terminationGracePeriodSeconds": 1})]
+        for key, value in bad:
+            with (
+                self.subTest(key),
+                self.assertRaisesRegex(Refused, f"(?s)schema.*{key}"),
+            ):
+                render({"plugprobe": {key: value}})
