@@ -1,0 +1,129 @@
+# shellcheck shell=bash
+# Helpers for scripts that run inside one-node-cluster. Pod helpers act in $namespace.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+one_node_cluster=$root/tests/e2e/one-node-cluster
+namespace=default
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# enter_cluster NAME [--kube-proxy] -- SCRIPT ARGUMENT...
+# Starts SCRIPT again inside a new cluster, and returns only there. Logs go to target/e2e/NAME.
+enter_cluster() {
+  if [[ ${KUBECONFIG:-} == /run/one-node-cluster/* && -e $KUBECONFIG ]]; then return; fi
+  ONE_NODE_LOGS=$root/target/e2e/$1 ONE_NODE_TIMEOUT=${ONE_NODE_TIMEOUT:-1200} exec "$one_node_cluster" run "${@:2}"
+}
+
+# eventually WHAT COMMAND...: retries COMMAND until it passes. The limit suits an overloaded machine.
+eventually() {
+  local deadline=$((SECONDS + ${PATIENCE:-240}))
+  until "${@:2}" &>/dev/null; do
+    if ((SECONDS > deadline)); then
+      "${@:2}" || fail "gave up waiting until $1"
+      break
+    fi
+    sleep 1
+  done
+  echo "ok: $1"
+}
+
+# expect WHAT COMMAND...
+expect() {
+  "${@:2}" || fail "expected that $1"
+  echo "ok: $1"
+}
+
+# prints PATTERN COMMAND...: passes if COMMAND does, and a line of its output matches.
+prints() {
+  local output
+  output=$("${@:2}") || return
+  grep -qE -- "$1" <<<"$output" || { echo "no '$1' in: $output" >&2 && return 1; }
+}
+
+# never_prints PATTERN COMMAND...: passes if COMMAND does, and no line of its output matches.
+never_prints() {
+  local output
+  output=$("${@:2}") || return
+  ! grep -E -- "$1" <<<"$output" >&2
+}
+
+kube() { kubectl --namespace "$namespace" "$@"; }
+
+# field OBJECT JSONPATH
+field() { kube get "$1" --output "jsonpath={$2}"; }
+
+# pod_of SELECTOR: the newest pod that matches, as pod/NAME, once there is one.
+pod_of() {
+  eventually "a pod has $1" prints . kube get pods --selector "$1" --output name >&2
+  kube get pods --selector "$1" --sort-by .metadata.creationTimestamp --output name | tail -n1
+}
+
+# container_status POD CONTAINER FIELD
+container_status() { field "$1" ".status.containerStatuses[?(@.name=='$2')].$3"; }
+
+# restarts_are POD CONTAINER PATTERN
+restarts_are() { prints "^($3)\$" container_status "$1" "$2" restartCount; }
+
+# ready_is POD True|False
+ready_is() { prints "^$2\$" field "$1" ".status.conditions[?(@.type=='Ready')].status"; }
+
+# pid_of POD CONTAINER
+pid_of() {
+  local id
+  id=$(container_status "$1" "$2" containerID)
+  ctr tasks list | awk -v id="${id#*://}" '$1 == id { print $2 }' | grep .
+}
+
+import_image() { ctr images import "$1" >/dev/null; }
+
+# import_folder IMAGE FOLDER ENTRYPOINT: makes an image whose only layer is FOLDER.
+import_folder() (
+  cd "$(mktemp -d -p /run)" || exit
+  tar -C "$2" -cf layer.tar .
+  printf '{"os": "linux", "architecture": "%s", "config": {"Entrypoint": ["%s"]},
+    "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' \
+    "$(dpkg --print-architecture)" "$3" "$(sha256sum <layer.tar | cut -c-64)" >config.json
+  printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": ["layer.tar"]}]' "$1" >manifest.json
+  tar -c manifest.json config.json layer.tar | import_image -
+  rm -r "$PWD"
+)
+
+# run_cases FILE...: runs the files side by side, each in a namespace of its own name.
+run_cases() {
+  local file name status=0
+  local -A pids
+  for file; do
+    name=$(basename "$file" .sh)
+    run_case "$file" "$name" &>"/var/log/case-$name.log" &
+    pids[$name]=$!
+  done
+  for file; do
+    name=$(basename "$file" .sh)
+    if wait "${pids[$name]}"; then
+      echo "PASS $name"
+    else
+      echo "FAIL $name" && status=1
+      describe_namespace "$name" &>>"/var/log/case-$name.log"
+    fi
+    sed 's/^/    /' "/var/log/case-$name.log"
+  done
+  return "$status"
+}
+
+# A function that is called in a condition loses "set -e", and a new shell gets it back.
+run_case() {
+  kubectl create namespace "$2" >/dev/null
+  # shellcheck disable=SC2016 # the new shell expands them
+  bash -euo pipefail -O inherit_errexit -c 'source "$0"; namespace=$2; source "$1"' "$root/tests/e2e/lib.sh" "$@"
+}
+
+describe_namespace() {
+  local namespace=$1 pod
+  kube describe pods || true
+  for pod in $(kube get pods --output name); do
+    kube logs "$pod" --all-containers --prefix --ignore-errors --tail 30 || true
+  done
+}
