@@ -1,0 +1,50 @@
+//! The messages of `proto/`. `make proto` rewrites `generated/`.
+
+// Requests with no fields are sent as no bytes, so their types go unused.
+#![allow(dead_code, clippy::enum_variant_names)]
+
+pub mod csi {
+    include!("generated/csi.v1.rs");
+}
+
+pub mod device {
+    include!("generated/v1beta1.rs");
+}
+
+pub mod dra {
+    include!("generated/k8s.io.kubelet.pkg.apis.dra.v1.rs");
+}
+
+pub mod health {
+    include!("generated/grpc.health.v1.rs");
+
+    pub use health_check_response::ServingStatus;
+
+    pub const CHECK: &str = "/grpc.health.v1.Health/Check";
+
+    /// The name of a status on the wire, or its number if it has none.
+    pub fn status_name(status: i32) -> String {
+        ServingStatus::try_from(status)
+            .map_or_else(|_| status.to_string(), |known| known.as_str_name().into())
+    }
+}
+
+pub mod reflection {
+    include!("generated/grpc.reflection.v1.rs");
+}
+
+pub mod registration {
+    include!("generated/pluginregistration.rs");
+}
+
+/// A proto file as reflection serves it.
+pub struct File {
+    pub name: &'static str,
+    pub package: &'static str,
+    pub service: &'static str,
+    /// Separated by spaces, without the package.
+    pub symbols: &'static str,
+    pub descriptor: &'static [u8],
+}
+
+pub const SERVED_FILES: &[File] = include!("generated/files.rs");
