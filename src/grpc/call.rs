@@ -1,0 +1,127 @@
+//! One unary call, from the client's side.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use h2::RecvStream;
+use h2::client::ResponseFuture;
+use http::header::{self, HeaderValue};
+use http::uri::{Parts, PathAndQuery, Scheme};
+use http::{Method, Request, Uri};
+
+use super::channel::describe;
+use super::frame::{self, Single};
+use super::{CONTENT_TYPE, Channel, Status, USER_AGENT, is_grpc};
+use crate::event_loop::{EventLoop, Task};
+use crate::net::Address;
+
+const REPLY_LIMIT: usize = 1024 * 1024;
+
+pub struct Call {
+    state: State,
+    reply: Single,
+}
+
+enum State {
+    Headers(ResponseFuture),
+    Body(RecvStream),
+}
+
+pub enum CallError {
+    /// The peer's own answer.
+    Status(Status),
+    /// An answer that breaks the rules of gRPC.
+    Malformed(Status),
+    /// The connection or the stream ended without an answer.
+    Broken(String),
+}
+
+pub fn request_head(address: &Address, method: &'static str) -> Request<()> {
+    let mut uri = Parts::default();
+    uri.scheme = Some(Scheme::HTTP);
+    uri.authority = address.authority().try_into().ok();
+    uri.path_and_query = Some(PathAndQuery::from_static(method));
+    let mut head = Request::new(());
+    *head.method_mut() = Method::POST;
+    *head.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+    let headers = head.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
+    headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+    head
+}
+
+impl Call {
+    pub fn start(
+        channel: &mut Channel,
+        head: Request<()>,
+        message: &[u8],
+    ) -> Result<Self, CallError> {
+        let response = channel
+            .send(head, frame::encode(message))
+            .map_err(CallError::Broken)?;
+        Ok(Self {
+            state: State::Headers(response),
+            reply: Single::new(REPLY_LIMIT),
+        })
+    }
+
+    /// Once the reply is in, nothing is flushed: an acknowledgement that is still owed leaves with
+    /// the next call, which spares both sides a wake-up.
+    pub fn advance(
+        &mut self,
+        channel: &mut Channel,
+        event_loop: &EventLoop,
+        task: &Task,
+    ) -> Poll<Result<Vec<u8>, CallError>> {
+        channel.receive(task);
+        // An answer counts even if the connection ended right after it.
+        let outcome = self.poll_reply(&mut task.context());
+        if outcome.is_pending() {
+            channel.flush(event_loop, task);
+        }
+        match (outcome, channel.closed()) {
+            (Poll::Pending, Some(why)) => Poll::Ready(Err(CallError::Broken(why.into()))),
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn poll_reply(&mut self, context: &mut Context<'_>) -> Poll<Result<Vec<u8>, CallError>> {
+        let broken = |error| CallError::Broken(describe(error));
+        let status = loop {
+            match &mut self.state {
+                State::Headers(response) => {
+                    let response = ready!(Pin::new(response).poll(context)).map_err(broken)?;
+                    let (head, body) = response.into_parts();
+                    match Status::from_headers(&head.headers) {
+                        Some(status) if body.is_end_stream() => break Some(status),
+                        _ if head.status == 200 && is_grpc(&head.headers) => {}
+                        _ => Err(CallError::Malformed(Status::from_http(head.status)))?,
+                    }
+                    self.state = State::Body(body);
+                }
+                State::Body(body) => {
+                    while let Some(chunk) = ready!(body.poll_data(context)) {
+                        let chunk = chunk.map_err(broken)?;
+                        self.reply.push(&chunk).map_err(CallError::Malformed)?;
+                        body.flow_control()
+                            .release_capacity(chunk.len())
+                            .map_err(broken)?;
+                    }
+                    let trailers = ready!(body.poll_trailers(context)).map_err(broken)?;
+                    break trailers.as_ref().and_then(Status::from_headers);
+                }
+            }
+        };
+        Poll::Ready(match status {
+            Some(status) if status.code == Status::OK => {
+                self.reply.finish().map_err(CallError::Malformed)
+            }
+            Some(status) => Err(CallError::Status(status)),
+            None => {
+                let text = "the reply ends with no grpc-status trailer";
+                Err(CallError::Malformed(Status::new(Status::INTERNAL, text)))
+            }
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Puts two buffers between h2 and a socket.
+//!
+//! h2 sees only the [`Pipe`], so the owner of the [`Wire`] decides when to read and write: it can
+//! look at bytes before h2 does, stop reading from a peer that does not read, and send all the
+//! frames of a turn in one write. h2 owns its I/O object, hence the one shared cell.
+
+use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::event_loop::{EventLoop, Task};
+use crate::net::Stream;
+
+pub struct Wire {
+    stream: Stream,
+    buffers: Rc<RefCell<Buffers>>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+    ended: bool,
+}
+
+impl Wire {
+    /// `inbox` holds what was already read from `stream`.
+    pub fn new(stream: Stream, inbox: Vec<u8>) -> (Self, Pipe) {
+        let buffers = Rc::new(RefCell::new(Buffers {
+            inbox,
+            ..Buffers::default()
+        }));
+        (
+            Self {
+                stream,
+                buffers: Rc::clone(&buffers),
+            },
+            Pipe(buffers),
+        )
+    }
+
+    /// Reads for h2, shows the new bytes to `inspect`, and says whether there is news.
+    /// The pipe wakes nobody, so poll h2 after this.
+    pub fn receive(&mut self, task: &Task, inspect: &mut dyn FnMut(&mut [u8])) -> io::Result<bool> {
+        let buffers = &mut *self.buffers.borrow_mut();
+        let known = buffers.inbox.len();
+        self.stream.receive(&mut buffers.inbox, task)?;
+        inspect(buffers.inbox.get_mut(known..).unwrap_or_default());
+        buffers.ended = self.stream.has_ended();
+        Ok(buffers.ended || !buffers.inbox.is_empty())
+    }
+
+    pub fn send(&mut self, event_loop: &EventLoop) -> io::Result<()> {
+        self.stream
+            .send(&mut self.buffers.borrow_mut().outbox, event_loop)
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.buffers.borrow().outbox.len()
+    }
+}
+
+pub struct Pipe(Rc<RefCell<Buffers>>);
+
+impl AsyncRead for Pipe {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let buffers = &mut *self.0.borrow_mut();
+        if buffers.inbox.is_empty() && !buffers.ended {
+            return Poll::Pending;
+        }
+        let (fits, rest) = buffers
+            .inbox
+            .split_at(buffers.inbox.len().min(into.remaining()));
+        into.put_slice(fits);
+        buffers.inbox = rest.to_vec();
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Pipe {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.0.borrow_mut().outbox.extend_from_slice(bytes);
+        Poll::Ready(Ok(bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

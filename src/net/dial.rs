@@ -1,0 +1,231 @@
+//! From an address to a connected stream, or to the reason why not.
+
+use std::net::{IpAddr, SocketAddr};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
+
+use super::address::known_ips;
+use super::resolve::Lookup;
+use super::{Address, Stream, new_socket, path_failure, socket_file};
+use crate::event_loop::{EventLoop, Source, Task};
+use crate::reason::{Code, Failure};
+use crate::text;
+
+/// No event says that a backlog has room or that a descriptor is free again.
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// A host's next address gets its turn after this, while the earlier ones keep trying.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub struct Dial {
+    address: Address,
+    state: State,
+    next_try: Option<Instant>,
+    obstacle: &'static str,
+}
+
+enum State {
+    Starting,
+    Resolving(Lookup),
+    Connecting(Race),
+}
+
+/// TCP connections to the addresses of one host. The first to succeed wins.
+struct Race {
+    /// In reverse order.
+    untried: Vec<SocketAddr>,
+    pending: Vec<Source>,
+    first_error: Option<Errno>,
+}
+
+impl Dial {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            state: State::Starting,
+            next_try: None,
+            obstacle: "cannot connect in time",
+        }
+    }
+
+    pub fn advance(
+        &mut self,
+        event_loop: &mut EventLoop,
+        task: &Task,
+    ) -> Poll<Result<Stream, Failure>> {
+        let now = event_loop.now();
+        let due = self.next_try.take_if(|time| *time <= now).is_some() || self.next_try.is_none();
+        let outcome = match (&mut self.state, &self.address) {
+            (State::Starting, _) if !due => Ok(None),
+            (State::Starting, Address::Tcp { host, port }) => {
+                self.state = match known_ips(host) {
+                    Some(ips) => State::Connecting(Race::new(&ips, *port)),
+                    None => {
+                        self.obstacle = "the host name does not resolve in time";
+                        let Ok(lookup) = Lookup::start(host, event_loop, task) else {
+                            self.next_try = Some(now + RETRY_PAUSE);
+                            return Poll::Pending;
+                        };
+                        State::Resolving(lookup)
+                    }
+                };
+                return self.advance(event_loop, task);
+            }
+            (State::Resolving(lookup), Address::Tcp { port, .. }) => match lookup.result() {
+                None => Ok(None),
+                Some(Ok(ips)) => {
+                    self.state = State::Connecting(Race::new(ips, *port));
+                    self.obstacle = "cannot connect in time";
+                    return self.advance(event_loop, task);
+                }
+                Some(Err(error)) => {
+                    let cause = format!("the host name does not resolve ({error})");
+                    return Poll::Ready(Err(Failure::new(Code::Missing, cause)));
+                }
+            },
+            (State::Connecting(race), _) => {
+                let outcome = race.advance(due, event_loop, task);
+                let next_try = self.next_try.unwrap_or(now + HEAD_START);
+                self.next_try = (!race.untried.is_empty()).then_some(next_try);
+                outcome
+            }
+            (_, local) => connect_local(local, event_loop, task).map(Some),
+        };
+        match outcome {
+            Ok(Some(source)) => Poll::Ready(Ok(Stream::new(source))),
+            Ok(None) => Poll::Pending,
+            Err(error) => self.handle_error(error, now),
+        }
+    }
+
+    fn handle_error(&mut self, error: Errno, now: Instant) -> Poll<Result<Stream, Failure>> {
+        let fail = |code, cause: &str| Poll::Ready(Err(Failure::new(code, cause)));
+        self.obstacle = match (error, &self.address) {
+            (Errno::AGAIN, _) => "cannot connect in time: the listener's backlog is full",
+            // Our own shortage says nothing about the peer, so wait for it to pass.
+            (Errno::MFILE | Errno::NFILE, _) => {
+                "cannot connect in time: no file descriptors are left"
+            }
+            (Errno::CONNREFUSED, Address::Unix(_)) => {
+                return fail(
+                    Code::Refused,
+                    "connection refused; nobody listens on this stale socket",
+                );
+            }
+            (Errno::CONNREFUSED, _) => return fail(Code::Refused, "connection refused"),
+            (Errno::PROTOTYPE, _) => return fail(Code::NotASocket, "this is not a stream socket"),
+            (Errno::TIMEDOUT, _) => return fail(Code::Timeout, "cannot connect in time"),
+            (_, Address::Unix(path)) => {
+                return Poll::Ready(Err(path_failure(path, error.into(), "no such socket")));
+            }
+            (Errno::ACCESS | Errno::PERM, _) => return fail(Code::Denied, &text::os_error(error)),
+            _ => return fail(Code::Refused, &text::os_error(error)),
+        };
+        self.state = State::Starting;
+        self.next_try = Some(now + RETRY_PAUSE);
+        Poll::Pending
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.next_try
+    }
+
+    /// What it is waiting for, worded for when time runs out.
+    pub fn obstacle(&self) -> &'static str {
+        self.obstacle
+    }
+}
+
+fn connect_local(
+    address: &Address,
+    event_loop: &mut EventLoop,
+    task: &Task,
+) -> Result<Source, Errno> {
+    let socket = new_socket(AddressFamily::UNIX)?;
+    match address {
+        Address::Unix(path) => socket_file::connect(&socket, path)?,
+        Address::Abstract(name) => {
+            rustix::net::connect(
+                &socket,
+                &SocketAddrUnix::new_abstract_name(name.as_bytes())?,
+            )?;
+        }
+        Address::Tcp { .. } => return Err(Errno::AFNOSUPPORT),
+    }
+    event_loop.register(socket, task).map_err(errno)
+}
+
+impl Race {
+    fn new(ips: &[IpAddr], port: u16) -> Self {
+        let untried = ips
+            .iter()
+            .rev()
+            .map(|ip| SocketAddr::new(*ip, port))
+            .collect();
+        Self {
+            untried,
+            pending: Vec::new(),
+            first_error: None,
+        }
+    }
+
+    fn advance(
+        &mut self,
+        mut start_another: bool,
+        event_loop: &mut EventLoop,
+        task: &Task,
+    ) -> Result<Option<Source>, Errno> {
+        loop {
+            for source in std::mem::take(&mut self.pending) {
+                match is_connected(&source) {
+                    Ok(true) => return Ok(Some(source)),
+                    Ok(false) => self.pending.push(source),
+                    Err(error) => _ = self.first_error.get_or_insert(error),
+                }
+            }
+            if !self.pending.is_empty() && (!start_another || self.untried.is_empty()) {
+                return Ok(None);
+            }
+            let address = self
+                .untried
+                .pop()
+                .ok_or(self.first_error.unwrap_or(Errno::HOSTUNREACH))?;
+            match start_tcp(address, event_loop, task) {
+                Ok(source) => self.pending.push(source),
+                Err(error) => _ = self.first_error.get_or_insert(error),
+            }
+            start_another = false;
+        }
+    }
+}
+
+fn start_tcp(
+    address: SocketAddr,
+    event_loop: &mut EventLoop,
+    task: &Task,
+) -> Result<Source, Errno> {
+    let socket = new_socket(if address.is_ipv4() {
+        AddressFamily::INET
+    } else {
+        AddressFamily::INET6
+    })?;
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    match rustix::net::connect(&socket, &address) {
+        Ok(()) | Err(Errno::INPROGRESS) => {}
+        Err(error) => return Err(error),
+    }
+    let source = event_loop.register(socket, task).map_err(errno)?;
+    event_loop.await_writable(&source).map_err(errno)?;
+    Ok(source)
+}
+
+fn is_connected(source: &Source) -> Result<bool, Errno> {
+    sockopt::socket_error(&source.fd)??;
+    Ok(rustix::net::getpeername(&source.fd).is_ok())
+}
+
+fn errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}

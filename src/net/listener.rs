@@ -1,0 +1,132 @@
+//! A listening socket.
+
+use std::fs;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
+
+use super::address::known_ips;
+use super::resolve::resolve;
+use super::{Address, SOCKET_FLAGS, SocketFile, Stream, new_socket, socket_file};
+use crate::event_loop::{EventLoop, Source, Task};
+use crate::reason::Code;
+
+const BACKLOG: i32 = 1024;
+
+pub struct Listener {
+    source: Source,
+    /// With the port that was picked, and `unix:` before a path.
+    pub name: String,
+    pub is_local: bool,
+    own_file: Option<(PathBuf, SocketFile)>,
+}
+
+impl Listener {
+    /// A host name is resolved here and now, which only start-up can afford.
+    pub fn bind(address: &Address, event_loop: &mut EventLoop, task: &Task) -> io::Result<Self> {
+        let mut own_file = None;
+        let (socket, name) = match address {
+            Address::Tcp { host, port } => {
+                let socket = bind_host(host, *port)?;
+                let name = SocketAddr::try_from(rustix::net::getsockname(&socket)?)?.to_string();
+                (socket, name)
+            }
+            Address::Unix(path) => {
+                remove_if_stale(path)?;
+                let socket = bind_local(&SocketAddrUnix::new(path)?)?;
+                own_file = SocketFile::at(path).ok().map(|file| (path.clone(), file));
+                (socket, format!("unix:{address}"))
+            }
+            Address::Abstract(name) => {
+                let name = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
+                (bind_local(&name)?, address.to_string())
+            }
+        };
+        rustix::net::listen(&socket, BACKLOG)?;
+        let source = event_loop.register(socket, task)?;
+        let is_local = !matches!(address, Address::Tcp { .. });
+        Ok(Self {
+            source,
+            name,
+            is_local,
+            own_file,
+        })
+    }
+
+    pub fn accept(&self) -> Result<OwnedFd, Errno> {
+        rustix::net::accept_with(&self.source.fd, SOCKET_FLAGS)
+    }
+}
+
+impl Stream {
+    pub fn accepted(socket: OwnedFd, event_loop: &mut EventLoop, task: &Task) -> io::Result<Self> {
+        event_loop.register(socket, task).map(Self::new)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // A successor may have put its own socket there.
+        if let Some((path, file)) = &self.own_file
+            && SocketFile::at(path).is_ok_and(|current| current.is_same_inode(file))
+        {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn bind_host(host: &str, port: u16) -> io::Result<OwnedFd> {
+    if host.is_empty() {
+        // One socket serves both families, unless the host has no IPv6.
+        return match bind_ip(Ipv6Addr::UNSPECIFIED.into(), port) {
+            Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL | Errno::PROTONOSUPPORT) => {
+                Ok(bind_ip(Ipv4Addr::UNSPECIFIED.into(), port)?)
+            }
+            outcome => Ok(outcome?),
+        };
+    }
+    let ips = known_ips(host).map_or_else(|| resolve(host), Ok)?;
+    Ok(bind_ip(*ips.first().ok_or(Errno::ADDRNOTAVAIL)?, port)?)
+}
+
+fn bind_ip(ip: IpAddr, port: u16) -> Result<OwnedFd, Errno> {
+    let socket = new_socket(if ip.is_ipv4() {
+        AddressFamily::INET
+    } else {
+        AddressFamily::INET6
+    })?;
+    if ip.is_ipv6() {
+        sockopt::set_ipv6_v6only(&socket, false)?;
+    }
+    sockopt::set_socket_reuseaddr(&socket, true)?;
+    // Accepted sockets inherit this, which saves a call on each.
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    rustix::net::bind(&socket, &SocketAddr::new(ip, port))?;
+    Ok(socket)
+}
+
+fn bind_local(address: &SocketAddrUnix) -> Result<OwnedFd, Errno> {
+    let socket = new_socket(AddressFamily::UNIX)?;
+    rustix::net::bind(&socket, address)?;
+    Ok(socket)
+}
+
+/// Removes a socket that nobody listens on, or an empty file. Anything else may matter to someone.
+fn remove_if_stale(path: &Path) -> io::Result<()> {
+    match SocketFile::at(path) {
+        Ok(_) => match socket_file::connect(&new_socket(AddressFamily::UNIX)?, path) {
+            Err(Errno::CONNREFUSED) => fs::remove_file(path),
+            Ok(()) | Err(Errno::AGAIN) => Err(Errno::ADDRINUSE.into()),
+            Err(error) => Err(error.into()),
+        },
+        Err(failure) if failure.code == Code::NotASocket => match fs::metadata(path)? {
+            file if file.is_file() && file.len() == 0 => fs::remove_file(path),
+            _ => Err(io::Error::other(failure.text())),
+        },
+        Err(_) => Ok(()),
+    }
+}

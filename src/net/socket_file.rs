@@ -1,0 +1,101 @@
+//! The file behind a unix socket.
+
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::SocketAddrUnix;
+
+use crate::reason::{Code, Failure};
+use crate::text;
+
+/// The longest path that fits a socket address with its final zero.
+const PATH_LIMIT: usize = 107;
+
+/// Differs once the file has been replaced or its rights have changed. An open connection pins its socket's inode, so the
+/// number cannot come round again meanwhile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SocketFile {
+    inode: (u64, u64),
+    access: (u32, u32, u32),
+}
+
+impl SocketFile {
+    pub fn at(path: &Path) -> Result<Self, Failure> {
+        let file =
+            fs::metadata(path).map_err(|error| path_failure(path, error, "no such socket"))?;
+        if !file.file_type().is_socket() {
+            let kind = match file.file_type() {
+                kind if kind.is_dir() => "a directory",
+                kind if kind.is_file() => "a regular file",
+                _ => "a pipe or a device",
+            };
+            return Err(Failure::new(
+                Code::NotASocket,
+                format!("this is {kind}, not a socket"),
+            ));
+        }
+        Ok(Self {
+            inode: (file.dev(), file.ino()),
+            access: (file.uid(), file.gid(), file.mode()),
+        })
+    }
+
+    pub(super) fn is_same_inode(&self, other: &Self) -> bool {
+        self.inode == other.inode
+    }
+}
+
+/// Says why `path` could not be used; `absent` is the text for when it alone is missing.
+pub fn path_failure(path: &Path, error: io::Error, absent: &str) -> Failure {
+    match error.kind() {
+        ErrorKind::PermissionDenied => {
+            let uid = rustix::process::geteuid().as_raw();
+            let barrier = path
+                .ancestors()
+                .find_map(|path| Some((path, fs::metadata(path).ok()?)));
+            let rights = barrier.map(describe_rights).unwrap_or_default();
+            Failure::new(
+                Code::Denied,
+                format!("permission denied for uid {uid}{rights}"),
+            )
+        }
+        ErrorKind::NotFound => match path.parent() {
+            Some(parent) if parent != Path::new("") && !parent.exists() => {
+                let parent = parent.display();
+                Failure::new(
+                    Code::Missing,
+                    format!("no such directory {parent}; is it mounted?"),
+                )
+            }
+            _ => Failure::new(Code::Missing, absent),
+        },
+        _ => Failure::new(Code::Missing, text::os_error(error)),
+    }
+}
+
+fn describe_rights((path, file): (&Path, Metadata)) -> String {
+    let (path, mode) = (path.display(), file.mode() & 0o7777);
+    format!(
+        "; {path} has owner {}:{} and mode {mode:04o}",
+        file.uid(),
+        file.gid()
+    )
+}
+
+/// Connects by way of `/proc` if the path is too long for a socket address.
+pub(super) fn connect(socket: &OwnedFd, path: &Path) -> Result<(), Errno> {
+    if path.as_os_str().len() <= PATH_LIMIT {
+        return rustix::net::connect(socket, &SocketAddrUnix::new(path)?);
+    }
+    let file = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let alias = SocketAddrUnix::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    rustix::net::connect(socket, &alias).map_err(|error| match error {
+        Errno::NOENT => Errno::NAMETOOLONG,
+        other => other,
+    })
+}

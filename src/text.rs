@@ -1,0 +1,164 @@
+//! Keeps text from outside as text, wherever it goes.
+
+use std::fmt::Write;
+use std::io;
+
+/// How much of one string from a peer or a file goes into a reason.
+const EXCERPT_LIMIT: usize = 256;
+
+pub fn excerpt(text: &str) -> String {
+    one_line(text, EXCERPT_LIMIT)
+}
+
+/// Escapes whatever could start a line or steer a terminal, and cuts near `limit` bytes.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let mut line = String::new();
+    for letter in text.chars() {
+        if line.len() >= limit {
+            line.push_str("...");
+            break;
+        }
+        let layout = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match letter.is_control() || layout {
+            true => line.extend(letter.escape_default()),
+            false => line.push(letter),
+        }
+    }
+    line
+}
+
+/// A JSON string, with its quotes. Go's `%q` and Prometheus labels read the same for one line.
+pub fn quoted(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for letter in text.chars() {
+        match letter {
+            '"' | '\\' => quoted.extend(['\\', letter]),
+            '\0'..='\x1f' => _ = write!(quoted, "\\u{:04x}", u32::from(letter)),
+            _ => quoted.push(letter),
+        }
+    }
+    quoted + "\""
+}
+
+pub fn quoted_or_null(text: Option<&str>) -> String {
+    text.map_or_else(|| "null".into(), quoted)
+}
+
+/// Writes `%XX` for `%` and for every byte that is not to be kept.
+pub fn percent_encode(text: &str, keep: fn(u8) -> bool) -> String {
+    let mut encoded = String::new();
+    for byte in text.bytes() {
+        match byte != b'%' && keep(byte) {
+            true => encoded.push(byte.into()),
+            false => _ = write!(encoded, "%{byte:02X}"),
+        }
+    }
+    encoded
+}
+
+/// A bad escape stays as it is.
+pub fn percent_decode(mut encoded: &[u8]) -> String {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    let mut bytes = Vec::new();
+    while let [first, rest @ ..] = encoded {
+        if let [b'%', high, low, after @ ..] = encoded
+            && let (Some(high), Some(low)) = (digit(high), digit(low))
+        {
+            bytes.push((high * 16 + low) as u8);
+            encoded = after;
+        } else {
+            bytes.push(*first);
+            encoded = rest;
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The system's words for an error, without their number.
+pub fn os_error(error: impl Into<io::Error>) -> String {
+    let mut words = error.into().to_string();
+    if let Some(number) = words.find(" (os error") {
+        words.truncate(number);
+        if let Some(initial) = words.get_mut(..1) {
+            initial.make_ascii_lowercase();
+        }
+    }
+    words
+}
+
+/// The end of an error line: the valid word nearest to `word`, if one is near.
+pub fn suggestion(word: &str, valid: &mut dyn Iterator<Item = &str>) -> String {
+    let nearest = valid.map(|valid| (edit_distance(word, valid), valid)).min();
+    match nearest {
+        Some((distance, valid)) if distance <= (word.len() / 3).max(2).min(valid.len() - 1) => {
+            format!("; did you mean {}?", quoted(valid))
+        }
+        _ => String::new(),
+    }
+}
+
+fn edit_distance(from: &str, to: &str) -> usize {
+    let mut row: Vec<usize> = (1..=to.len()).collect();
+    let mut last = to.len();
+    for (done, old) in from.bytes().enumerate() {
+        let mut diagonal = done;
+        last = done + 1;
+        for (cell, new) in row.iter_mut().zip(to.bytes()) {
+            last = (diagonal + usize::from(old != new)).min(last.min(*cell) + 1);
+            diagonal = std::mem::replace(cell, last);
+        }
+    }
+    last
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// Seeded strings made of `pieces`, for property tests.
+    pub fn jumbles(pieces: &'static [&'static str]) -> impl Iterator<Item = String> {
+        let mut random = fastrand::Rng::with_seed(7);
+        (0..5000).map(move |_| {
+            let length = random.usize(0..8);
+            (0..length)
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect()
+        })
+    }
+
+    const AWKWARD: &[&str] = &[
+        "a", "%", "4", "1", "\n", "\x1b", "\"", "\\", "é", "\u{202e}", " ",
+    ];
+
+    #[test]
+    fn outside_text_stays_on_one_line() {
+        assert_eq!(one_line("a\nb\x1b[0m", 99), "a\\nb\\u{1b}[0m");
+        assert_eq!(one_line("ééé", 3), "éé...");
+        for text in jumbles(AWKWARD) {
+            let line = one_line(&text, 99);
+            assert!(!line.chars().any(char::is_control), "{line:?}");
+            assert_eq!(one_line(&line, 999), line);
+        }
+    }
+
+    #[test]
+    fn escapes_round_trip() {
+        for text in jumbles(AWKWARD) {
+            assert_eq!(
+                serde_json::from_str::<String>(&quoted(&text)).unwrap(),
+                text
+            );
+            let encoded = percent_encode(&text, |byte| byte.is_ascii_graphic());
+            assert_eq!(percent_decode(encoded.as_bytes()), text);
+        }
+        assert_eq!(percent_decode(b"100% %zz %4"), "100% %zz %4");
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        let suggest = |word| suggestion(word, &mut ["serve", "check", "dra"].into_iter());
+        assert_eq!(suggest("sevre"), "; did you mean \"serve\"?");
+        assert_eq!(suggest("dar"), "; did you mean \"dra\"?");
+        assert_eq!(suggest("frobnicate"), "");
+    }
+}
