@@ -1,0 +1,292 @@
+//! Turns questions into runs, and verdicts into answers.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crate::check::Named;
+use crate::event_loop::{EventLoop, Task, Token};
+use crate::health::{Change, Finding, Graces, Health, Scope};
+use crate::runner::{Finished, Joined, Runner};
+
+/// A wait shorter than this says nothing about a plugin: it is not logged, and is not worth
+/// another run.
+const BRIEF: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The longest wait for one verdict.
+    pub timeout: Duration,
+    /// The pause between runs that no request asked for.
+    pub interval: Duration,
+    pub graces: Graces,
+    pub logs_changes: bool,
+}
+
+pub struct Monitor {
+    health: Health,
+    runners: Vec<Runner>,
+    settings: Settings,
+    /// Weak, so that whoever drops a question or a subscription has left.
+    waiters: Vec<Weak<Waiter>>,
+    /// No question may wait beyond this, once the process is stopping.
+    cut_off: Option<Instant>,
+}
+
+/// A wait for one fresh verdict from each check in a scope.
+pub struct Question(Rc<Waiter>);
+
+/// While this lives, the checks in its scope keep running, and each verdict wakes its task.
+pub struct Subscription(Rc<Waiter>);
+
+struct Waiter {
+    scope: Scope,
+    waker: Waker,
+    asked: Instant,
+    /// `None` for a subscription.
+    deadline: Option<Instant>,
+    /// In the order of the checks.
+    findings: RefCell<Vec<Finding>>,
+}
+
+impl Monitor {
+    pub fn new(checks: Vec<Named>, settings: Settings, event_loop: &mut EventLoop) -> Self {
+        let (names, runners) = (checks.into_iter())
+            .map(|Named { name, check }| {
+                (
+                    name,
+                    Runner::new(check, settings.timeout, event_loop.task()),
+                )
+            })
+            .unzip();
+        let health = Health::new(names, settings.graces);
+        Self {
+            health,
+            runners,
+            settings,
+            waiters: Vec::new(),
+            cut_off: None,
+        }
+    }
+
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.settings.interval
+    }
+
+    /// Runs the checks in `scope`. `task` is woken by verdicts, and must set its own timer for
+    /// [`Self::deadline`].
+    pub fn ask(
+        &mut self,
+        scope: Scope,
+        patience: Option<Duration>,
+        task: &Task,
+        now: Instant,
+    ) -> Question {
+        let patience = patience.map_or(self.settings.timeout, |own| own.min(self.settings.timeout));
+        Question(self.enlist(scope, Some(now + patience), task, now))
+    }
+
+    pub fn subscribe(&mut self, scope: Scope, task: &Task, now: Instant) -> Subscription {
+        Subscription(self.enlist(scope, None, task, now))
+    }
+
+    /// The newest answer, once every check has finished a run since the subscription began.
+    pub fn latest(
+        &self,
+        Subscription(waiter): &Subscription,
+        now: Instant,
+    ) -> Option<Result<(), String>> {
+        self.health.judge_latest(waiter.scope, waiter.asked, now)
+    }
+
+    fn enlist(
+        &mut self,
+        scope: Scope,
+        deadline: Option<Instant>,
+        task: &Task,
+        now: Instant,
+    ) -> Rc<Waiter> {
+        self.waiters.retain(|waiter| waiter.strong_count() > 0);
+        for check in self.health.checks_in(scope) {
+            let is_awaited = self.waiting_for(check).next().is_some();
+            self.request(
+                check,
+                if is_awaited {
+                    Joined::Others
+                } else {
+                    Joined::Nobody
+                },
+                now,
+            );
+        }
+        let waker = task.waker().clone();
+        let waiter = Rc::new(Waiter {
+            scope,
+            waker,
+            asked: now,
+            deadline,
+            findings: RefCell::default(),
+        });
+        self.waiters.push(Rc::downgrade(&waiter));
+        waiter
+    }
+
+    /// Has the runs that a question still waits for look at their sockets again.
+    pub fn refresh(&mut self, question: &Question, now: Instant) {
+        for check in self.health.checks_in(question.0.scope) {
+            if question.0.lacks(check) {
+                self.request(check, Joined::Others, now);
+            }
+        }
+    }
+
+    fn request(&mut self, check: usize, joined: Joined, now: Instant) {
+        if let Some(runner) = self.runners.get_mut(check) {
+            runner.request(joined, now);
+        }
+    }
+
+    pub fn deadline(&self, question: &Question) -> Option<Instant> {
+        crate::event_loop::earliest([question.0.deadline, self.cut_off])
+    }
+
+    /// A finding for each check, once all have finished or the question's time is up.
+    pub fn answer(&mut self, question: &Question, now: Instant) -> Option<Vec<Finding>> {
+        let Question(waiter) = question;
+        let is_due = self
+            .deadline(question)
+            .is_some_and(|deadline| deadline <= now);
+        for check in self
+            .health
+            .checks_in(waiter.scope)
+            .filter(|check| waiter.lacks(*check))
+        {
+            let (failure, began) = self.runners.get(check).filter(|_| is_due)?.overdue(now);
+            let finding = Finding {
+                check,
+                verdict: Err(failure),
+                began,
+                took: now - began,
+            };
+            if finding.took >= BRIEF {
+                let change = self.health.handle_overdue(&finding);
+                self.log(change);
+            }
+            waiter.add(finding);
+        }
+        Some(waiter.findings.take())
+    }
+
+    /// Says whether the token was a check's.
+    pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        let now = event_loop.now();
+        let Some(check) = self
+            .runners
+            .iter()
+            .position(|runner| runner.token() == token)
+        else {
+            return false;
+        };
+        let is_due = self
+            .runners
+            .get_mut(check)
+            .is_some_and(|runner| runner.take_due(now));
+        if is_due && self.waiting_for(check).next().is_some() {
+            self.request(check, Joined::Others, now);
+        }
+        if let Some(finished) = self
+            .runners
+            .get_mut(check)
+            .and_then(|runner| runner.advance(event_loop))
+        {
+            self.handle_finished(check, finished, now);
+        }
+        true
+    }
+
+    fn handle_finished(&mut self, check: usize, finished: Finished, now: Instant) {
+        let Finished {
+            verdict,
+            began,
+            looked,
+        } = finished;
+        let finding = Finding {
+            check,
+            verdict,
+            began,
+            took: now - began,
+        };
+        let change = self.health.handle_finished(&finding);
+        self.log(change);
+
+        let (mut has_subscriber, mut has_late_joiner) = (false, false);
+        for waiter in self.waiting_for(check) {
+            match waiter.deadline {
+                None => has_subscriber = true,
+                // A failure is only for those whose own look found it.
+                Some(deadline)
+                    if finding.verdict.is_err()
+                        && waiter.asked > looked
+                        && deadline > now + BRIEF =>
+                {
+                    has_late_joiner = true
+                }
+                Some(_) => waiter.add(finding.clone()),
+            }
+            waiter.waker.wake_by_ref();
+        }
+        match self.runners.get_mut(check) {
+            Some(runner) if has_late_joiner => runner.request(Joined::Others, now),
+            Some(runner) if has_subscriber => runner.schedule(now + self.settings.interval),
+            _ => {}
+        }
+    }
+
+    fn waiting_for(&self, check: usize) -> impl Iterator<Item = Rc<Waiter>> {
+        let waiters = self.waiters.iter().filter_map(Weak::upgrade);
+        waiters.filter(move |waiter| {
+            self.health.checks_in(waiter.scope).contains(&check) && waiter.lacks(check)
+        })
+    }
+
+    fn log(&self, change: Option<Change>) {
+        match change.filter(|_| self.settings.logs_changes) {
+            Some(Change::Failed(line)) => log::warn!("{line}"),
+            Some(Change::Recovered(line)) => log::info!("{line}"),
+            None => {}
+        }
+    }
+
+    pub fn cut_off(&mut self, time: Instant) {
+        self.cut_off = Some(time);
+    }
+
+    pub fn has_questions(&self) -> bool {
+        self.waiters
+            .iter()
+            .filter_map(Weak::upgrade)
+            .any(|waiter| waiter.deadline.is_some())
+    }
+}
+
+impl Waiter {
+    fn lacks(&self, check: usize) -> bool {
+        self.findings
+            .borrow()
+            .iter()
+            .all(|finding| finding.check != check)
+    }
+
+    fn add(&self, finding: Finding) {
+        let findings = &mut *self.findings.borrow_mut();
+        findings.insert(
+            findings.partition_point(|known| known.check < finding.check),
+            finding,
+        );
+    }
+}

@@ -1,0 +1,244 @@
+//! One call to one address, and the connection that it leaves behind.
+
+use std::mem;
+use std::task::Poll;
+use std::time::Instant;
+
+use super::get::Get;
+use crate::check::{Call, Manner, Reply, Request};
+use crate::event_loop::{EventLoop, Task, earliest};
+use crate::grpc::{self, CallError, Channel};
+use crate::net::{Address, Dial, SocketFile, Stream};
+use crate::reason::{Code, Failure};
+use crate::text::excerpt;
+
+pub struct Link {
+    pub call: Call,
+    /// Whether the run in flight is waiting for the reply.
+    pub awaited: bool,
+    /// The socket file that `state` belongs to.
+    file: Option<SocketFile>,
+    state: State,
+    give_up: Option<Instant>,
+    /// The connection or the call is from an earlier run, so its loss says nothing about now.
+    inherited: bool,
+}
+
+enum State {
+    Closed,
+    Idle(Box<Channel>),
+    Dialing(Dial),
+    Calling(Box<Channel>, grpc::Call),
+    Getting(Get),
+    Replied(Option<Box<Channel>>, Reply),
+}
+
+impl Link {
+    pub fn new(call: Call) -> Self {
+        Self {
+            call,
+            awaited: false,
+            file: None,
+            state: State::Closed,
+            give_up: None,
+            inherited: false,
+        }
+    }
+
+    /// Makes the call, unless it is outstanding on the same socket file already.
+    pub fn begin(&mut self, manner: Manner, now: Instant) {
+        (self.awaited, self.call.manner) = (true, manner);
+        if let Address::Unix(path) = &self.call.address {
+            match SocketFile::at(path) {
+                Ok(file) if self.file.replace(file) == Some(file) => {}
+                Ok(_) => self.state = State::Closed,
+                Err(failure) => {
+                    self.file = None;
+                    return self.state = self.failed(failure);
+                }
+            }
+        }
+        self.inherited = !matches!(self.state, State::Closed);
+        self.state = match mem::replace(&mut self.state, State::Closed) {
+            State::Closed => self.redial(now),
+            State::Idle(channel) => {
+                self.give_up = self.patience(now);
+                self.send(channel, now)
+            }
+            outstanding => outstanding,
+        };
+    }
+
+    pub fn advance(&mut self, event_loop: &mut EventLoop, task: &Task) {
+        let now = event_loop.now();
+        let next = match mem::replace(&mut self.state, State::Closed) {
+            State::Idle(mut channel) => {
+                if channel.receive(task) {
+                    channel.flush(event_loop, task);
+                }
+                if channel.closed().is_some() {
+                    State::Closed
+                } else {
+                    State::Idle(channel)
+                }
+            }
+            State::Dialing(mut dial) => match dial.advance(event_loop, task) {
+                Poll::Pending => State::Dialing(dial),
+                Poll::Ready(Err(failure)) => self.failed(failure),
+                Poll::Ready(Ok(stream)) => {
+                    self.state = self.connected(stream, now);
+                    return self.advance(event_loop, task);
+                }
+            },
+            State::Calling(mut channel, mut call) => {
+                match call.advance(&mut channel, event_loop, task) {
+                    Poll::Pending => State::Calling(channel, call),
+                    Poll::Ready(Ok(message)) => State::Replied(Some(channel), Ok(message)),
+                    Poll::Ready(Err(error)) => {
+                        self.state = self.handle_error(error, now);
+                        return self.advance(event_loop, task);
+                    }
+                }
+            }
+            State::Getting(mut get) => match get.advance(event_loop, task) {
+                Poll::Pending => State::Getting(get),
+                Poll::Ready(Ok(())) => State::Replied(None, Ok(Vec::new())),
+                Poll::Ready(Err(failure)) => self.failed(failure),
+            },
+            settled => settled,
+        };
+        self.state = next;
+        if self.is_due(now)
+            && let Some(failure) = self.stall()
+        {
+            // The next run deserves its own Prepare, not the tail of one that is being given up.
+            self.state = match (self.call.manner, self.awaited) {
+                (Manner::Queued(_), false) => State::Closed,
+                (Manner::Queued(_), true) if self.inherited => self.redial(now),
+                _ => State::Replied(None, Err(failure)),
+            };
+            self.advance(event_loop, task);
+        }
+    }
+
+    fn redial(&mut self, now: Instant) -> State {
+        (self.inherited, self.give_up) = (false, self.patience(now));
+        State::Dialing(Dial::new(self.call.address.clone()))
+    }
+
+    fn patience(&self, now: Instant) -> Option<Instant> {
+        match self.call.manner {
+            Manner::Brief(limit) | Manner::Queued(limit) => Some(now + limit),
+            Manner::Fresh | Manner::Kept => None,
+        }
+    }
+
+    fn connected(&mut self, stream: Stream, now: Instant) -> State {
+        match &self.call.request {
+            Request::Get { path } => State::Getting(Get::new(stream, &self.call.address, path)),
+            Request::Grpc { .. } => match Channel::new(stream) {
+                Ok(channel) => self.send(Box::new(channel), now),
+                Err(why) => self.failed(Failure::new(Code::Protocol, why)),
+            },
+        }
+    }
+
+    fn send(&mut self, mut channel: Box<Channel>, now: Instant) -> State {
+        let Request::Grpc { method, message } = &self.call.request else {
+            return self.redial(now);
+        };
+        match grpc::Call::start(
+            &mut channel,
+            grpc::request_head(&self.call.address, method),
+            message,
+        ) {
+            Ok(call) => State::Calling(channel, call),
+            Err(error) => self.handle_error(error, now),
+        }
+    }
+
+    fn handle_error(&mut self, error: CallError, now: Instant) -> State {
+        self.failed(match error {
+            CallError::Broken(_) if !self.awaited => return State::Closed,
+            CallError::Broken(_) if self.inherited => return self.redial(now),
+            CallError::Broken(why) => Failure::new(Code::Protocol, why),
+            CallError::Malformed(status) => Failure::new(Code::Protocol, status.message),
+            CallError::Status(status) => {
+                let (code, message) = (status.code_name(), excerpt(&status.message));
+                Failure::new(Code::RpcError, format!("code = {code} desc = {message}"))
+            }
+        })
+    }
+
+    fn failed(&self, failure: Failure) -> State {
+        State::Replied(None, Err(failure.during(&self.call)))
+    }
+
+    pub fn take_reply(&mut self) -> Option<Reply> {
+        match mem::replace(&mut self.state, State::Closed) {
+            State::Replied(channel, reply) => {
+                if let Some(channel) = channel.filter(|_| self.call.manner != Manner::Fresh) {
+                    self.state = State::Idle(channel);
+                }
+                self.awaited = false;
+                Some(reply)
+            }
+            other => {
+                self.state = other;
+                None
+            }
+        }
+    }
+
+    /// Forgets the run that made the call. Says whether a later run could use what is left.
+    pub fn release(&mut self) -> bool {
+        self.awaited = false;
+        self.take_reply();
+        self.is_queued() || matches!(self.state, State::Idle(_))
+    }
+
+    /// Whether the peer holds a call that it cannot drop. One that has not greeted us holds none.
+    pub fn is_queued(&self) -> bool {
+        matches!((&self.state, self.call.manner), (State::Calling(channel, _), Manner::Queued(_)) if channel.is_greeted())
+    }
+
+    /// In a crowded search, strangers wait for room until their time is up.
+    pub fn may_advance(&self, has_room: bool, now: Instant) -> bool {
+        let is_waiting_stranger = self.is_dialing() && matches!(self.call.manner, Manner::Brief(_));
+        has_room || !is_waiting_stranger || self.is_due(now)
+    }
+
+    fn is_due(&self, now: Instant) -> bool {
+        self.give_up.is_some_and(|limit| limit <= now)
+    }
+
+    fn is_dialing(&self) -> bool {
+        matches!(self.state, State::Dialing(_))
+    }
+
+    pub fn is_connected(&self) -> bool {
+        matches!(
+            self.state,
+            State::Calling(..) | State::Idle(_) | State::Replied(Some(_), _)
+        )
+    }
+
+    /// How the call is stuck, if it is outstanding.
+    pub fn stall(&self) -> Option<Failure> {
+        let (code, cause) = match &self.state {
+            _ if self.is_queued() => (Code::Busy, "still waiting, though GetInfo answers"),
+            State::Dialing(dial) => (Code::Timeout, dial.obstacle()),
+            State::Calling(..) | State::Getting(_) => (Code::Timeout, "no answer in time"),
+            _ => return None,
+        };
+        Some(self.call.failure(code, cause))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.state {
+            State::Dialing(dial) => earliest([dial.deadline(), self.give_up]),
+            State::Calling(..) if self.awaited => self.give_up,
+            _ => None,
+        }
+    }
+}
