@@ -1,0 +1,298 @@
+//! Words and variables to a typed command. Every error is one line that names the bad word.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::check::{self, Named, Node};
+use crate::command::{Check, Command, List, Plan, Serve, Wait};
+use crate::health::Graces;
+use crate::monitor::Settings;
+use crate::net::Address;
+use crate::text::{quoted, suggestion};
+
+mod flags;
+mod help;
+mod probe;
+
+use flags::Given;
+
+const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
+const DEFAULT_PORT: u16 = 51515;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Looks up a variable. An empty one counts as unset.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, String> {
+    let mut words = words.into_iter();
+    let program = words.next().unwrap_or_default();
+    let program = Path::new(&program)
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default();
+    if program.starts_with("grpc_health_probe") || program.starts_with("grpc-health-probe") {
+        return Ok(probe::parse(words.collect(), false));
+    }
+    let Some(command) = words.next().map(flags::unicode).transpose()? else {
+        return Err(format!(
+            "no command was given; use one of {}, or --help",
+            COMMANDS.join(", ")
+        ));
+    };
+    match command.as_str() {
+        "-h" | "--help" => return Ok(Command::Print(help::OVERVIEW.into())),
+        "-V" | "--version" | "version" => return Ok(Command::Print(help::version())),
+        "help" => {
+            return parse(
+                [program.into()]
+                    .into_iter()
+                    .chain(words.take(1))
+                    .chain(["--help".into()])
+                    .collect(),
+                variables,
+            );
+        }
+        "probe" => return Ok(probe::parse(words.collect(), true)),
+        known if COMMANDS.contains(&known) => {}
+        unknown => {
+            let hint = suggestion(
+                unknown,
+                &mut COMMANDS.into_iter().chain(["--help", "--version"]),
+            );
+            return Err(format!("unknown command {}{hint}", quoted(unknown)));
+        }
+    }
+    let given = Given::read(&command, words.collect(), variables)?;
+    match (command.as_str(), given.operands.as_slice()) {
+        _ if given.wants_help => Ok(Command::Print(help::command(&command))),
+        _ if given.wants_version => Ok(Command::Print(help::version())),
+        ("serve", _) => serve(&given).map(Command::Serve),
+        ("wait", _) => wait(given).map(Command::Wait),
+        ("check", _) => Ok(Command::Check(Check {
+            plan: checking_plan(&given)?,
+            json: given.switch("--json")?,
+        })),
+        ("list", []) => Ok(Command::List(List {
+            plan: plan(&given)?,
+            node: node(&given),
+            json: given.switch("--json")?,
+        })),
+        ("install", [path]) => Ok(Command::Install(path.into())),
+        ("install", []) => Err("install needs a PATH".into()),
+        (_, operands) => Err(format!(
+            "{command} does not take {}",
+            quoted(operands.last().map_or("", String::as_str))
+        )),
+    }
+}
+
+fn serve(given: &Given<'_>) -> Result<Serve, String> {
+    let mut plan = checking_plan(given)?;
+    plan.settings.logs_changes = true;
+    plan.settings.graces = Graces {
+        any: given.duration("--grace")?.unwrap_or_default(),
+        busy: given.duration("--busy-grace")?.unwrap_or_default(),
+    };
+    let mut listen = Vec::new();
+    for address in given.all("--listen") {
+        listen.push(Address::parse(address).map_err(|error| format!("--listen: {error}"))?);
+    }
+    let expected = "a port up to 65535, 0 for any, or negative for none";
+    let port = given.parsed("--healthcheck-port", expected, |port| {
+        port.parse::<i64>().ok().filter(|port| *port <= 65535)
+    })?;
+    let port = port.map_or(listen.is_empty().then_some(DEFAULT_PORT), |port| {
+        u16::try_from(port).ok()
+    });
+    listen.extend(port.map(|port| Address::Tcp {
+        host: String::new(),
+        port,
+    }));
+
+    let is_for_us = given
+        .variable("WATCHDOG_PID")
+        .is_none_or(|pid| pid == std::process::id().to_string());
+    let watchdog = given
+        .variable("WATCHDOG_USEC")
+        .and_then(|micros| micros.parse().ok());
+    Ok(Serve {
+        plan,
+        listen,
+        explain: given.switch("--explain")?,
+        notify_socket: given.variable("NOTIFY_SOCKET"),
+        watchdog: watchdog
+            .filter(|micros| *micros > 0 && is_for_us)
+            .map(Duration::from_micros),
+    })
+}
+
+fn wait(given: Given<'_>) -> Result<Wait, String> {
+    let mut plan = checking_plan(&given)?;
+    plan.settings.interval = given
+        .positive_duration("--interval")?
+        .unwrap_or(Duration::from_millis(100));
+    let successes = given.parsed("--successes", "1 or more", |count| {
+        count.parse().ok().filter(|count| *count > 0)
+    })?;
+    let deadline = given.positive_duration("--deadline")?;
+    Ok(Wait {
+        plan,
+        deadline,
+        successes: successes.unwrap_or(1),
+        command: given.trailing,
+    })
+}
+
+fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
+    let mut specs = given.operands.clone();
+    specs.extend(
+        given
+            .all("--driver-name")
+            .filter(|driver| !driver.is_empty())
+            .map(|driver| format!("dra:{driver}")),
+    );
+    if specs.is_empty() {
+        specs.extend(
+            given
+                .text("--driver-name")
+                .map(|driver| format!("dra:{driver}")),
+        );
+    }
+    let (mut plan, node) = (plan(given)?, node(given));
+    for spec in &specs {
+        let named = check::parse(spec, &node).and_then(|named| add_check(&mut plan, named));
+        named.map_err(|error| format!("check {}: {error}", quoted(spec)))?;
+    }
+    if plan.checks.is_empty() {
+        return Err(
+            "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
+        );
+    }
+    Ok(plan)
+}
+
+fn add_check(plan: &mut Plan, named: Named) -> Result<(), String> {
+    let names = plan.checks.iter().map(|check| check.name.as_str());
+    if names
+        .chain(["liveness", "readiness"])
+        .any(|taken| taken == named.name)
+    {
+        return Err(format!(
+            "the name {} is taken; give it another with NAME=",
+            quoted(&named.name)
+        ));
+    }
+    plan.checks.push(named);
+    Ok(())
+}
+
+fn plan(given: &Given<'_>) -> Result<Plan, String> {
+    let settings = Settings {
+        timeout: given
+            .positive_duration("--timeout")?
+            .unwrap_or(DEFAULT_TIMEOUT),
+        interval: given
+            .positive_duration("--interval")?
+            .unwrap_or(Duration::from_secs(1)),
+        graces: Graces::default(),
+        logs_changes: false,
+    };
+    Ok(Plan {
+        checks: Vec::new(),
+        settings,
+        verbose: given.verbose,
+        log_filter: given.variable("RUST_LOG"),
+    })
+}
+
+fn node(given: &Given<'_>) -> Node {
+    let root = PathBuf::from(
+        given
+            .text("--kubelet-root")
+            .unwrap_or_else(|| "/var/lib/kubelet".into()),
+    );
+    let directory = |flag, default| {
+        given
+            .text(flag)
+            .map_or_else(|| root.join(default), PathBuf::from)
+    };
+    Node {
+        name: given.text("--node-name"),
+        pod_uid: given.text("--pod-uid"),
+        registry: directory("--kubelet-registrar-directory-path", "plugins_registry"),
+        plugins: directory("--kubelet-plugins-directory-path", "plugins"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse_line(line: &str) -> Result<Command, String> {
+        parse(
+            ["plugprobe"]
+                .into_iter()
+                .chain(line.split_whitespace())
+                .map(OsString::from)
+                .collect(),
+            &|_| None,
+        )
+    }
+
+    #[test]
+    fn the_default_port_gives_way_to_listen_and_a_negative_one_is_off() {
+        let listeners = |flags: &str| match parse_line(&format!("serve dra:a {flags}")) {
+            Ok(Command::Serve(serve)) => serve
+                .listen
+                .iter()
+                .map(Address::to_string)
+                .collect::<Vec<_>>(),
+            _ => panic!("{flags}"),
+        };
+        assert_eq!(listeners(""), [":51515"]);
+        assert_eq!(listeners("--listen unix:a"), ["a"]);
+        assert_eq!(
+            listeners("--listen=unix:a --healthcheck-port 0"),
+            ["a", ":0"]
+        );
+        assert!(listeners("--healthcheck-port -1").is_empty());
+    }
+
+    #[test]
+    fn a_mistake_names_the_word() {
+        for (line, expected) in [
+            (
+                "check dra:a -timeout=1s",
+                "unknown flag \"-timeout\"; did you mean \"--timeout\"?",
+            ),
+            (
+                "check dra:a --explain",
+                "--explain is not for check, only for serve",
+            ),
+            (
+                "check dra:a --pod-uid --json",
+                "--pod-uid needs a value: UID",
+            ),
+            ("wait dra:a --", "no command follows --"),
+        ] {
+            assert_eq!(parse_line(line).err().unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn no_words_panic_and_every_error_says_something() {
+        let pieces = &[
+            "serve ", "wait ", "probe ", "help ", "-", "--", "v", "=", " ", "dra:a ", "timeout",
+            "addr", "1", "é",
+        ];
+        for line in crate::text::tests::jumbles(pieces) {
+            assert!(
+                parse_line(&line)
+                    .err()
+                    .is_none_or(|error| !error.is_empty()),
+                "{line}"
+            );
+        }
+    }
+}

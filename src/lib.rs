@@ -1,0 +1,74 @@
+//! The `plugprobe` program. Its interface is its command line; this library is only the body of
+//! the binary.
+//!
+//! Imports point down the list of modules below. `docs/architecture.md` follows one request
+//! through them.
+
+#![forbid(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::string_slice,
+        clippy::unwrap_used
+    )
+)]
+
+use std::process::ExitCode;
+
+// Words to a typed command.
+mod cli;
+
+// One file for each command: wiring only.
+mod command;
+
+// Listeners, and gRPC and HTTP on their connections.
+mod server;
+
+// Turns questions into runs, and verdicts into answers.
+mod monitor;
+
+// Carries out one check's steps under a deadline.
+mod runner;
+
+// Pure: what is known of each check, and grace.
+mod health;
+
+// Pure: what each kind of check does next.
+mod check;
+
+// gRPC framing and status, and h2 on a socket.
+mod grpc;
+
+// Addresses and sockets.
+mod net;
+
+// Poll, wake-ups, timers and signals. Nothing else reads the clock.
+mod event_loop;
+
+// Leaves that anything may use.
+mod duration;
+mod logging;
+mod proto;
+mod reason;
+mod text;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const FEATURES: &str = if cfg!(feature = "cluster") {
+    "default,cluster"
+} else {
+    "default"
+};
+
+/// Runs the command that this process's arguments name.
+pub fn run() -> ExitCode {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let outcome =
+        cli::parse(std::env::args_os().collect(), &variable).and_then(command::Command::run);
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        logging::say(&format!("plugprobe: {error}"));
+        1
+    }))
+}

@@ -1,0 +1,143 @@
+//! One accepted connection. Its first bytes say whether it speaks gRPC or HTTP/1.1.
+
+use std::mem;
+use std::time::Instant;
+
+use super::limits::{Load, PATIENCE, Room};
+use super::{Backend, grpc, http};
+use crate::event_loop::{EventLoop, Task, Token};
+use crate::net::Stream;
+
+/// Enough of the HTTP/2 preface to tell it from any HTTP/1.1 request.
+const PREFACE_START: &[u8] = b"PRI ";
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// The kind of listener that a connection came through.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Door {
+    Tcp,
+    Unix,
+}
+
+pub struct Connection {
+    task: Task,
+    state: State,
+    pub load: Load,
+}
+
+enum State {
+    Sniffing {
+        stream: Stream,
+        inbox: Vec<u8>,
+        door: Door,
+    },
+    Grpc(Box<grpc::Connection>),
+    Http(Box<http::Connection>),
+    Closed,
+}
+
+/// What a connection is lent for one turn.
+pub struct Turn<'a> {
+    pub backend: &'a mut Backend,
+    pub event_loop: &'a EventLoop,
+    pub task: &'a Task,
+    pub load: &'a mut Load,
+    pub room: Room,
+    pub now: Instant,
+}
+
+impl Connection {
+    pub fn new(stream: Stream, door: Door, task: Task, now: Instant) -> Self {
+        task.wake_at(Some(now + PATIENCE));
+        Self {
+            task,
+            state: State::Sniffing {
+                stream,
+                inbox: Vec::new(),
+                door,
+            },
+            load: Load::new(now),
+        }
+    }
+
+    pub fn token(&self) -> Token {
+        self.task.token()
+    }
+
+    pub fn wake(&self) {
+        self.task.wake();
+    }
+
+    /// Says whether the connection is still open.
+    pub fn advance(&mut self, backend: &mut Backend, room: Room, event_loop: &EventLoop) -> bool {
+        let now = event_loop.now();
+        let turn = &mut Turn {
+            backend,
+            event_loop,
+            task: &self.task,
+            load: &mut self.load,
+            room,
+            now,
+        };
+        if let State::Sniffing { .. } = self.state {
+            self.state = sniff(mem::replace(&mut self.state, State::Closed), turn);
+        }
+        match &mut self.state {
+            State::Sniffing { .. } => true,
+            State::Grpc(connection) => connection.advance(turn).is_some(),
+            State::Http(connection) => connection.advance(turn).is_some(),
+            State::Closed => false,
+        }
+    }
+
+    pub fn shed_stream(&mut self, now: Instant) {
+        if let State::Grpc(connection) = &mut self.state {
+            connection.shed_stream(now);
+            self.load.streams = self.load.streams.saturating_sub(1);
+            self.task.wake();
+        }
+    }
+
+    /// Closes the connection to make room, and tells the peer if its protocol can.
+    pub fn dismiss(mut self, event_loop: &EventLoop) {
+        if let State::Grpc(connection) = &mut self.state {
+            connection.dismiss(event_loop, &self.task);
+        }
+    }
+}
+
+fn sniff(state: State, turn: &mut Turn<'_>) -> State {
+    let State::Sniffing {
+        mut stream,
+        mut inbox,
+        door,
+    } = state
+    else {
+        return state;
+    };
+    let deadline = turn.load.last_request + PATIENCE;
+    if stream.receive(&mut inbox, turn.task).is_err() {
+        return State::Closed;
+    }
+    if inbox.starts_with(PREFACE_START) {
+        State::Grpc(Box::new(grpc::Connection::new(
+            stream,
+            inbox,
+            door == Door::Unix,
+            deadline,
+        )))
+    } else if inbox.first() == Some(&TLS_HANDSHAKE) {
+        turn.backend.hint_at_tls();
+        State::Closed
+    } else if !PREFACE_START.starts_with(&inbox) {
+        State::Http(Box::new(http::Connection::new(stream, inbox, deadline)))
+    } else if stream.has_ended() || turn.now >= deadline || turn.backend.is_stopping {
+        State::Closed
+    } else {
+        State::Sniffing {
+            stream,
+            inbox,
+            door,
+        }
+    }
+}

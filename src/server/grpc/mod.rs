@@ -1,0 +1,233 @@
+//! A gRPC connection: h2, its streams, and the guards that h2 leaves to its caller.
+
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::Reason;
+use h2::server::{Builder, Handshake};
+
+use super::connection::Turn;
+use super::limits::{self, PATIENCE};
+use crate::event_loop::{EventLoop, Task, earliest};
+use crate::grpc::{HEADER_LIMIT, Pipe, Wire};
+use crate::net::Stream;
+
+mod authority;
+mod frames;
+mod health;
+mod reflection;
+mod reply;
+mod rpc;
+
+use frames::Frames;
+use rpc::Rpc;
+
+/// Streams add no more output once this much is waiting for the socket.
+const BACKLOG_LIMIT: usize = 16 * 1024;
+/// Frames a second that no request accounts for. Real clients send a handful.
+const IDLE_FRAMES_PER_SECOND: usize = 5000;
+const FRAMES_PER_REQUEST: usize = 8;
+
+/// Measured: h2's buffers and tables, and what its slabs keep for each stream that they once held.
+const CONNECTION_WEIGHT: usize = 24 * 1024;
+const STREAM_WEIGHT: usize = 1536;
+
+pub struct Connection {
+    wire: Wire,
+    h2: H2,
+    frames: Frames,
+    rpcs: Vec<Rpc>,
+    /// When the handshake, or the frame or header block that has begun, must be complete.
+    speak_by: Option<Instant>,
+    /// When the peer must have taken what is waiting for the socket.
+    read_by: Option<Instant>,
+    /// The end of the current second, and the frames in it that no request accounts for.
+    idle_frames: (Instant, usize),
+    most_streams: usize,
+    is_going_away: bool,
+}
+
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the connection is boxed as a whole"
+)]
+enum H2 {
+    Greeting(Handshake<Pipe>),
+    Open(h2::server::Connection<Pipe, Bytes>),
+}
+
+impl Connection {
+    pub fn new(stream: Stream, mut inbox: Vec<u8>, is_unix: bool, speak_by: Instant) -> Self {
+        let mut frames = Frames::new(is_unix);
+        frames.scan(&mut inbox);
+        let (wire, pipe) = Wire::new(stream, inbox);
+        let handshake = Builder::new()
+            .max_concurrent_streams(limits::STREAMS_PER_CONNECTION as u32)
+            .max_header_list_size(HEADER_LIMIT)
+            .handshake(pipe);
+        Self {
+            wire,
+            h2: H2::Greeting(handshake),
+            frames,
+            rpcs: Vec::new(),
+            speak_by: Some(speak_by),
+            read_by: None,
+            idle_frames: (speak_by - PATIENCE, 0),
+            most_streams: 0,
+            is_going_away: false,
+        }
+    }
+
+    /// Returns `None` once the connection is over.
+    pub fn advance(&mut self, turn: &mut Turn<'_>) -> Option<()> {
+        self.wire.send(turn.event_loop).ok()?;
+        // A peer that does not read is not read either, so it cannot pile up replies.
+        let has_news = self.wire.unsent() == 0 && self.receive(turn)?;
+        let is_open = self.advance_streams(has_news, turn).is_some();
+        let was_held_back = self.wire.unsent() >= BACKLOG_LIMIT;
+        self.wire.send(turn.event_loop).ok().filter(|()| is_open)?;
+        if was_held_back && self.wire.unsent() == 0 {
+            turn.task.yield_turn();
+        }
+
+        self.read_by =
+            (self.wire.unsent() > 0).then(|| self.read_by.unwrap_or(turn.now + PATIENCE));
+        let own_deadline = earliest([self.speak_by, self.read_by]);
+        if own_deadline.is_some_and(|deadline| deadline <= turn.now) || self.is_flooding(turn.now) {
+            self.dismiss(turn.event_loop, turn.task);
+            return None;
+        }
+        let deadlines = self.rpcs.iter().map(|rpc| rpc.deadline(turn.backend));
+        turn.task.wake_at(earliest(deadlines.chain([own_deadline])));
+        self.report_load(turn);
+        Some(())
+    }
+
+    fn receive(&mut self, turn: &Turn<'_>) -> Option<bool> {
+        let has_news = self
+            .wire
+            .receive(turn.task, &mut |bytes| self.frames.scan(bytes))
+            .ok()?;
+        let progress = self.frames.take_progress();
+        self.idle_frames.1 += progress.frames;
+        if progress.was_at_rest {
+            self.speak_by = None;
+        }
+        if !self.frames.is_at_rest() {
+            self.speak_by.get_or_insert(turn.now + PATIENCE);
+        }
+        Some(has_news)
+    }
+
+    /// Streams only queue frames and wake the connection, so this goes round until nothing does.
+    fn advance_streams(&mut self, mut must_poll: bool, turn: &mut Turn<'_>) -> Option<()> {
+        if turn.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
+            let H2::Open(connection) = &mut self.h2 else {
+                return None;
+            };
+            connection.graceful_shutdown();
+            must_poll = true;
+        }
+        loop {
+            if must_poll {
+                self.accept_streams(turn)?;
+                turn.task.take_wake();
+            }
+            let may_send = self.wire.unsent() < BACKLOG_LIMIT;
+            self.rpcs
+                .retain_mut(|rpc| rpc.advance(may_send, turn).is_pending());
+            must_poll = turn.task.take_wake();
+            if !must_poll {
+                return Some(());
+            }
+        }
+    }
+
+    fn accept_streams(&mut self, turn: &mut Turn<'_>) -> Option<()> {
+        let context = &mut turn.task.context();
+        loop {
+            let connection = match &mut self.h2 {
+                H2::Open(connection) => connection,
+                H2::Greeting(handshake) => {
+                    match Pin::new(handshake).poll(context) {
+                        Poll::Ready(connection) => self.h2 = H2::Open(connection.ok()?),
+                        Poll::Pending => return Some(()),
+                    }
+                    continue;
+                }
+            };
+            let Poll::Ready(accepted) = connection.poll_accept(context) else {
+                return Some(());
+            };
+            let (request, respond) = accepted?.ok()?;
+            let room = self.room_left(turn);
+            self.rpcs.push(Rpc::new(request, respond, room, turn.now));
+            self.most_streams = self.most_streams.max(self.rpcs.len());
+            self.idle_frames.1 = self.idle_frames.1.saturating_sub(FRAMES_PER_REQUEST);
+            turn.load.last_request = turn.now;
+        }
+    }
+
+    fn room_left(&self, turn: &Turn<'_>) -> limits::Room {
+        let (streams, watchers) = (self.open_streams(), self.watchers());
+        limits::Room {
+            // A connection's first stream may be the kubelet's, so it always gets in.
+            streams: (turn.room.streams + turn.load.streams)
+                .max(1)
+                .saturating_sub(streams),
+            watchers: (turn.room.watchers + turn.load.watchers)
+                .min(limits::WATCHERS_PER_CONNECTION)
+                .saturating_sub(watchers),
+        }
+    }
+
+    fn is_flooding(&mut self, now: Instant) -> bool {
+        if now >= self.idle_frames.0 {
+            self.idle_frames = (now + Duration::from_secs(1), 0);
+        }
+        self.idle_frames.1 > IDLE_FRAMES_PER_SECOND
+    }
+
+    fn report_load(&self, turn: &mut Turn<'_>) {
+        turn.load.streams = self.open_streams();
+        turn.load.watchers = self.watchers();
+        turn.load.is_asking = self.rpcs.iter().any(Rpc::is_asking);
+        turn.load.weight = CONNECTION_WEIGHT
+            + self.most_streams * STREAM_WEIGHT
+            + self.rpcs.iter().map(Rpc::buffered).sum::<usize>()
+            + self.frames.weight()
+            + self.wire.unsent() * 2;
+    }
+
+    fn open_streams(&self) -> usize {
+        self.rpcs.iter().filter(|rpc| !rpc.is_refused()).count()
+    }
+
+    fn watchers(&self) -> usize {
+        self.rpcs.iter().filter(|rpc| rpc.is_watcher()).count()
+    }
+
+    /// Refuses the stream that is least missed: the newest that is not waiting for a verdict.
+    pub fn shed_stream(&mut self, now: Instant) {
+        let open = self.rpcs.iter_mut().filter(|rpc| !rpc.is_refused());
+        if let Some(rpc) = open.max_by_key(|rpc| !rpc.is_asking()) {
+            rpc.shed(now);
+        }
+    }
+
+    pub fn dismiss(&mut self, event_loop: &EventLoop, task: &Task) {
+        if let H2::Open(connection) = &mut self.h2 {
+            // An idle client should just connect again, and a busy one should know why it failed.
+            let is_idle = self.rpcs.is_empty() && self.idle_frames.1 <= IDLE_FRAMES_PER_SECOND;
+            connection.abrupt_shutdown(if is_idle {
+                Reason::NO_ERROR
+            } else {
+                Reason::ENHANCE_YOUR_CALM
+            });
+            let _ = connection.poll_closed(&mut task.context());
+            let _ = self.wire.send(event_loop);
+        }
+    }
+}

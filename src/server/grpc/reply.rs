@@ -1,0 +1,89 @@
+//! The sending half of a stream. h2 would buffer without bound, so a message stays here until the
+//! peer's window has room for it.
+
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use h2::SendStream;
+use h2::server::SendResponse;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use prost::Message;
+
+use crate::grpc::{self, Status, frame};
+
+pub struct Reply {
+    respond: SendResponse<Bytes>,
+    /// `None` until the headers are sent.
+    stream: Option<SendStream<Bytes>>,
+    unsent: Bytes,
+    /// Go out after `unsent`, and end the stream.
+    pub trailers: HeaderMap,
+    pub http_status: StatusCode,
+}
+
+impl Reply {
+    pub fn new(respond: SendResponse<Bytes>) -> Self {
+        Self {
+            respond,
+            stream: None,
+            unsent: Bytes::new(),
+            trailers: HeaderMap::new(),
+            http_status: StatusCode::OK,
+        }
+    }
+
+    /// Only while [`Self::unsent`] is zero.
+    pub fn send(&mut self, message: &impl Message) {
+        self.unsent = frame::encode(&message.encode_to_vec());
+    }
+
+    pub fn finish(&mut self, status: &Status) {
+        status.write_to(&mut self.trailers);
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.unsent.len()
+    }
+
+    /// Sends what it can. Ready once the stream is over, by our trailers or the peer's reset.
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<(), h2::Error>> {
+        if self.stream.is_none() && self.unsent.is_empty() {
+            if self.trailers.is_empty() {
+                return self.respond.poll_reset(context).map_ok(drop);
+            }
+            let trailers_only = std::mem::take(&mut self.trailers);
+            return Poll::Ready(self.send_headers(trailers_only, true).map(drop));
+        }
+        let stream = match self.stream.take() {
+            Some(stream) => stream,
+            None => self.send_headers(HeaderMap::new(), false)?,
+        };
+        let stream = self.stream.insert(stream);
+        while !self.unsent.is_empty() {
+            stream.reserve_capacity(self.unsent.len());
+            match stream.capacity().min(self.unsent.len()) {
+                0 if ready!(stream.poll_capacity(context)).transpose()?.is_none() => {
+                    return Poll::Ready(Ok(()));
+                }
+                0 => {}
+                room => stream.send_data(self.unsent.split_to(room), false)?,
+            }
+        }
+        match self.trailers.is_empty() {
+            true => stream.poll_reset(context).map_ok(drop),
+            false => Poll::Ready(stream.send_trailers(std::mem::take(&mut self.trailers))),
+        }
+    }
+
+    fn send_headers(
+        &mut self,
+        mut headers: HeaderMap,
+        is_end: bool,
+    ) -> Result<SendStream<Bytes>, h2::Error> {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(grpc::CONTENT_TYPE));
+        let mut response = Response::new(());
+        (*response.status_mut(), *response.headers_mut()) = (self.http_status, headers);
+        self.respond.send_response(response, is_end)
+    }
+}

@@ -1,0 +1,314 @@
+//! One stream, from its request's head to its trailers.
+
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::RecvStream;
+use h2::server::SendResponse;
+use http::request::Parts;
+use http::{HeaderValue, Request, StatusCode};
+
+use super::health::{Asking, Watching};
+use super::reflection::Reflecting;
+use super::reply::Reply;
+use crate::grpc::frame::Single;
+use crate::grpc::{Status, is_grpc, status};
+use crate::proto::health::CHECK;
+use crate::server::Backend;
+use crate::server::connection::Turn;
+use crate::server::limits::{PATIENCE, REQUEST_MESSAGE, Room};
+use crate::text::excerpt;
+
+pub struct Rpc {
+    reply: Reply,
+    state: State,
+}
+
+enum State {
+    Receiving(Receiving),
+    Asking(Asking),
+    Watching(Watching),
+    Reflecting(Reflecting),
+    /// The trailers are set, and wait for the peer's window.
+    Finishing {
+        give_up: Instant,
+        is_refused: bool,
+    },
+}
+
+struct Receiving {
+    method: Method,
+    body: RecvStream,
+    message: Single,
+    began: Instant,
+    /// From `grpc-timeout`.
+    timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    Check,
+    List,
+    Watch,
+    Reflect,
+}
+
+impl Rpc {
+    pub fn new(
+        request: Request<RecvStream>,
+        respond: SendResponse<Bytes>,
+        room: Room,
+        now: Instant,
+    ) -> Self {
+        let (head, body) = request.into_parts();
+        let mut reply = Reply::new(respond);
+        let state = match admit(&head, room, &mut reply) {
+            Ok((Method::Reflect, _)) => State::Reflecting(Reflecting::new(body)),
+            Ok((method, timeout)) => State::Receiving(Receiving {
+                method,
+                body,
+                message: Single::new(REQUEST_MESSAGE),
+                began: now,
+                timeout,
+            }),
+            Err(status) => {
+                reply.finish(&status);
+                State::Finishing {
+                    give_up: now + PATIENCE,
+                    is_refused: true,
+                }
+            }
+        };
+        Self { reply, state }
+    }
+
+    /// Ready once the stream is over. `may_send` is false while the socket is behind.
+    pub fn advance(&mut self, may_send: bool, turn: &mut Turn<'_>) -> Poll<()> {
+        let context = &mut turn.task.context();
+        // First, so that a caller that has left asks for nothing, and a late message makes room.
+        if self.reply.poll(context).is_ready() {
+            return Poll::Ready(());
+        }
+        if let Poll::Ready(outcome) = self.advance_state(may_send && self.reply.unsent() == 0, turn)
+        {
+            self.reply
+                .finish(&outcome.err().unwrap_or(Status::new(Status::OK, "")));
+            self.state = State::Finishing {
+                give_up: turn.now + PATIENCE,
+                is_refused: false,
+            };
+        }
+        match self.state {
+            State::Finishing { give_up, .. } if give_up <= turn.now => Poll::Ready(()),
+            State::Receiving(_) | State::Asking(_) => Poll::Pending,
+            _ => self.reply.poll(context).map(drop),
+        }
+    }
+
+    /// Ready with the stream's status.
+    fn advance_state(&mut self, may_send: bool, turn: &mut Turn<'_>) -> Poll<Result<(), Status>> {
+        if let State::Receiving(receiving) = &mut self.state {
+            let request = ready!(receiving.poll(&mut turn.task.context(), turn.now))?;
+            let patience = receiving
+                .timeout
+                .map(|timeout| answer_within(timeout).saturating_sub(turn.now - receiving.began));
+            self.state = match receiving.method {
+                Method::Watch => State::Watching(Watching::new(&request, turn)?),
+                Method::List => State::Asking(Asking::list(patience, turn)),
+                _ => State::Asking(Asking::check(&request, patience, turn)?),
+            };
+        }
+        match &mut self.state {
+            State::Asking(asking) => asking.advance(&mut self.reply, turn),
+            State::Watching(watching) if may_send => {
+                watching.advance(&mut self.reply, turn).map(Ok)
+            }
+            State::Reflecting(_) if turn.backend.is_stopping => Poll::Ready(Ok(())),
+            State::Reflecting(reflecting) => {
+                reflecting.advance(may_send.then_some(&mut self.reply), turn.task)
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    pub fn deadline(&self, backend: &Backend) -> Option<Instant> {
+        match &self.state {
+            State::Receiving(receiving) => Some(receiving.began + PATIENCE),
+            State::Asking(asking) => asking.deadline(backend),
+            State::Finishing { give_up, .. } => Some(*give_up),
+            State::Watching(_) | State::Reflecting(_) => None,
+        }
+    }
+
+    pub fn shed(&mut self, now: Instant) {
+        self.reply.finish(&too_many("streams"));
+        // If the trailers are held up behind a message, a reset frees the room as well.
+        let give_up = if self.reply.unsent() == 0 {
+            now + PATIENCE
+        } else {
+            now
+        };
+        self.state = State::Finishing {
+            give_up,
+            is_refused: true,
+        };
+    }
+
+    pub fn is_refused(&self) -> bool {
+        matches!(
+            self.state,
+            State::Finishing {
+                is_refused: true,
+                ..
+            }
+        )
+    }
+
+    pub fn is_asking(&self) -> bool {
+        matches!(self.state, State::Asking(_))
+    }
+
+    pub fn is_watcher(&self) -> bool {
+        matches!(
+            self.state,
+            State::Watching(_)
+                | State::Reflecting(_)
+                | State::Receiving(Receiving {
+                    method: Method::Watch,
+                    ..
+                })
+        )
+    }
+
+    pub fn buffered(&self) -> usize {
+        let received = match &self.state {
+            State::Receiving(receiving) => receiving.message.buffered(),
+            State::Reflecting(reflecting) => reflecting.buffered(),
+            _ => 0,
+        };
+        // Buffers grow by doubling.
+        2 * received + self.reply.unsent()
+    }
+}
+
+impl Receiving {
+    fn poll(&mut self, context: &mut Context<'_>, now: Instant) -> Poll<Result<Vec<u8>, Status>> {
+        loop {
+            match next_chunk(&mut self.body, context) {
+                Poll::Ready(Some(chunk)) => self.message.push(&chunk)?,
+                Poll::Ready(None) => return Poll::Ready(self.message.finish()),
+                Poll::Pending if now < self.began + PATIENCE => return Poll::Pending,
+                Poll::Pending => Err(Status::new(
+                    Status::DEADLINE_EXCEEDED,
+                    "the request took over 5s to arrive",
+                ))?,
+            }
+        }
+    }
+}
+
+/// A reset reads as the end; the reply notices it.
+pub fn next_chunk(body: &mut RecvStream, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
+    let chunk = ready!(body.poll_data(context)).and_then(Result::ok);
+    Poll::Ready(chunk.filter(|chunk| body.flow_control().release_capacity(chunk.len()).is_ok()))
+}
+
+/// Refuses what grpc-go refuses, with the same statuses.
+fn admit(
+    head: &Parts,
+    room: Room,
+    reply: &mut Reply,
+) -> Result<(Method, Option<Duration>), Status> {
+    let mut refuse = |http_status, code, text: &str| {
+        reply.http_status = http_status;
+        Status::new(code, text)
+    };
+    if !is_grpc(&head.headers) {
+        let text = "the content type must be application/grpc; the HTTP routes are on HTTP/1.1";
+        return Err(refuse(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Status::INVALID_ARGUMENT,
+            text,
+        ));
+    }
+    if head.method != http::Method::POST {
+        return Err(refuse(
+            StatusCode::METHOD_NOT_ALLOWED,
+            Status::INTERNAL,
+            "the method must be POST",
+        ));
+    }
+    let timeout = match head
+        .headers
+        .get(status::TIMEOUT)
+        .map(|value| status::parse_timeout(value.as_bytes()))
+    {
+        Some(None) => {
+            return Err(refuse(
+                StatusCode::BAD_REQUEST,
+                Status::INTERNAL,
+                "malformed grpc-timeout",
+            ));
+        }
+        timeout => timeout.flatten(),
+    };
+    if head
+        .headers
+        .get(status::ENCODING)
+        .is_some_and(|encoding| encoding != "identity")
+    {
+        reply.trailers.insert(
+            status::ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        );
+        return Err(Status::new(
+            Status::UNIMPLEMENTED,
+            "compression is not supported",
+        ));
+    }
+    let method = match head.uri.path() {
+        CHECK => Method::Check,
+        "/grpc.health.v1.Health/List" => Method::List,
+        "/grpc.health.v1.Health/Watch" => Method::Watch,
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+        | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => Method::Reflect,
+        path => {
+            return Err(Status::new(
+                Status::UNIMPLEMENTED,
+                format!("unknown method {}", excerpt(path)),
+            ));
+        }
+    };
+    match method {
+        _ if room.streams == 0 => Err(too_many("streams")),
+        Method::Watch | Method::Reflect if room.watchers == 0 => Err(too_many("watchers")),
+        _ => Ok((method, timeout)),
+    }
+}
+
+fn too_many(what: &str) -> Status {
+    Status::new(Status::RESOURCE_EXHAUSTED, format!("too many {what}"))
+}
+
+/// Leaves a tenth of the caller's time for the way back, so that it gets a reason and not its own
+/// time-out.
+fn answer_within(timeout: Duration) -> Duration {
+    let margin = (timeout / 10).clamp(Duration::from_millis(50), Duration::from_millis(500));
+    timeout - margin.min(timeout / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_answer_leaves_shortly_before_the_callers_deadline() {
+        for (timeout, within) in [(0, 0), (20, 10), (200, 150), (1000, 900), (10_000, 9500)] {
+            assert_eq!(
+                answer_within(Duration::from_millis(timeout)),
+                Duration::from_millis(within)
+            );
+        }
+    }
+}

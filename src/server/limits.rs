@@ -1,0 +1,147 @@
+//! How much clients may hold, and who gives way when that is reached. Pure.
+
+use std::time::{Duration, Instant};
+
+pub const CONNECTIONS: usize = 256;
+/// Never closed for want of descriptors.
+pub const ALWAYS_KEPT: usize = 2;
+pub const STREAMS: usize = 1024;
+pub const STREAMS_PER_CONNECTION: usize = 100;
+/// Streams that stay open: Watch and reflection. The rest is always left for Checks.
+pub const WATCHERS: usize = 768;
+pub const WATCHERS_PER_CONNECTION: usize = 90;
+pub const REQUEST_MESSAGE: usize = 4 * 1024;
+/// The time to finish a handshake or a request, or to take a reply.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+/// The sum of the connections' weights. The other limits multiply to far more than 12 MiB.
+const MEMORY: usize = 9 * 1024 * 1024;
+/// A connection that has just come has not had the time to ask. It does not count as idle, unless
+/// there is a crowd of them.
+const NEWCOMER_AGE: Duration = Duration::from_secs(1);
+const NEWCOMER_CROWD: usize = 64;
+
+/// What one connection holds.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub streams: usize,
+    pub watchers: usize,
+    /// Whether it waits for a verdict.
+    pub is_asking: bool,
+    /// An estimate of its memory in bytes, from above.
+    pub weight: usize,
+    /// When it came, or last made a request. Pings do not count.
+    pub last_request: Instant,
+}
+
+impl Load {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            streams: 0,
+            watchers: 0,
+            is_asking: false,
+            weight: 0,
+            last_request: now,
+        }
+    }
+}
+
+/// What is left of the limits that all connections share.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub streams: usize,
+    pub watchers: usize,
+}
+
+impl Room {
+    pub fn beside<'a>(loads: impl Iterator<Item = &'a Load>) -> Self {
+        loads.fold(
+            Self {
+                streams: STREAMS,
+                watchers: WATCHERS,
+            },
+            |room, load| Self {
+                streams: room.streams.saturating_sub(load.streams),
+                watchers: room.watchers.saturating_sub(load.watchers),
+            },
+        )
+    }
+}
+
+/// The connection to close for a new one: the longest idle, else a watcher's, else any.
+pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<usize> {
+    let is_idle = |load: &Load| !load.is_asking && load.watchers == 0;
+    let is_newcomer = |load: &Load| is_idle(load) && now < load.last_request + NEWCOMER_AGE;
+    let is_crowd = loads.clone().filter(|load| is_newcomer(load)).count() >= NEWCOMER_CROWD;
+    let claim = |load: &Load| match () {
+        () if is_idle(load) && (is_crowd || !is_newcomer(load)) => 0,
+        () if load.watchers > 0 => 1,
+        () => 2,
+    };
+    loads
+        .enumerate()
+        .min_by_key(|(_, load)| (claim(load), load.last_request))
+        .map(|(place, _)| place)
+}
+
+/// The connection that loses a stream, since another's first stream was let in over the limit.
+pub fn over_streams<'a>(loads: impl Iterator<Item = &'a Load> + Clone) -> Option<usize> {
+    largest_if_over(loads.map(|load| load.streams), STREAMS)
+}
+
+pub fn over_memory<'a>(loads: impl Iterator<Item = &'a Load> + Clone) -> Option<usize> {
+    largest_if_over(loads.map(|load| load.weight), MEMORY)
+}
+
+fn largest_if_over(shares: impl Iterator<Item = usize> + Clone, limit: usize) -> Option<usize> {
+    if shares.clone().sum::<usize>() <= limit {
+        return None;
+    }
+    shares
+        .enumerate()
+        .max_by_key(|(_, share)| *share)
+        .map(|(place, _)| place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_idle_give_way_first_and_a_newcomer_gets_to_ask() {
+        let start = Instant::now();
+        let now = start + Duration::from_secs(10);
+        let asking = Load {
+            is_asking: true,
+            ..Load::new(start)
+        };
+        let watching = Load {
+            watchers: 1,
+            ..Load::new(start)
+        };
+        let (idle, newcomer) = (Load::new(start + Duration::from_secs(5)), Load::new(now));
+        assert_eq!(
+            gives_way([asking, watching, idle, newcomer].iter(), now),
+            Some(2)
+        );
+        assert_eq!(gives_way([asking, watching, newcomer].iter(), now), Some(1));
+        assert_eq!(gives_way([newcomer, asking].iter(), now), Some(1));
+        let crowd = [vec![watching], vec![newcomer; NEWCOMER_CROWD]].concat();
+        assert_eq!(gives_way(crowd.iter(), now), Some(1));
+    }
+
+    #[test]
+    fn the_heaviest_pays_for_memory() {
+        let weighing = |weight| Load {
+            weight,
+            ..Load::new(Instant::now())
+        };
+        assert_eq!(
+            over_memory([weighing(1), weighing(MEMORY - 1)].iter()),
+            None
+        );
+        assert_eq!(
+            over_memory([weighing(2), weighing(MEMORY - 1)].iter()),
+            Some(1)
+        );
+    }
+}

@@ -1,0 +1,215 @@
+//! Listeners and their connections.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::event_loop::{EventLoop, Task, Token};
+use crate::net::{Address, Listener, Stream};
+use crate::text;
+
+mod backend;
+mod connection;
+mod grpc;
+mod http;
+mod limits;
+mod metrics;
+mod systemd;
+
+pub use backend::Backend;
+use connection::{Connection, Door};
+use limits::{Load, Room};
+pub use systemd::Systemd;
+
+/// New connections get to speak before more of them can push them out.
+const ACCEPTS_PER_TURN: usize = 16;
+/// No event says that descriptors are free again.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Server {
+    pub backend: Backend,
+    listeners: Vec<Listening>,
+    connections: Vec<Connection>,
+    /// Descriptors from this number up are left to the checks, which would fail without them.
+    descriptor_ceiling: u64,
+}
+
+struct Listening {
+    listener: Listener,
+    task: Task,
+    door: Door,
+}
+
+impl Server {
+    pub fn new(backend: Backend) -> Self {
+        let limit = getrlimit(Resource::Nofile);
+        // With the lower limit there is only less room for clients.
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
+        let mut server = Self {
+            backend,
+            listeners: Vec::new(),
+            connections: Vec::new(),
+            descriptor_ceiling: 0,
+        };
+        server.read_descriptor_limit();
+        server
+    }
+
+    /// Returns the address as it was bound.
+    pub fn listen(
+        &mut self,
+        address: &Address,
+        event_loop: &mut EventLoop,
+    ) -> Result<String, String> {
+        let task = event_loop.task();
+        let listener = Listener::bind(address, event_loop, &task)
+            .map_err(|error| format!("cannot listen on {address}: {}", text::os_error(error)))?;
+        let (name, door) = (
+            listener.name.clone(),
+            if listener.is_local {
+                Door::Unix
+            } else {
+                Door::Tcp
+            },
+        );
+        self.listeners.push(Listening {
+            listener,
+            task,
+            door,
+        });
+        Ok(name)
+    }
+
+    pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) {
+        if self.backend.advance(token, event_loop) {
+            return;
+        }
+        if let Some(place) = self
+            .connections
+            .iter()
+            .position(|connection| connection.token() == token)
+        {
+            self.advance_connection(place, event_loop);
+        } else if let Some(place) = self
+            .listeners
+            .iter()
+            .position(|listening| listening.task.token() == token)
+        {
+            self.accept(place, event_loop);
+        }
+    }
+
+    fn advance_connection(&mut self, place: usize, event_loop: &mut EventLoop) {
+        let room = Room::beside(self.loads());
+        let connection = self.connections.get_mut(place);
+        if !connection
+            .is_some_and(|connection| connection.advance(&mut self.backend, room, event_loop))
+        {
+            self.connections.swap_remove(place);
+            return;
+        }
+        if let Some(fullest) =
+            limits::over_streams(self.loads()).and_then(|place| self.connections.get_mut(place))
+        {
+            fullest.shed_stream(event_loop.now());
+        }
+        while let Some(heaviest) = limits::over_memory(self.loads()) {
+            self.evict(heaviest, "memory", event_loop);
+        }
+    }
+
+    fn accept(&mut self, place: usize, event_loop: &mut EventLoop) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let Some(listening) = self.listeners.get(place) else {
+                return;
+            };
+            match listening.listener.accept() {
+                Ok(socket) => self.admit(socket, listening.door, event_loop),
+                Err(Errno::AGAIN) => return,
+                Err(Errno::INTR | Errno::CONNABORTED) => {}
+                Err(_) => {
+                    listening
+                        .task
+                        .wake_at(Some(event_loop.now() + ACCEPT_PAUSE));
+                    return self.free_descriptors(event_loop);
+                }
+            }
+        }
+        self.listeners
+            .get(place)
+            .inspect(|listening| listening.task.yield_turn());
+    }
+
+    fn admit(&mut self, socket: OwnedFd, door: Door, event_loop: &mut EventLoop) {
+        // The lowest free number is always the one given out.
+        let is_short = socket.as_raw_fd() as u64 >= self.descriptor_ceiling;
+        if self.connections.len() >= limits::CONNECTIONS || is_short {
+            self.make_way(is_short, event_loop);
+        }
+        let task = event_loop.task();
+        if let Ok(stream) = Stream::accepted(socket, event_loop, &task) {
+            self.connections
+                .push(Connection::new(stream, door, task, event_loop.now()));
+        }
+    }
+
+    fn free_descriptors(&mut self, event_loop: &EventLoop) {
+        self.read_descriptor_limit();
+        (0..self.descriptor_reserve()).for_each(|_| self.make_way(true, event_loop));
+    }
+
+    /// For descriptors, the last few connections stay: they may be the kubelet's.
+    fn make_way(&mut self, for_descriptors: bool, event_loop: &EventLoop) {
+        if let Some(place) = limits::gives_way(self.loads(), event_loop.now())
+            && self.connections.len() > limits::ALWAYS_KEPT
+        {
+            self.evict(
+                place,
+                if for_descriptors {
+                    "descriptors"
+                } else {
+                    "connections"
+                },
+                event_loop,
+            );
+        }
+    }
+
+    fn evict(&mut self, place: usize, limit: &str, event_loop: &EventLoop) {
+        log::debug!("closing a connection: the limit on {limit} is reached");
+        self.connections.swap_remove(place).dismiss(event_loop);
+    }
+
+    fn read_descriptor_limit(&mut self) {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        self.descriptor_ceiling = limit.saturating_sub(self.descriptor_reserve());
+    }
+
+    fn descriptor_reserve(&self) -> u64 {
+        4 + 3 * self.backend.monitor.health().records.len() as u64
+    }
+
+    fn loads(&self) -> impl Iterator<Item = &Load> + Clone {
+        self.connections.iter().map(|connection| &connection.load)
+    }
+
+    /// Stops accepting, and has every connection wind down. Answers are due by `cut_off`.
+    pub fn stop(&mut self, cut_off: Instant) {
+        self.listeners.clear();
+        self.backend.is_stopping = true;
+        self.backend.monitor.cut_off(cut_off);
+        self.connections.iter().for_each(Connection::wake);
+    }
+
+    pub fn has_connections(&self) -> bool {
+        !self.connections.is_empty()
+    }
+}
