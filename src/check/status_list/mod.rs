@@ -124,8 +124,16 @@ impl From<Fault> for Malformed {
 impl From<libyaml_safer::Error> for Malformed {
     fn from(error: libyaml_safer::Error) -> Self {
         let place = Place::from(error.problem_mark().unwrap_or_default());
-        let mut malformed = Self::from(place.fault(error.problem()));
-        if let (Some(context), Some(start)) = (error.context(), error.context_mark()) {
+        let mut malformed = Self::from(place.fault(match error.problem() {
+            "found character that cannot start any token" => {
+                "a tab, @, ` or other sign that cannot start a key or value"
+            }
+            problem => problem,
+        }));
+        let earlier = error
+            .context_mark()
+            .filter(|start| start.line < place.line.into());
+        if let (Some(context), Some(start)) = (error.context(), earlier) {
             // An unclosed quote or bracket is noticed far from where it opens.
             let line = start.line + 1;
             malformed.cause = format!("{} ({context} from line {line})", malformed.cause);

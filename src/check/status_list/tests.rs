@@ -101,6 +101,10 @@ fn causes_say_what_to_mend() {
         cause("a: 1\nb: 'open\n\n"),
         "found unexpected end of stream (while scanning a quoted scalar from line 2)"
     );
+    assert_eq!(
+        cause("nodes:\n\t- a"),
+        "a tab, @, ` or other sign that cannot start a key or value"
+    );
     assert_eq!(cause(*b"a: \xe9"), "invalid UTF-8");
     assert_eq!(cause(*b"\xff\xfea\0b"), "invalid UTF-16");
     assert_eq!(cause(*b"\xff\xfe\0\xd8a\0"), "invalid UTF-16");

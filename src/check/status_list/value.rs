@@ -190,20 +190,10 @@ impl Mapping {
 
     fn merge(&mut self, other: Self, overrides: bool) {
         update(&mut self.as_entry, |own| {
-            let other = other.as_entry?;
-            Ok(if overrides {
-                other.or(own)
-            } else {
-                own.or(other)
-            })
+            Ok(combine(own, other.as_entry?, overrides, Fields::or))
         });
         update(&mut self.as_file, |own| {
-            let other = other.as_file?;
-            Ok(if overrides {
-                other.or(own)
-            } else {
-                own.or(other)
-            })
+            Ok(combine(own, other.as_file?, overrides, Option::or))
         });
     }
 }
@@ -226,6 +216,14 @@ impl Sequence {
         if self.as_merge.as_entry.is_ok() || self.as_merge.as_file.is_ok() {
             self.as_merge.merge(item.to_merged(at), false);
         }
+    }
+}
+
+fn combine<T>(own: T, other: T, overrides: bool, prefer_first: fn(T, T) -> T) -> T {
+    if overrides {
+        prefer_first(other, own)
+    } else {
+        prefer_first(own, other)
     }
 }
 
