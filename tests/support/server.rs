@@ -1,0 +1,83 @@
+//! A running `plugprobe serve`.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::call::Call;
+use super::client::{Client, Verdict};
+use super::process::{Outcome, Process};
+use super::socket::Address;
+use super::{http, poll};
+
+pub struct Server {
+    pub process: Process,
+    /// The first listener.
+    pub address: Address,
+}
+
+impl Server {
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        Self::adopt(Process::spawn(command))
+    }
+
+    #[track_caller]
+    pub fn adopt(process: Process) -> Self {
+        let address = listeners(&process, 1).remove(0);
+        Self { process, address }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(&self.address)
+    }
+
+    /// Asks as the kubelet does, on a new connection.
+    #[track_caller]
+    pub fn check(&self, service: &str) -> Verdict {
+        self.client().check(service).unwrap()
+    }
+
+    /// Sends a deadline, but waits beyond it, so that a slow machine changes no verdict.
+    #[track_caller]
+    pub fn check_within(&self, service: &str, timeout: Duration) -> Verdict {
+        let timeout = format!("{}m", timeout.as_millis());
+        let call = Call::check(service).header("grpc-timeout", &timeout);
+        call.send(&self.address).unwrap().verdict()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> http::Response {
+        http::get(&self.address, path)
+    }
+
+    /// The value of one series of `/metrics`, written with its labels.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let text = self.get("/metrics").body;
+        let value = |line: &str| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok();
+        text.lines().find_map(value)
+    }
+
+    /// Sends SIGTERM, which must end it cleanly.
+    #[track_caller]
+    pub fn stop(self) -> Outcome {
+        let outcome = self.process.stop(libc::SIGTERM);
+        outcome.assert_exit(0);
+        outcome
+    }
+}
+
+/// Waits until the log names `count` listeners. One on all interfaces is reached by loopback.
+#[track_caller]
+pub fn listeners(process: &Process, count: usize) -> Vec<Address> {
+    let parse = |line: &str| {
+        let address = line.split_once("listening on ")?.1;
+        let local = address.replace("[::]", "127.0.0.1");
+        Some(Address::parse(&local.replace("0.0.0.0", "127.0.0.1")))
+    };
+    let announced = || {
+        let addresses: Vec<_> = process.log().lines().filter_map(parse).collect();
+        (addresses.len() >= count).then_some(addresses)
+    };
+    poll(announced).expect("too few listeners")
+}
