@@ -1,0 +1,76 @@
+//! Limits, overload and faults, all on sockets that the tests own and bounded in count and time.
+
+mod crowds;
+mod faulty_plugins;
+mod floods;
+mod limits;
+mod standard_error;
+
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use crate::DRA;
+use crate::support::node::Node;
+use crate::support::plugin::{PREPARE, Plugin};
+use crate::support::server::{Server, listeners};
+use crate::support::socket::Address;
+use crate::support::{millis, os};
+
+/// A server beside a healthy plugin, for a test that is too heavy to run beside another such.
+struct Target {
+    server: Server,
+    /// The server's second listener.
+    unix: Address,
+    plugin: Plugin,
+    idle_kib: u64,
+    node: Node,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Target {
+    fn start(options: &str) -> Self {
+        Self::start_with(options, |command| command)
+    }
+
+    fn start_with(options: &str, adjust: fn(&mut Command) -> &mut Command) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        os::raise_descriptor_limit();
+        let node = Node::new();
+        let plugin = node.plugin();
+        let arguments = format!("{DRA} --listen unix:$ROOT/health.sock {options}");
+        let server = Server::start(adjust(&mut node.serve_command(&arguments)));
+        Self {
+            unix: listeners(&server.process, 2).remove(1),
+            idle_kib: server.process.resident_kib(),
+            server,
+            plugin,
+            node,
+            _turn: turn,
+        }
+    }
+
+    /// Probes three times. Each must pass, and since a kubelet acts on three misses in a row,
+    /// one at least within its second. Gives the number of runs that the plugin saw meanwhile.
+    #[track_caller]
+    fn assert_kubelet_is_served(&self) -> usize {
+        let before = self.plugin.count(PREPARE);
+        let times = [(); 3].map(|()| {
+            let start = Instant::now();
+            self.server.check("liveness").assert_serving();
+            start.elapsed()
+        });
+        assert!(times.iter().any(|&time| time < millis(1000)), "{times:?}");
+        self.plugin.count(PREPARE) - before
+    }
+
+    /// The loop rests, memory has stayed bounded, and the log has stayed short.
+    #[track_caller]
+    fn assert_unharmed(&self) {
+        let process = &self.server.process;
+        process.assert_comes_to_rest();
+        process.assert_within_memory_limit(self.idle_kib);
+        assert!(process.log().lines().count() < 20);
+    }
+}

@@ -1,0 +1,84 @@
+//! Defaults and host names, tested with a loopback and mounts of their own so that they reach
+//! nothing of the machine's. These tests pass trivially where no namespace can be made.
+
+use std::net::UdpSocket;
+use std::path::Path;
+use std::{fs, thread};
+
+use tonic_health::pb::health_check_response::ServingStatus;
+
+use crate::DRA;
+use crate::support::node::Node;
+use crate::support::plugin::{DRIVER, Layout, health_server};
+use crate::support::server::Server;
+use crate::support::{PATIENCE, assert_mentions, millis, os};
+
+fn isolated(test: impl FnOnce(&Node) + Send) {
+    let node = Node::new();
+    let body = || {
+        if !os::isolate_thread() {
+            return;
+        }
+        for (name, contents) in [
+            ("hosts", "127.0.0.1 localhost\n"),
+            ("resolv.conf", "nameserver 127.0.0.1\noptions timeout:30\n"),
+            ("nsswitch.conf", "hosts: files dns\n"),
+        ] {
+            let target = Path::new("/etc").join(name);
+            if target.exists() {
+                os::bind_mount(&node.write(name, contents), &target);
+            }
+        }
+        test(&node);
+    };
+    thread::scope(|scope| scope.spawn(body).join().unwrap());
+}
+
+#[test]
+fn the_default_port_and_kubelet_root() {
+    isolated(|node| {
+        let _plugin = Layout::plain(&node.path("var-lib/kubelet"), DRIVER).start();
+        os::bind_mount(&node.path("var-lib"), Path::new("/var/lib"));
+        let mut command = node.command(&format!("serve {DRA}"));
+        // A second start must not be kept off the port by the first one's closed connections.
+        for _ in 0..2 {
+            let server = Server::start(command.env("KUBELET_ROOT", ""));
+            assert_eq!(server.address.port(), 51515);
+            let client = server.client();
+            client.check("").unwrap().assert_serving();
+            server.stop();
+        }
+    });
+}
+
+#[test]
+fn a_name_that_does_not_resolve_is_missing_and_wait_retries_it() {
+    isolated(|node| {
+        let (_script, target) = health_server(ServingStatus::Serving);
+        let port = target.address.port();
+        for kind in ["grpc:", "http://"] {
+            let outcome = node.run(&format!("check {kind}late.test:{port}"));
+            assert_mentions(&outcome.assert_fails("missing"), &["late.test"]);
+        }
+        let process = node.spawn(&format!("wait grpc:late.test:{port}"));
+        process.await_log("missing: ");
+        // Nothing listens on the first address, so the second must be tried too.
+        fs::write(node.path("hosts"), "::1 late.test\n127.0.0.1 late.test\n").unwrap();
+        process.finish().assert_exit(0);
+    });
+}
+
+#[test]
+fn a_silent_name_server_stalls_no_other_check_and_no_exit() {
+    isolated(|node| {
+        let name_server = UdpSocket::bind("127.0.0.1:53").unwrap();
+        name_server.set_read_timeout(Some(PATIENCE)).unwrap();
+        let _plugin = node.plugin();
+        let server = node.serve(&format!("grpc:slow.test:1 {DRA} --timeout 1h"));
+        let verdict = server.check_within("grpc", millis(200));
+        assert_mentions(&verdict.assert_fails("timeout"), &["slow.test"]);
+        name_server.recv(&mut [0; 512]).unwrap();
+        server.check(DRIVER).assert_serving();
+        server.stop();
+    });
+}

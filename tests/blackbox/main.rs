@@ -1,0 +1,31 @@
+//! Tests of the binary as its users meet it: arguments, sockets, signals and output.
+//!
+//! They run `$PLUGPROBE_BIN` if that is set, and otherwise the binary that cargo built.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod dra;
+mod grace;
+mod grpc_service;
+mod harden;
+mod http_routes;
+mod install;
+mod isolated;
+mod kinds;
+mod lifecycle;
+mod list;
+mod listeners;
+mod metrics;
+mod options;
+mod probe;
+mod reflection;
+mod status_file;
+mod systemd;
+mod wait;
+mod watch;
+
+/// The checks that most tests use, on a node's stand-in plugins.
+const DRA: &str = "dra:gpu.example.com";
+const CSI: &str = "csi:$ROOT/csi.sock";
