@@ -1,0 +1,9 @@
+# shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
+# The plugin's whole process hangs.
+# shellcheck source=tests/e2e/driver.sh
+source "$root/tests/e2e/driver.sh"
+
+# A stopped process does not act on SIGTERM.
+start_driver "${quick[@]}" --set plugprobe.timeoutSeconds=4,plugprobe.livenessProbe.terminationGracePeriodSeconds=1
+kill -STOP "$(pid_of "$pod" plugin)"
+expect_restart_for timeout

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154,SC2034 # shares variables with lib.sh and the cases
+# Each case has a driver of its own, named after its namespace.
+
+driver=$namespace.example.com
+registry=/var/lib/kubelet/plugins_registry
+driver_folder=/var/lib/kubelet/plugins/$driver
+
+# Liveness each second, so that a case need not wait for the default ten. Start-up probes
+# are rare, because the kubelet drops a pod's events after the first 25.
+quick=(--set 'plugprobe.livenessProbe.periodSeconds=1,plugprobe.startupProbe.periodSeconds=5')
+
+# release HELM_FLAG...: installs or upgrades the example chart.
+release() {
+  helm upgrade --install driver /run/chart/example --namespace "$namespace" --set "driver=$driver" "$@" >/dev/null
+}
+
+# start_driver HELM_FLAG...: sets $pod once it is ready.
+start_driver() {
+  release "$@"
+  pod=$(pod_of app=driver)
+  eventually "the pod is ready" ready_is "$pod" True
+}
+
+# apply_manifest NAME: applies a plain manifest, with nothing changed but the driver's name.
+apply_manifest() { sed "s/gpu\.example\.com/$driver/g" "$root/static/manifests/$1.yaml" | kube apply --filename - >/dev/null; }
+
+# prepare_does ok|fail|hang
+prepare_does() { echo "$1" >"$driver_folder/control"; }
+
+events() { kube events --for "$1"; }
+
+# metric POD PATTERN: the sum of the sidecar's series that match.
+metric() {
+  kubectl get --raw "/api/v1/namespaces/$namespace/pods/${1#pod/}:51515/proxy/metrics" |
+    awk -v pattern="$2" '$0 ~ pattern { sum += $NF } END { print sum + 0 }'
+}
+
+metric_reaches() { (($(metric "$1" "$2") >= $3)); }
+
+# await_probes N: returns after N more checks.
+await_probes() {
+  local runs=^plugprobe_check_duration_seconds_count before
+  before=$(metric "$pod" "$runs")
+  eventually "$1 more probes have run" metric_reaches "$pod" "$runs" $((before + $1))
+}
+
+expect_no_restart() {
+  expect "no liveness probe failed" never_prints 'Liveness probe|Killing' events "$pod"
+  expect "the plugin was never restarted" restarts_are "$pod" plugin 0
+  expect "the sidecar was never restarted" restarts_are "$pod" plugprobe 0
+}
+
+# expect_restart_for CODE: the kubelet must restart the plugin alone, and tell why.
+expect_restart_for() {
+  eventually "kubectl describe shows '$1' and its reason" \
+    prints "Liveness probe failed: .* desc = $1: .*$driver" kube describe "$pod"
+  events "$pod" | grep -oE -m1 "Liveness probe failed: .* desc = $1: .*" || true
+  eventually "the plugin is restarted" restarts_are "$pod" plugin '[1-9]'
+  prepare_does ok
+  eventually "the pod is ready again" ready_is "$pod" True
+  expect "the sidecar was not restarted" restarts_are "$pod" plugprobe 0
+}
+
+# start_claimant NAME: the kubelet starts this pod only after a registered plugin has prepared its claim.
+start_claimant() {
+  kube apply --filename - >/dev/null <<END
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: $1}
+spec: {devices: {requests: [{name: device, exactly: {deviceClassName: $driver}}]}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: $1}
+spec:
+  resourceClaims: [{name: device, resourceClaimName: $1}]
+  containers: [{name: main, image: "localhost/busybox:local", resources: {claims: [{name: device}]}}]
+END
+  eventually "a pod with a ResourceClaim runs" ready_is "pod/$1" True
+  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" kube logs "$pod" --container plugin
+}
