@@ -5,7 +5,7 @@ Prints the serving status or the error's code on one line, and the reason on the
 
 import sys
 
-import grpc
+import grpc  # isort: skip (ruff takes it for our src/grpc)
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 
