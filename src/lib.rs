@@ -30,6 +30,10 @@ mod server;
 // Turns questions into runs, and verdicts into answers.
 mod monitor;
 
+// Service health ports and agent health, from Kubernetes objects.
+#[cfg(feature = "cluster")]
+mod cluster;
+
 // Carries out one check's steps under a deadline.
 mod runner;
 
@@ -50,6 +54,7 @@ mod event_loop;
 
 // Leaves that anything may use.
 mod duration;
+mod file;
 mod logging;
 mod proto;
 mod reason;

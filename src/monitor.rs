@@ -2,12 +2,16 @@
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::check::Named;
+#[cfg(feature = "cluster")]
+use crate::cluster::{Cluster, Config};
+use crate::duration;
 use crate::event_loop::{EventLoop, Task, Token};
 use crate::health::{Change, Finding, Graces, Health, Scope};
+use crate::reason::status_word;
 use crate::runner::{Finished, Joined, Runner};
 
 /// A wait shorter than this says nothing about a plugin: it is not logged, and is not worth
@@ -21,10 +25,14 @@ pub struct Settings {
     /// The pause between runs that no request asked for.
     pub interval: Duration,
     pub graces: Graces,
+    /// How many of the last checks count for readiness alone. Whoever supplies them logs for them.
+    pub readiness_only: usize,
     pub logs_changes: bool,
 }
 
 pub struct Monitor {
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<Cluster>,
     health: Health,
     runners: Vec<Runner>,
     settings: Settings,
@@ -60,14 +68,28 @@ impl Monitor {
                 )
             })
             .unzip();
-        let health = Health::new(names, settings.graces);
+        let health = Health::new(names, settings.readiness_only, settings.graces);
         Self {
+            #[cfg(feature = "cluster")]
+            cluster: None,
             health,
             runners,
             settings,
             waiters: Vec::new(),
             cut_off: None,
         }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn with_cluster(
+        self,
+        config: Option<Config>,
+        event_loop: &mut EventLoop,
+    ) -> Result<Self, String> {
+        let cluster = config
+            .map(|config| Cluster::start(config, event_loop))
+            .transpose()?;
+        Ok(Self { cluster, ..self })
     }
 
     pub fn health(&self) -> &Health {
@@ -156,7 +178,7 @@ impl Monitor {
     }
 
     /// A finding for each check, once all have finished or the question's time is up.
-    pub fn answer(&mut self, question: &Question, now: Instant) -> Option<Vec<Finding>> {
+    pub fn answer(&mut self, question: &Question, now: Instant) -> Poll<Vec<Finding>> {
         let Question(waiter) = question;
         let is_due = self
             .deadline(question)
@@ -166,7 +188,10 @@ impl Monitor {
             .checks_in(waiter.scope)
             .filter(|check| waiter.lacks(*check))
         {
-            let (failure, began) = self.runners.get(check).filter(|_| is_due)?.overdue(now);
+            let Some(runner) = self.runners.get(check).filter(|_| is_due) else {
+                return Poll::Pending;
+            };
+            let (failure, began) = runner.overdue(now);
             let finding = Finding {
                 check,
                 verdict: Err(failure),
@@ -175,15 +200,24 @@ impl Monitor {
             };
             if finding.took >= BRIEF {
                 let change = self.health.handle_overdue(&finding);
-                self.log(change);
+                self.log(check, change);
             }
             waiter.add(finding);
         }
-        Some(waiter.findings.take())
+        Poll::Ready(waiter.findings.take())
     }
 
-    /// Says whether the token was a check's.
+    /// Says whether the token was the monitor's.
     pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        #[cfg(feature = "cluster")]
+        if self
+            .cluster
+            .as_mut()
+            .is_some_and(|cluster| cluster.advance(token, event_loop))
+        {
+            self.runners.iter_mut().for_each(Runner::nudge);
+            return true;
+        }
         let now = event_loop.now();
         let Some(check) = self
             .runners
@@ -221,8 +255,14 @@ impl Monitor {
             began,
             took: now - began,
         };
+        log::debug!(
+            "{}: {} after {}",
+            self.health.name(check),
+            status_word(finding.verdict.is_ok()),
+            duration::rounded(finding.took)
+        );
         let change = self.health.handle_finished(&finding);
-        self.log(change);
+        self.log(check, change);
 
         let (mut has_subscriber, mut has_late_joiner) = (false, false);
         for waiter in self.waiting_for(check) {
@@ -254,8 +294,9 @@ impl Monitor {
         })
     }
 
-    fn log(&self, change: Option<Change>) {
-        match change.filter(|_| self.settings.logs_changes) {
+    fn log(&self, check: usize, change: Option<Change>) {
+        let is_ours_to_log = self.health.checks_in(Scope::Liveness).contains(&check);
+        match change.filter(|_| self.settings.logs_changes && is_ours_to_log) {
             Some(Change::Failed(line)) => log::warn!("{line}"),
             Some(Change::Recovered(line)) => log::info!("{line}"),
             None => {}

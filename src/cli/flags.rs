@@ -82,6 +82,7 @@ fn built() -> impl Iterator<Item = &'static Flag> {
 
 /// A command's words, sorted but not yet understood.
 pub struct Given<'a> {
+    pub command: &'a str,
     flags: Vec<(&'static str, String)>,
     variables: Variables<'a>,
     pub operands: Vec<String>,
@@ -94,11 +95,12 @@ pub struct Given<'a> {
 
 impl<'a> Given<'a> {
     pub fn read(
-        command: &str,
+        command: &'a str,
         words: Vec<OsString>,
         variables: Variables<'a>,
     ) -> Result<Self, String> {
         let mut given = Self {
+            command,
             flags: Vec::new(),
             variables,
             operands: Vec::new(),
@@ -141,15 +143,13 @@ impl<'a> Given<'a> {
                 "-v" | "--verbose" => given.verbose = true,
                 "-h" | "--help" => given.wants_help = true,
                 "-V" | "--version" => given.wants_version = true,
-                _ => given.read_flag(
-                    find(name.split('=').next().unwrap_or(&name), command)?,
-                    &mut parser,
-                )?,
+                _ => given.read_flag(name.split('=').next().unwrap_or(&name), &mut parser)?,
             }
         }
     }
 
-    fn read_flag(&mut self, flag: &Flag, parser: &mut Parser) -> Result<(), String> {
+    fn read_flag(&mut self, name: &str, parser: &mut Parser) -> Result<(), String> {
+        let flag = find(name, self.command)?;
         let value = match parser.optional_value() {
             Some(value) => unicode(value)?,
             None if flag.value.is_empty() => "true".into(),
@@ -169,6 +169,10 @@ impl<'a> Given<'a> {
             .iter()
             .filter(move |(given, _)| *given == name)
             .map(|(_, value)| value.as_str())
+    }
+
+    pub fn has(&self, name: &'static str) -> bool {
+        self.all(name).next().is_some()
     }
 
     pub fn text(&self, name: &'static str) -> Option<String> {

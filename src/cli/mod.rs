@@ -11,6 +11,8 @@ use crate::monitor::Settings;
 use crate::net::Address;
 use crate::text::{quoted, suggestion};
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod flags;
 mod help;
 mod probe;
@@ -124,6 +126,8 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         watchdog: watchdog
             .filter(|micros| *micros > 0 && is_for_us)
             .map(Duration::from_micros),
+        #[cfg(feature = "cluster")]
+        service_ports: cluster::nodeport_addresses(given)?,
     })
 }
 
@@ -152,7 +156,7 @@ fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
             .filter(|driver| !driver.is_empty())
             .map(|driver| format!("dra:{driver}")),
     );
-    if specs.is_empty() {
+    if specs.is_empty() && !given.has("--agent") && !given.has("--service-health") {
         specs.extend(
             given
                 .text("--driver-name")
@@ -164,6 +168,8 @@ fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
         let named = check::parse(spec, &node).and_then(|named| add_check(&mut plan, named));
         named.map_err(|error| format!("check {}: {error}", quoted(spec)))?;
     }
+    #[cfg(feature = "cluster")]
+    cluster::configure(given, &mut plan)?;
     if plan.checks.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
@@ -196,6 +202,7 @@ fn plan(given: &Given<'_>) -> Result<Plan, String> {
             .positive_duration("--interval")?
             .unwrap_or(Duration::from_secs(1)),
         graces: Graces::default(),
+        readiness_only: 0,
         logs_changes: false,
     };
     Ok(Plan {
@@ -203,6 +210,9 @@ fn plan(given: &Given<'_>) -> Result<Plan, String> {
         settings,
         verbose: given.verbose,
         log_filter: given.variable("RUST_LOG"),
+        warnings: Vec::new(),
+        #[cfg(feature = "cluster")]
+        cluster: None,
     })
 }
 

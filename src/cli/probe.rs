@@ -8,6 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::command::{Command, Probe};
 use crate::duration;
+#[cfg(feature = "cluster")]
+use crate::net::{Address, Tls, TlsOptions};
 use crate::text::quoted;
 
 const USAGE: &str = "\
@@ -21,6 +23,8 @@ Exits 0 if serving, 1 on a bad flag, 2 with no connection, 3 if the call fails, 
   -rpc-timeout D             (1s)
   -user-agent TEXT           (grpc_health_probe)
   -rpc-header 'NAME: VALUE'  repeatable
+  -tls                       in the cluster build; with -tls-ca-cert FILE, -tls-server-name NAME,
+                             -tls-client-cert FILE, -tls-client-key FILE or -tls-no-verify
   -v                         say more
   -version
 
@@ -59,10 +63,9 @@ pub fn parse(words: Vec<OsString>, is_subcommand: bool) -> Command {
     match GoFlags::read(&words) {
         Err(mistake) => Command::Refuse(format!("{mistake}{USAGE}")),
         Ok(flags) if flags.is_on("version") => Command::Print(super::help::version()),
-        Ok(flags) => flags.into_probe().map_or_else(
-            |error| Command::Refuse(format!("error: {error}")),
-            Command::Probe,
-        ),
+        Ok(flags) => flags
+            .into_probe()
+            .map_or_else(Command::Refuse, Command::Probe),
     }
 }
 
@@ -114,13 +117,16 @@ impl<'a> GoFlags<'a> {
         Ok(flags)
     }
 
-    fn set(&mut self, name: &'a str, value: &'a str) -> Result<(), &'static str> {
+    fn set(&mut self, name: &'a str, value: &'a str) -> Result<(), String> {
         if TIMEOUTS.contains(&name) {
             duration::parse_go(value.strip_prefix('-').unwrap_or(value)).ok_or("parse error")?;
         } else if name == "rpc-header" {
-            let (name, value) = value
-                .split_once(':')
-                .ok_or("invalid RPC header, expected 'key: value'")?;
+            let (name, value) = value.split_once(':').ok_or_else(|| {
+                format!(
+                    "invalid RPC header, expected 'key: value', got {}",
+                    quoted(value)
+                )
+            })?;
             let name = HeaderName::try_from(name).map_err(|_| "not a header name")?;
             let value =
                 HeaderValue::try_from(value.trim_ascii()).map_err(|_| "not a header value")?;
@@ -159,51 +165,110 @@ impl<'a> GoFlags<'a> {
         }
     }
 
+    /// An error is the whole line.
     fn into_probe(mut self) -> Result<Probe, String> {
+        let error = |text: String| format!("error: {text}");
         let addr = self
             .text("addr")
             .filter(|addr| !addr.is_empty())
-            .ok_or("-addr not specified")?
-            .into();
-        let (connect_timeout, rpc_timeout) = (
-            self.timeout("connect-timeout")?,
-            self.timeout("rpc-timeout")?,
-        );
-        self.refuse_unsupported()?;
+            .ok_or("error: -addr not specified")?;
+        let connect_timeout = self.timeout("connect-timeout").map_err(error)?;
+        let rpc_timeout = self.timeout("rpc-timeout").map_err(error)?;
+        self.refuse_conflicts().map_err(error)?;
         let agent = HeaderValue::try_from(self.text("user-agent").unwrap_or("grpc_health_probe"));
         self.headers.insert(
             USER_AGENT,
-            agent.map_err(|_| "-user-agent is not a header value")?,
-        );
-        let (service, verbose) = (
-            self.text("service").unwrap_or_default().into(),
-            self.is_on("v"),
+            agent.map_err(|_| "error: -user-agent is not a header value")?,
         );
         Ok(Probe {
-            addr,
-            service,
+            addr: addr.into(),
+            service: self.text("service").unwrap_or_default().into(),
             connect_timeout,
             rpc_timeout,
+            verbose: self.is_on("v"),
+            options: self.describe(addr, connect_timeout, rpc_timeout),
+            #[cfg(feature = "cluster")]
+            tls: self.is_on("tls").then(|| self.load_tls(addr)).transpose()?,
             headers: self.headers,
-            verbose,
         })
     }
 
-    fn refuse_unsupported(&self) -> Result<(), String> {
-        let mut tls_options = ["tls-no-verify"].iter().chain(&TLS_TEXTS);
-        if let Some(option) = tls_options.find(|option| self.is_on(option) && !self.is_on("tls")) {
+    fn refuse_conflicts(&self) -> Result<(), String> {
+        let is_on = |flag: &&str| self.is_on(flag);
+        let mut tls_options = ["tls-no-verify"].into_iter().chain(TLS_TEXTS);
+        if let Some(option) = tls_options.find(is_on).filter(|_| !self.is_on("tls")) {
             return Err(format!("specified -{option} without specifying -tls"));
         }
-        if let Some(flag) = ["alts", "spiffe", "gzip"]
-            .iter()
-            .find(|flag| self.is_on(flag))
-        {
+        for (one, other) in [
+            ("tls-client-cert", "tls-client-key"),
+            ("tls-client-key", "tls-client-cert"),
+        ] {
+            if self.is_on(one) && !self.is_on(other) {
+                return Err(format!("specified -{one} without specifying -{other}"));
+            }
+        }
+        for (flag, why) in [
+            ("tls-ca-cert", "CA cert"),
+            ("tls-server-name", "server name"),
+        ] {
+            if self.is_on("tls-no-verify") && self.is_on(flag) {
+                return Err(format!(
+                    "cannot specify -{flag} with -tls-no-verify ({why} would not be used)"
+                ));
+            }
+        }
+        if let Some(flag) = ["alts", "spiffe", "gzip"].into_iter().find(is_on) {
             return Err(format!("-{flag} is not supported by plugprobe"));
         }
-        match self.is_on("tls") {
+        match self.is_on("tls") && !cfg!(feature = "cluster") {
             true => Err("-tls needs the cluster build of plugprobe (--features cluster)".into()),
             false => Ok(()),
         }
+    }
+
+    #[cfg(feature = "cluster")]
+    fn load_tls(&self, addr: &str) -> Result<Tls, String> {
+        let given = |name| self.text(name).filter(|text| !text.is_empty());
+        let path = |name| given(name).map(std::path::PathBuf::from);
+        let host = Address::parse(addr).map_or("localhost".into(), |address| address.server_name());
+        let options = TlsOptions {
+            ca_file: path("tls-ca-cert"),
+            skips_verification: self.is_on("tls-no-verify"),
+            identity: path("tls-client-cert").zip(path("tls-client-key")),
+            server_name: given("tls-server-name").map_or(host, String::from),
+        };
+        Tls::load(&options)
+            .map_err(|error| format!("failed to initialize tls credentials. error={error}"))
+    }
+
+    fn describe(
+        &self,
+        addr: &str,
+        connect_timeout: Duration,
+        rpc_timeout: Duration,
+    ) -> Vec<String> {
+        let (connect, rpc) = (
+            duration::format(connect_timeout),
+            duration::format(rpc_timeout),
+        );
+        let mut lines = vec![
+            "parsed options:".into(),
+            format!("> addr={addr} conn_timeout={connect} rpc_timeout={rpc}"),
+            format!("> tls={}", self.is_on("tls")),
+        ];
+        if self.is_on("tls") {
+            lines.push(format!("  > no-verify={} ", self.is_on("tls-no-verify")));
+            let line = |flag: &str| {
+                format!(
+                    "  > {}={}",
+                    flag.trim_start_matches("tls-"),
+                    self.text(flag).unwrap_or_default()
+                )
+            };
+            lines.extend(TLS_TEXTS.map(line));
+        }
+        lines.extend(["> alts=false", "> spiffe=false"].map(String::from));
+        lines
     }
 }
 

@@ -1,6 +1,7 @@
 //! The commands. Each returns its exit status, or the one line of a start-up error.
 
 use std::path::PathBuf;
+use std::task::Poll;
 
 use crate::check::Named;
 use crate::event_loop::EventLoop;
@@ -66,13 +67,22 @@ pub struct Plan {
     pub verbose: bool,
     /// `RUST_LOG`.
     pub log_filter: Option<String>,
+    /// To be logged at the start.
+    pub warnings: Vec<&'static str>,
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<crate::cluster::Config>,
 }
 
 impl Plan {
     fn start(self) -> Result<(EventLoop, Monitor), String> {
         logging::start(self.verbose, self.log_filter.as_deref());
+        self.warnings
+            .iter()
+            .for_each(|warning| log::warn!("{warning}"));
         let mut event_loop = EventLoop::new()?;
         let monitor = Monitor::new(self.checks, self.settings, &mut event_loop);
+        #[cfg(feature = "cluster")]
+        let monitor = monitor.with_cluster(self.cluster, &mut event_loop)?;
         Ok((event_loop, monitor))
     }
 
@@ -83,7 +93,7 @@ impl Plan {
         let question = monitor.ask(Scope::Readiness, None, &task, event_loop.now());
         task.wake_at(monitor.deadline(&question));
         loop {
-            if let Some(findings) = monitor.answer(&question, event_loop.now()) {
+            if let Poll::Ready(findings) = monitor.answer(&question, event_loop.now()) {
                 return Ok((monitor, findings));
             }
             monitor.advance(event_loop.next()?, &mut event_loop);

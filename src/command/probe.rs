@@ -11,7 +11,7 @@ use crate::duration::format;
 use crate::event_loop::{EventLoop, Task, earliest};
 use crate::grpc::{self, Call, CallError, Channel, Status, status};
 use crate::logging::say;
-use crate::net::{Address, Dial};
+use crate::net::{Address, Dial, Stream};
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 use crate::text::quoted;
 
@@ -28,6 +28,10 @@ pub struct Probe {
     /// The user agent among them.
     pub headers: HeaderMap,
     pub verbose: bool,
+    /// What `-v` says of the flags.
+    pub options: Vec<String>,
+    #[cfg(feature = "cluster")]
+    pub tls: Option<crate::net::Tls>,
 }
 
 enum Connecting {
@@ -41,7 +45,8 @@ impl Probe {
     pub fn run(self) -> Outcome {
         let event_loop = &mut EventLoop::new()?;
         let task = event_loop.task();
-        self.describe_options();
+        self.options.iter().for_each(|line| self.trace(line));
+        self.trace("establishing connection");
         let began = event_loop.now();
         let address = match Address::parse(&self.addr) {
             Ok(address) => address,
@@ -87,9 +92,12 @@ impl Probe {
     ) -> Result<Option<Box<Channel>>, String> {
         let deadline = event_loop.now() + self.connect_timeout;
         let mut state = Connecting::Dialing(Dial::new(address.clone()));
+        let mut last_reason = String::new();
         while event_loop.now() < deadline {
-            let pause = |why: &str, now: Instant| {
-                self.trace(&format!("not connected yet: {why}"));
+            let mut pause = |why: &str, now: Instant| {
+                if std::mem::replace(&mut last_reason, why.into()) != why {
+                    self.trace(&format!("not connected yet: {why}"));
+                }
                 Connecting::Pausing(now + REDIAL_PAUSE)
             };
             let (now, mut next_try) = (event_loop.now(), None);
@@ -100,7 +108,7 @@ impl Probe {
                 Connecting::Pausing(_) => Connecting::Dialing(Dial::new(address.clone())),
                 Connecting::Dialing(mut dial) => match dial.advance(event_loop, task) {
                     Poll::Ready(Ok(stream)) => {
-                        Connecting::Greeting(Box::new(Channel::new(stream)?))
+                        Connecting::Greeting(Box::new(Channel::new(self.secure(stream)?)?))
                     }
                     Poll::Ready(Err(failure)) => pause(&failure.to_string(), now),
                     Poll::Pending => {
@@ -129,6 +137,14 @@ impl Probe {
             }
         }
         Ok(None)
+    }
+
+    fn secure(&self, stream: Stream) -> Result<Stream, String> {
+        #[cfg(feature = "cluster")]
+        if let Some(tls) = &self.tls {
+            return stream.secure(tls);
+        }
+        Ok(stream)
     }
 
     fn call(
@@ -208,23 +224,6 @@ impl Probe {
             ),
         };
         (RPC_FAILED, line)
-    }
-
-    fn describe_options(&self) {
-        let (connect, rpc) = (format(self.connect_timeout), format(self.rpc_timeout));
-        self.trace("parsed options:");
-        self.trace(&format!(
-            "> addr={} conn_timeout={connect} rpc_timeout={rpc}",
-            self.addr
-        ));
-        for line in [
-            "> tls=false",
-            "> alts=false",
-            "> spiffe=false",
-            "establishing connection",
-        ] {
-            self.trace(line);
-        }
     }
 
     fn trace(&self, line: &str) {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::{Outcome, Plan, exit_status};
@@ -106,10 +107,10 @@ impl Gate {
             }
             self.next_look = now + monitor.interval();
         }
-        if let Some(findings) = self
+        if let Some(Poll::Ready(findings)) = self
             .question
             .as_ref()
-            .and_then(|question| monitor.answer(question, now))
+            .map(|question| monitor.answer(question, now))
         {
             (self.question, self.next_look) = (None, now + monitor.interval());
             let was_cut_short = is_late && findings.iter().all(|finding| finding.took < TOO_SHORT);

@@ -88,6 +88,12 @@ impl EventLoop {
         self.now
     }
 
+    /// For dates that others read. Intervals never use it.
+    #[cfg(feature = "cluster")]
+    pub fn wall_time(&self) -> std::time::SystemTime {
+        std::time::SystemTime::now().max(std::time::UNIX_EPOCH)
+    }
+
     pub fn task(&mut self) -> Task {
         Task::new(&self.agenda)
     }

@@ -71,7 +71,7 @@ impl Channel {
             Ok(true) => {
                 let start = text::quoted(&String::from_utf8_lossy(&self.greeting));
                 self.close(format!(
-                    "the peer does not speak plain HTTP/2: it began with {start}"
+                    "the peer does not speak HTTP/2: it began with {start}"
                 ));
             }
             Err(error) => self.close(broken(error)),
@@ -97,6 +97,11 @@ impl Channel {
         }
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn take_pings(&mut self) -> Option<h2::PingPong> {
+        self.connection.ping_pong()
+    }
+
     fn close(&mut self, why: String) {
         self.closed.get_or_insert(why);
     }
@@ -119,7 +124,11 @@ fn could_be_settings(start: &[u8]) -> bool {
 }
 
 fn broken(error: io::Error) -> String {
-    format!("the connection broke: {}", text::os_error(error))
+    match error.kind() {
+        // TLS says its own piece.
+        io::ErrorKind::InvalidData => error.to_string(),
+        _ => format!("the connection broke: {}", text::os_error(error)),
+    }
 }
 
 pub fn describe(error: h2::Error) -> String {

@@ -8,6 +8,8 @@ mod wire;
 
 pub use call::{Call, CallError, request_head};
 pub use channel::Channel;
+#[cfg(feature = "cluster")]
+pub use channel::describe;
 pub use status::Status;
 pub use wire::{Pipe, Wire};
 

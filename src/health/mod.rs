@@ -30,6 +30,8 @@ pub struct Graces {
 pub struct Health {
     pub records: Vec<Record>,
     graces: Graces,
+    /// The checks from here on count for readiness alone.
+    liveness_end: usize,
 }
 
 #[derive(Default)]
@@ -72,7 +74,8 @@ pub enum Change {
 }
 
 impl Health {
-    pub fn new(names: Vec<String>, graces: Graces) -> Self {
+    pub fn new(names: Vec<String>, readiness_only: usize, graces: Graces) -> Self {
+        let liveness_end = names.len() - readiness_only;
         let record = |name| Record {
             name,
             ..Record::default()
@@ -80,6 +83,7 @@ impl Health {
         Self {
             records: names.into_iter().map(record).collect(),
             graces,
+            liveness_end,
         }
     }
 
@@ -98,7 +102,8 @@ impl Health {
     pub fn checks_in(&self, scope: Scope) -> std::ops::Range<usize> {
         match scope {
             Scope::Check(check) => check..check + 1,
-            Scope::Liveness | Scope::Readiness => 0..self.records.len(),
+            Scope::Liveness => 0..self.liveness_end,
+            Scope::Readiness => 0..self.records.len(),
         }
     }
 
@@ -248,7 +253,7 @@ mod tests {
     #[test]
     fn only_changes_are_logged() {
         let (mut health, start) = (
-            Health::new(vec!["gpu".into()], Graces::default()),
+            Health::new(vec!["gpu".into()], 0, Graces::default()),
             Instant::now(),
         );
         let mut run = |code, second| {
@@ -274,7 +279,7 @@ mod tests {
             any: Duration::from_secs(10),
             busy: Duration::from_secs(60),
         };
-        let (mut health, start) = (Health::new(vec!["gpu".into()], graces), Instant::now());
+        let (mut health, start) = (Health::new(vec!["gpu".into()], 0, graces), Instant::now());
         for (second, code, alive) in [
             (0, Code::Refused, true),
             (9, Code::Missing, true),
@@ -305,7 +310,7 @@ mod tests {
     #[test]
     fn an_impatient_caller_changes_nothing_for_watchers_and_counts_once() {
         let (mut health, now) = (
-            Health::new(vec!["gpu".into()], Graces::default()),
+            Health::new(vec!["gpu".into()], 0, Graces::default()),
             Instant::now(),
         );
         health.handle_finished(&finding(None, now));

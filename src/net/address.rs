@@ -75,6 +75,15 @@ impl Address {
         })
     }
 
+    /// The name that a server's certificate must have.
+    #[cfg(feature = "cluster")]
+    pub fn server_name(&self) -> String {
+        match self {
+            Self::Tcp { host, .. } if !host.is_empty() => host.clone(),
+            _ => "localhost".into(),
+        }
+    }
+
     /// What goes in `:authority` or `Host`.
     pub fn authority(&self) -> String {
         match self {

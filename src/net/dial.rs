@@ -74,10 +74,13 @@ impl Dial {
                 return self.advance(event_loop, task);
             }
             (State::Resolving(lookup), Address::Tcp { port, .. }) => match lookup.result() {
-                None => Ok(None),
+                None => {
+                    self.next_try = (!lookup.wakes_task()).then_some(now + RETRY_PAUSE);
+                    Ok(None)
+                }
                 Some(Ok(ips)) => {
                     self.state = State::Connecting(Race::new(ips, *port));
-                    self.obstacle = "cannot connect in time";
+                    (self.obstacle, self.next_try) = ("cannot connect in time", None);
                     return self.advance(event_loop, task);
                 }
                 Some(Err(error)) => {

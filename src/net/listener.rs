@@ -21,7 +21,6 @@ pub struct Listener {
     source: Source,
     /// With the port that was picked, and `unix:` before a path.
     pub name: String,
-    pub is_local: bool,
     own_file: Option<(PathBuf, SocketFile)>,
 }
 
@@ -48,11 +47,9 @@ impl Listener {
         };
         rustix::net::listen(&socket, BACKLOG)?;
         let source = event_loop.register(socket, task)?;
-        let is_local = !matches!(address, Address::Tcp { .. });
         Ok(Self {
             source,
             name,
-            is_local,
             own_file,
         })
     }

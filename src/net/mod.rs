@@ -6,6 +6,8 @@ mod listener;
 mod resolve;
 mod socket_file;
 mod stream;
+#[cfg(feature = "cluster")]
+mod tls;
 
 use std::os::fd::OwnedFd;
 
@@ -16,6 +18,8 @@ pub use dial::Dial;
 pub use listener::Listener;
 pub use socket_file::{SocketFile, path_failure};
 pub use stream::Stream;
+#[cfg(feature = "cluster")]
+pub use tls::{Tls, TlsOptions};
 
 const SOCKET_FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 

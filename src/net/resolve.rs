@@ -3,44 +3,50 @@
 use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::event_loop::{EventLoop, Source, Task};
 
-/// A lookup cannot be cancelled, so those that nobody waits for any more have to be counted.
-const LOOKUPS_PER_HOST: usize = 3;
 const STACK_SIZE: usize = 256 * 1024;
 
-static HOSTS_IN_FLIGHT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+type Slot = Arc<OnceLock<io::Result<Vec<IpAddr>>>>;
+
+/// A lookup cannot be cancelled, so a later one for the same host joins it.
+static IN_FLIGHT: Mutex<Vec<(String, Slot)>> = Mutex::new(Vec::new());
 
 pub struct Lookup {
-    result: Arc<OnceLock<io::Result<Vec<IpAddr>>>>,
-    _wake_up: Source,
+    result: Slot,
+    wake_up: Option<Source>,
 }
 
 impl Lookup {
-    /// Wakes `task` with the result. Fails while the resolver or this process is overloaded.
+    /// Fails only while this process is out of descriptors or threads.
     pub fn start(host: &str, event_loop: &mut EventLoop, task: &Task) -> io::Result<Self> {
-        let mut in_flight = hosts_in_flight();
-        if in_flight.iter().filter(|other| *other == host).count() >= LOOKUPS_PER_HOST {
-            return Err(io::ErrorKind::WouldBlock.into());
+        let mut in_flight = IN_FLIGHT.lock().unwrap_or_else(PoisonError::into_inner);
+        in_flight.retain(|(_, result)| result.get().is_none());
+        if let Some((_, result)) = in_flight.iter().find(|(other, _)| other == host) {
+            return Ok(Self {
+                result: Arc::clone(result),
+                wake_up: None,
+            });
         }
         let (reader, writer) = UnixStream::pair()?;
-        let _wake_up = event_loop.register(reader.into(), task)?;
-        let result = Arc::new(OnceLock::new());
+        let wake_up = Some(event_loop.register(reader.into(), task)?);
+        let result = Slot::default();
         let (name, slot) = (host.to_owned(), Arc::clone(&result));
         std::thread::Builder::new()
             .stack_size(STACK_SIZE)
             .spawn(move || {
                 slot.get_or_init(|| resolve(&name));
-                let mut in_flight = hosts_in_flight();
-                if let Some(place) = in_flight.iter().position(|other| *other == name) {
-                    in_flight.swap_remove(place);
-                }
                 drop(writer);
             })?;
-        in_flight.push(host.into());
-        Ok(Self { result, _wake_up })
+        in_flight.push((host.into(), Arc::clone(&result)));
+        Ok(Self { result, wake_up })
+    }
+
+    /// Only the task that started the thread is woken. One that joined has to ask again.
+    pub fn wakes_task(&self) -> bool {
+        self.wake_up.is_some()
     }
 
     pub fn result(&self) -> Option<&io::Result<Vec<IpAddr>>> {
@@ -54,10 +60,4 @@ pub(super) fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
         .to_socket_addrs()?
         .map(|address| address.ip())
         .collect())
-}
-
-fn hosts_in_flight() -> MutexGuard<'static, Vec<String>> {
-    HOSTS_IN_FLIGHT
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
 }

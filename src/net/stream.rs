@@ -15,6 +15,8 @@ pub struct Stream {
     source: Source,
     ended: bool,
     awaits_writable: bool,
+    #[cfg(feature = "cluster")]
+    tls: Option<Box<super::tls::Session>>,
 }
 
 impl Stream {
@@ -23,6 +25,8 @@ impl Stream {
             source,
             ended: false,
             awaits_writable: false,
+            #[cfg(feature = "cluster")]
+            tls: None,
         }
     }
 
@@ -34,7 +38,7 @@ impl Stream {
         let mut space = [MaybeUninit::uninit(); READ_BUDGET];
         match rustix::net::recv(&self.source.fd, &mut space, RecvFlags::empty()) {
             Ok(((bytes, _), count)) => {
-                inbox.extend_from_slice(bytes);
+                self.deliver(bytes, inbox)?;
                 // A short read has emptied the socket, and more data will raise a new edge.
                 let dry = count < READ_BUDGET;
                 self.source.set_readable(!dry);
@@ -50,6 +54,15 @@ impl Stream {
         Ok(())
     }
 
+    fn deliver(&mut self, bytes: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
+        #[cfg(feature = "cluster")]
+        if let Some(tls) = &mut self.tls {
+            return tls.decrypt(bytes, inbox);
+        }
+        inbox.extend_from_slice(bytes);
+        Ok(())
+    }
+
     /// Whether everything that the peer will ever send has been received.
     pub fn has_ended(&self) -> bool {
         self.ended
@@ -57,6 +70,18 @@ impl Stream {
 
     /// Sends what the socket takes. If some is left, the task is woken when there is room.
     pub fn send(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {
+        #[cfg(feature = "cluster")]
+        if let Some(mut tls) = self.tls.take() {
+            let sent = (self.send_bytes(&mut tls.unsent, event_loop))
+                .and_then(|()| tls.encrypt(outbox))
+                .and_then(|()| self.send_bytes(&mut tls.unsent, event_loop));
+            self.tls = Some(tls);
+            return sent;
+        }
+        self.send_bytes(outbox, event_loop)
+    }
+
+    fn send_bytes(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {
         while !outbox.is_empty() {
             match rustix::net::send(&self.source.fd, outbox, SendFlags::NOSIGNAL) {
                 Ok(count) => drop(outbox.drain(..count)),
@@ -77,5 +102,33 @@ impl Stream {
     pub fn finish_sending(&self) {
         // If the peer is gone, the next read says so.
         let _ = rustix::net::shutdown(&self.source.fd, Shutdown::Write);
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Stream {
+    /// Wraps all that follows in TLS. The handshake needs a send after each receive.
+    pub fn secure(mut self, tls: &super::Tls) -> Result<Self, String> {
+        self.tls = Some(Box::new(tls.start()?));
+        Ok(self)
+    }
+
+    /// Has the kernel notice a dead peer within half a minute.
+    pub fn keep_alive(&self) {
+        use rustix::net::sockopt;
+        use std::time::Duration;
+
+        let socket = &self.source.fd;
+        // Without them, the request's own deadline still ends the wait.
+        let _ = sockopt::set_socket_keepalive(socket, true)
+            .and_then(|()| sockopt::set_tcp_keepidle(socket, Duration::from_secs(15)))
+            .and_then(|()| sockopt::set_tcp_keepintvl(socket, Duration::from_secs(5)))
+            .and_then(|()| sockopt::set_tcp_keepcnt(socket, 2));
+    }
+
+    pub fn is_peer_ipv6(&self) -> bool {
+        let peer = rustix::net::getpeername(&self.source.fd).ok().flatten();
+        let peer = peer.and_then(|peer| std::net::SocketAddr::try_from(peer).ok());
+        peer.is_some_and(|peer| peer.ip().to_canonical().is_ipv6())
     }
 }

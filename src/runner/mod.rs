@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::check::{Call, Check, Input, Step};
+use crate::duration;
 use crate::event_loop::{EventLoop, Task, Token, earliest};
 use crate::reason::{Code, Failure, Verdict};
 
@@ -97,6 +98,15 @@ impl Runner {
         self.task.wake();
     }
 
+    /// Has a run that is waiting step again, as what its check reads may have changed.
+    #[cfg(feature = "cluster")]
+    pub fn nudge(&mut self) {
+        if let Some(run @ Run { taken: Some(_), .. }) = &mut self.run {
+            run.yielded = true;
+            self.task.wake();
+        }
+    }
+
     /// Wakes the runner's task at `time`, when [`Self::take_due`] will say so.
     pub fn schedule(&mut self, time: Instant) {
         self.next_unasked = Some(time);
@@ -167,6 +177,14 @@ impl Runner {
         };
         let mut awaited = self.links.iter_mut().filter(|link| link.awaited);
         if let Some((reply, link)) = awaited.find_map(|link| Some((link.take_reply()?, link))) {
+            match &reply {
+                Ok(_) => log::debug!(
+                    "{}: answered after {}",
+                    link.call,
+                    duration::rounded(now - taken)
+                ),
+                Err(failure) => log::debug!("{failure}"),
+            }
             return Some(self.check.step(Input::Reply(&link.call, reply)));
         }
         if now >= taken + SLOW && !std::mem::replace(&mut run.told_slow, true) {

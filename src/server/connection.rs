@@ -13,24 +13,24 @@ const PREFACE_START: &[u8] = b"PRI ";
 const TLS_HANDSHAKE: u8 = 0x16;
 
 /// The kind of listener that a connection came through.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Door {
     Tcp,
     Unix,
+    /// The health port of this `NAMESPACE/NAME`.
+    #[cfg(feature = "cluster")]
+    Service(std::rc::Rc<str>),
 }
 
 pub struct Connection {
     task: Task,
     state: State,
+    pub door: Door,
     pub load: Load,
 }
 
 enum State {
-    Sniffing {
-        stream: Stream,
-        inbox: Vec<u8>,
-        door: Door,
-    },
+    Sniffing { stream: Stream, inbox: Vec<u8> },
     Grpc(Box<grpc::Connection>),
     Http(Box<http::Connection>),
     Closed,
@@ -41,6 +41,7 @@ pub struct Turn<'a> {
     pub backend: &'a mut Backend,
     pub event_loop: &'a EventLoop,
     pub task: &'a Task,
+    pub door: &'a Door,
     pub load: &'a mut Load,
     pub room: Room,
     pub now: Instant,
@@ -54,8 +55,8 @@ impl Connection {
             state: State::Sniffing {
                 stream,
                 inbox: Vec::new(),
-                door,
             },
+            door,
             load: Load::new(now),
         }
     }
@@ -75,6 +76,7 @@ impl Connection {
             backend,
             event_loop,
             task: &self.task,
+            door: &self.door,
             load: &mut self.load,
             room,
             now,
@@ -110,7 +112,6 @@ fn sniff(state: State, turn: &mut Turn<'_>) -> State {
     let State::Sniffing {
         mut stream,
         mut inbox,
-        door,
     } = state
     else {
         return state;
@@ -119,11 +120,11 @@ fn sniff(state: State, turn: &mut Turn<'_>) -> State {
     if stream.receive(&mut inbox, turn.task).is_err() {
         return State::Closed;
     }
-    if inbox.starts_with(PREFACE_START) {
+    if inbox.starts_with(PREFACE_START) && matches!(turn.door, Door::Tcp | Door::Unix) {
         State::Grpc(Box::new(grpc::Connection::new(
             stream,
             inbox,
-            door == Door::Unix,
+            *turn.door == Door::Unix,
             deadline,
         )))
     } else if inbox.first() == Some(&TLS_HANDSHAKE) {
@@ -134,10 +135,6 @@ fn sniff(state: State, turn: &mut Turn<'_>) -> State {
     } else if stream.has_ended() || turn.now >= deadline || turn.backend.is_stopping {
         State::Closed
     } else {
-        State::Sniffing {
-            stream,
-            inbox,
-            door,
-        }
+        State::Sniffing { stream, inbox }
     }
 }

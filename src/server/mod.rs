@@ -16,11 +16,15 @@ mod grpc;
 mod http;
 mod limits;
 mod metrics;
+#[cfg(feature = "cluster")]
+mod service_ports;
 mod systemd;
 
 pub use backend::Backend;
 use connection::{Connection, Door};
 use limits::{Load, Room};
+#[cfg(feature = "cluster")]
+pub use service_ports::PortKeeper;
 pub use systemd::Systemd;
 
 /// New connections get to speak before more of them can push them out.
@@ -69,17 +73,24 @@ impl Server {
         address: &Address,
         event_loop: &mut EventLoop,
     ) -> Result<String, String> {
+        let door = if matches!(address, Address::Tcp { .. }) {
+            Door::Tcp
+        } else {
+            Door::Unix
+        };
+        self.listen_at(address, door, event_loop)
+    }
+
+    fn listen_at(
+        &mut self,
+        address: &Address,
+        door: Door,
+        event_loop: &mut EventLoop,
+    ) -> Result<String, String> {
         let task = event_loop.task();
         let listener = Listener::bind(address, event_loop, &task)
             .map_err(|error| format!("cannot listen on {address}: {}", text::os_error(error)))?;
-        let (name, door) = (
-            listener.name.clone(),
-            if listener.is_local {
-                Door::Unix
-            } else {
-                Door::Tcp
-            },
-        );
+        let name = listener.name.clone();
         self.listeners.push(Listening {
             listener,
             task,
@@ -89,7 +100,7 @@ impl Server {
     }
 
     pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) {
-        if self.backend.advance(token, event_loop) {
+        if self.backend.monitor.advance(token, event_loop) {
             return;
         }
         if let Some(place) = self
@@ -132,7 +143,7 @@ impl Server {
                 return;
             };
             match listening.listener.accept() {
-                Ok(socket) => self.admit(socket, listening.door, event_loop),
+                Ok(socket) => self.admit(socket, listening.door.clone(), event_loop),
                 Err(Errno::AGAIN) => return,
                 Err(Errno::INTR | Errno::CONNABORTED) => {}
                 Err(_) => {

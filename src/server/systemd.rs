@@ -1,6 +1,7 @@
 //! systemd's notifications. They are sent by hand, because `sd-notify` can block.
 
 use std::os::fd::OwnedFd;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
@@ -119,7 +120,7 @@ impl Watchdog {
                 self.advance(monitor, task, now)
             }
             Feeding::Asking(question) => {
-                let Some(findings) = monitor.answer(question, now) else {
+                let Poll::Ready(findings) = monitor.answer(question, now) else {
                     return (false, monitor.deadline(question));
                 };
                 let next = now + monitor.interval().min(self.period / 4);

@@ -74,7 +74,8 @@ impl Check for Dra {
             Input::Reply(call, reply) => self.handle_reply(call, reply),
             // Our pod has one instance. With no pod, another may be live while this one hangs.
             Input::Slow if self.pod.is_some() && self.is_preparing() => Step::WAIT,
-            _ => self.widen(),
+            Input::Slow => self.widen(),
+            Input::File(_) | Input::Resume => Step::WAIT,
         }
     }
 

@@ -1,6 +1,6 @@
 //! `grpc.health.v1.Health`: Check, List and Watch.
 
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use http::HeaderName;
@@ -15,14 +15,17 @@ use crate::proto::health::{
 };
 use crate::server::Backend;
 use crate::server::connection::Turn;
+use crate::text;
 
+const LONGEST_NAME: usize = 512;
 const REASON: HeaderName = HeaderName::from_static("plugprobe-reason");
 
 /// A Check or a List that waits for its verdicts.
-pub struct Asking {
-    question: Question,
-    /// `None` for List.
-    scope: Option<Scope>,
+pub enum Asking {
+    Check(Question, Scope),
+    List(Question),
+    /// The answer was there to be looked up.
+    Known(Result<(), String>),
 }
 
 impl Asking {
@@ -31,35 +34,41 @@ impl Asking {
         patience: Option<Duration>,
         turn: &mut Turn<'_>,
     ) -> Result<Self, Status> {
-        let monitor = &mut turn.backend.monitor;
-        let scope = monitor.health().scope(&service(request)?);
-        let scope = scope.ok_or_else(|| Status::new(Status::NOT_FOUND, "unknown service"))?;
-        Ok(Self {
-            question: monitor.ask(scope, patience, turn.task, turn.now),
-            scope: Some(scope),
-        })
+        let (service, monitor) = (service(request)?, &mut turn.backend.monitor);
+        if let Some(scope) = monitor.health().scope(&service) {
+            return Ok(Self::Check(
+                monitor.ask(scope, patience, turn.task, turn.now),
+                scope,
+            ));
+        }
+        let answer = turn.backend.look_up(&service, turn.now).answer;
+        answer
+            .map(Self::Known)
+            .ok_or_else(|| Status::new(Status::NOT_FOUND, "unknown service"))
     }
 
     pub fn list(patience: Option<Duration>, turn: &mut Turn<'_>) -> Self {
-        Self {
-            question: turn
-                .backend
+        Self::List(
+            turn.backend
                 .monitor
                 .ask(Scope::Readiness, patience, turn.task, turn.now),
-            scope: None,
-        }
+        )
     }
 
     pub fn advance(&mut self, reply: &mut Reply, turn: &mut Turn<'_>) -> Poll<Result<(), Status>> {
-        let Some(findings) = turn.backend.monitor.answer(&self.question, turn.now) else {
-            return Poll::Pending;
+        let (monitor, now) = (&mut turn.backend.monitor, turn.now);
+        let answer = match self {
+            Self::Known(answer) => answer.clone(),
+            Self::Check(question, scope) => {
+                let findings = ready!(monitor.answer(question, now));
+                monitor.health().judge(*scope, &findings, now)
+            }
+            Self::List(question) => {
+                let findings = ready!(monitor.answer(question, now));
+                reply.send(&list(monitor.health(), &findings, now));
+                return Poll::Ready(Ok(()));
+            }
         };
-        let health = turn.backend.monitor.health();
-        let Some(scope) = self.scope else {
-            reply.send(&list(health, &findings, turn.now));
-            return Poll::Ready(Ok(()));
-        };
-        let answer = health.judge(scope, &findings, turn.now);
         if let Err(reason) = &answer {
             reply.trailers.insert(REASON, status::header_text(reason));
             if turn.backend.explain {
@@ -71,7 +80,10 @@ impl Asking {
     }
 
     pub fn deadline(&self, backend: &Backend) -> Option<Instant> {
-        backend.monitor.deadline(&self.question)
+        match self {
+            Self::Check(question, _) | Self::List(question) => backend.monitor.deadline(question),
+            Self::Known(_) => None,
+        }
     }
 }
 
@@ -90,32 +102,54 @@ fn list(health: &Health, findings: &[Finding], now: Instant) -> HealthListRespon
 }
 
 pub struct Watching {
-    /// `None` for a name that is not known.
-    subscription: Option<Subscription>,
+    subject: Subject,
     sent: Option<ServingStatus>,
+    /// When to look a name up again.
+    pub next_look: Option<Instant>,
+}
+
+enum Subject {
+    Checks(Subscription),
+    Name(String),
 }
 
 impl Watching {
     pub fn new(request: &[u8], turn: &mut Turn<'_>) -> Result<Self, Status> {
-        let monitor = &mut turn.backend.monitor;
-        let scope = monitor.health().scope(&service(request)?);
+        let (service, monitor) = (service(request)?, &mut turn.backend.monitor);
+        let subject = match monitor.health().scope(&service) {
+            Some(scope) => Subject::Checks(monitor.subscribe(scope, turn.task, turn.now)),
+            // No name that can become known is longer, and so a watcher stays small.
+            None => Subject::Name(text::one_line(&service, LONGEST_NAME)),
+        };
         Ok(Self {
-            subscription: scope.map(|scope| monitor.subscribe(scope, turn.task, turn.now)),
+            subject,
             sent: None,
+            next_look: None,
         })
     }
 
-    /// Called only when the reply has room, so a slow watcher skips to the newest status.
-    pub fn advance(&mut self, reply: &mut Reply, turn: &Turn<'_>) -> Poll<()> {
-        let status = match &self.subscription {
+    /// Has a reply only while that has room, so a slow watcher skips to the newest status.
+    pub fn advance(&mut self, reply: Option<&mut Reply>, turn: &Turn<'_>) -> Poll<()> {
+        self.next_look = None;
+        let Some(reply) = reply else {
+            return Poll::Pending;
+        };
+        let monitor = &turn.backend.monitor;
+        let status = match &self.subject {
             _ if turn.backend.is_stopping => Some(ServingStatus::NotServing),
-            Some(subscription) => turn
-                .backend
-                .monitor
-                .latest(subscription, turn.now)
-                .as_ref()
-                .map(serving),
-            None => Some(ServingStatus::ServiceUnknown),
+            Subject::Checks(subscription) => {
+                monitor.latest(subscription, turn.now).as_ref().map(serving)
+            }
+            Subject::Name(name) => {
+                let lookup = turn.backend.look_up(name, turn.now);
+                self.next_look = lookup.may_change.then(|| turn.now + monitor.interval());
+                Some(
+                    lookup
+                        .answer
+                        .as_ref()
+                        .map_or(ServingStatus::ServiceUnknown, serving),
+                )
+            }
         };
         if let Some(status) = status
             && self.sent.replace(status) != Some(status)

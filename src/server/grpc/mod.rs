@@ -65,7 +65,8 @@ impl Connection {
         let (wire, pipe) = Wire::new(stream, inbox);
         let handshake = Builder::new()
             .max_concurrent_streams(limits::STREAMS_PER_CONNECTION as u32)
-            .max_header_list_size(HEADER_LIMIT)
+            // h2 refuses a list of exactly this size.
+            .max_header_list_size(HEADER_LIMIT + 1)
             .handshake(pipe);
         Self {
             wire,

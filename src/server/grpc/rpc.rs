@@ -121,9 +121,9 @@ impl Rpc {
         }
         match &mut self.state {
             State::Asking(asking) => asking.advance(&mut self.reply, turn),
-            State::Watching(watching) if may_send => {
-                watching.advance(&mut self.reply, turn).map(Ok)
-            }
+            State::Watching(watching) => watching
+                .advance(may_send.then_some(&mut self.reply), turn)
+                .map(Ok),
             State::Reflecting(_) if turn.backend.is_stopping => Poll::Ready(Ok(())),
             State::Reflecting(reflecting) => {
                 reflecting.advance(may_send.then_some(&mut self.reply), turn.task)
@@ -137,7 +137,8 @@ impl Rpc {
             State::Receiving(receiving) => Some(receiving.began + PATIENCE),
             State::Asking(asking) => asking.deadline(backend),
             State::Finishing { give_up, .. } => Some(*give_up),
-            State::Watching(_) | State::Reflecting(_) => None,
+            State::Watching(watching) => watching.next_look,
+            State::Reflecting(_) => None,
         }
     }
 

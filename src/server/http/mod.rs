@@ -1,5 +1,6 @@
 //! An HTTP/1.1 connection: one request at a time.
 
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::connection::Turn;
@@ -7,10 +8,12 @@ use super::limits::PATIENCE;
 use crate::monitor::Question;
 use crate::net::Stream;
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod message;
 mod routes;
 
-use message::{Response, Style};
+use message::{Request, Response, Style};
 use routes::{Query, Route};
 
 /// After a refusal, how long the rest of the request is read and dropped.
@@ -59,7 +62,7 @@ impl Connection {
         if let State::Asking(question, query, style) = &self.state {
             let monitor = &mut turn.backend.monitor;
             self.deadline = monitor.deadline(question);
-            if let Some(findings) = monitor.answer(question, turn.now) {
+            if let Poll::Ready(findings) = monitor.answer(question, turn.now) {
                 let response = query.respond(monitor.health(), &findings, turn.now);
                 self.respond(&response, *style, turn);
             }
@@ -95,7 +98,7 @@ impl Connection {
             Ok(Some(request)) => {
                 self.inbox = self.inbox.split_off(request.length);
                 turn.load.last_request = turn.now;
-                match routes::route(&request, turn.backend, turn.now) {
+                match self.route(&request, turn)? {
                     Route::Answer(response) => self.respond(&response, request.style, turn),
                     Route::Ask(query) => {
                         let question =
@@ -112,6 +115,15 @@ impl Connection {
             }
         }
         Some(())
+    }
+
+    fn route(&self, request: &Request, turn: &Turn<'_>) -> Option<Route> {
+        #[cfg(feature = "cluster")]
+        if let super::connection::Door::Service(service) = turn.door {
+            return cluster::service_health(service, self.stream.is_peer_ipv6(), turn)
+                .map(Route::Answer);
+        }
+        Some(routes::route(request, turn.backend, turn.now))
     }
 
     fn respond(&mut self, response: &Response, mut style: Style, turn: &Turn<'_>) {

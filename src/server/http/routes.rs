@@ -32,11 +32,15 @@ pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
         .target
         .split_once('?')
         .unwrap_or((&request.target, ""));
-    let health = backend.monitor.health();
-    let (scope, word) = match text::percent_decode(path.as_bytes()).as_str() {
-        "/healthz" => (Some(Scope::Liveness), "healthz"),
-        "/livez" => (Some(Scope::Liveness), "livez"),
-        "/readyz" => (Some(Scope::Readiness), "readyz"),
+    let path = text::percent_decode(path.as_bytes());
+    #[cfg(feature = "cluster")]
+    if let ("/agents", Some(agents)) = (path.as_str(), backend.agents()) {
+        return Route::Answer(super::cluster::agent_table(agents, now));
+    }
+    let (service, word) = match path.as_str() {
+        "/healthz" => (Some("liveness"), "healthz"),
+        "/livez" => (Some("liveness"), "livez"),
+        "/readyz" => (Some("readiness"), "readyz"),
         "/metrics" => {
             let metrics = Response::health(true, metrics::render(backend, now));
             return Route::Answer(Response {
@@ -44,35 +48,37 @@ pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
                 ..metrics
             });
         }
-        path => (
-            path.strip_prefix("/healthz/")
-                .and_then(|name| health.scope(name)),
-            "healthz",
-        ),
+        path => (path.strip_prefix("/healthz/"), "healthz"),
     };
-    let is_verbose = query
-        .split('&')
-        .any(|pair| pair.split('=').next() == Some("verbose"));
-    match scope {
-        Some(scope) => Route::Ask(Query {
+    if let Some(scope) = service.and_then(|service| backend.monitor.health().scope(service)) {
+        let is_verbose = query
+            .split('&')
+            .any(|pair| pair.split('=').next() == Some("verbose"));
+        return Route::Ask(Query {
             scope,
             verbose: is_verbose.then_some(word),
-        }),
-        None => Route::Answer(Response::text(
-            "404 Not Found",
-            "not found; try /readyz?verbose\n",
-        )),
+        });
     }
+    Route::Answer(
+        match service.and_then(|service| backend.look_up(service, now).answer) {
+            Some(answer) => plain(answer),
+            None => Response::text("404 Not Found", "not found; try /readyz?verbose\n"),
+        },
+    )
+}
+
+fn plain(answer: Result<(), String>) -> Response {
+    Response::health(
+        answer.is_ok(),
+        answer.map_or_else(|reason| reason + "\n", |()| "ok".into()),
+    )
 }
 
 impl Query {
     pub fn respond(&self, health: &Health, findings: &[Finding], now: Instant) -> Response {
         let answer = health.judge(self.scope, findings, now);
         let Some(word) = self.verbose else {
-            return Response::health(
-                answer.is_ok(),
-                answer.map_or_else(|reason| reason + "\n", |()| "ok".into()),
-            );
+            return plain(answer);
         };
         let mut body = String::new();
         for Finding { check, verdict, .. } in findings {

@@ -1,0 +1,217 @@
+//! The flags of the `cluster` build.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::add_check;
+use super::flags::{Given, invalid};
+use crate::check::Supply;
+use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector};
+use crate::command::Plan;
+use crate::duration;
+use crate::net::{Address, TlsOptions};
+use crate::text::{quoted, suggestion};
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);
+const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
+
+/// Adds the cluster and its checks to `plan`, if the flags ask for them.
+pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
+    let (service_health, agents) = (given.switch("--service-health")?, agents(given)?);
+    let is_wanted = service_health || !agents.is_empty();
+    let needs = [
+        (
+            "--agent",
+            !agents.is_empty(),
+            &["--agent-grace", "--node-selector"][..],
+        ),
+        (
+            "--service-health",
+            service_health,
+            &["--nodeport-addresses"],
+        ),
+        (
+            "--agent or --service-health",
+            is_wanted,
+            &["--api-server", "--token-file", "--ca-file", "--objects"],
+        ),
+    ];
+    for (needed, _, flags) in needs.iter().filter(|(_, is_given, _)| !is_given) {
+        if let Some(flag) = flags.iter().find(|flag| given.has(flag)) {
+            return Err(format!("{flag} does nothing without {needed}"));
+        }
+    }
+    if !is_wanted {
+        return Ok(());
+    }
+    let node = given.text("--node-name");
+    let role = match given.command {
+        "serve" if service_health && node.is_none() => {
+            return Err(format!("--service-health {NEEDS_NODE}"));
+        }
+        "serve" => {
+            let source = Supply::default();
+            add_check(plan, source.check("cluster"))?;
+            plan.settings.readiness_only = 1;
+            let node_selector = selector(
+                "--node-selector",
+                &given.text("--node-selector").unwrap_or_default(),
+            )?;
+            Role::Serve {
+                service_health,
+                node_selector,
+                source,
+            }
+        }
+        _ if node.is_none() => return Err(format!("--agent {NEEDS_NODE}")),
+        _ => {
+            let supplies: Vec<Supply> = agents.iter().map(|_| Supply::default()).collect();
+            for ((agent, _), supply) in agents.iter().zip(&supplies) {
+                add_check(plan, supply.check(&agent.name))?;
+            }
+            Role::Gate(supplies)
+        }
+    };
+    plan.cluster = Some(Config {
+        origin: origin(given, &mut plan.warnings)?,
+        node,
+        agents,
+        role,
+    });
+    Ok(())
+}
+
+fn agents(given: &Given<'_>) -> Result<Vec<(Agent, Selector)>, String> {
+    let mut agents: Vec<(Agent, Selector)> = Vec::new();
+    for text in given.all("--agent") {
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        };
+        let parts = text
+            .split_once('=')
+            .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());
+        let (name, labels) = parts
+            .ok_or_else(|| invalid("--agent", text, "NAME=SELECTOR, such as gpu=app=gpu-agent"))?;
+        if agents.iter().any(|(agent, _)| agent.name == name) {
+            return Err(format!("--agent {} is given twice", quoted(name)));
+        }
+        agents.push((
+            Agent {
+                name: name.into(),
+                grace: DEFAULT_AGENT_GRACE,
+            },
+            selector("--agent", labels)?,
+        ));
+    }
+    // An agent's own grace beats the general one, whichever comes first.
+    let (own, general): (Vec<_>, Vec<_>) = given
+        .all("--agent-grace")
+        .partition(|text| text.contains('='));
+    for text in general.into_iter().chain(own) {
+        let (name, grace) = text
+            .split_once('=')
+            .map_or((None, text), |(name, grace)| (Some(name), grace));
+        let grace = duration::parse(grace)
+            .ok_or_else(|| invalid("--agent-grace", text, "like 10m or NAME=10m"))?;
+        let names = || agents.iter().map(|(agent, _)| agent.name.as_str());
+        if let Some(name) = name.filter(|name| names().all(|known| known != *name)) {
+            return Err(format!(
+                "--agent-grace: there is no agent {}{}",
+                quoted(name),
+                suggestion(name, &mut names())
+            ));
+        }
+        let chosen = agents
+            .iter_mut()
+            .filter(|(agent, _)| name.is_none_or(|name| name == agent.name));
+        chosen.for_each(|(agent, _)| agent.grace = grace);
+    }
+    Ok(agents)
+}
+
+fn selector(flag: &str, text: &str) -> Result<Selector, String> {
+    Selector::parse(text).map_err(|error| format!("{flag}: bad selector {}: {error}", quoted(text)))
+}
+
+fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin, String> {
+    if let Some(path) = given.text("--objects") {
+        return match ["--api-server", "--token-file", "--ca-file"]
+            .iter()
+            .find(|flag| given.has(flag))
+        {
+            Some(flag) => Err(format!("--objects and {flag} exclude each other")),
+            None => Ok(Origin::File(path.into())),
+        };
+    }
+    let path = |flag| given.text(flag).map(PathBuf::from);
+    let (mut token_file, mut ca_file) = (path("--token-file"), path("--ca-file"));
+    let url = match given.text("--api-server") {
+        Some(url) => url,
+        // The service account's token goes only to the pod's own API server.
+        None => {
+            token_file.get_or_insert_with(|| Path::new(SERVICE_ACCOUNT).join("token"));
+            ca_file.get_or_insert_with(|| Path::new(SERVICE_ACCOUNT).join("ca.crt"));
+            let host = given.variable("KUBERNETES_SERVICE_HOST");
+            let host = host.ok_or("this is no pod (KUBERNETES_SERVICE_HOST is not set); give --api-server or --objects")?;
+            let host = if host.contains(':') {
+                format!("[{host}]")
+            } else {
+                host
+            };
+            format!(
+                "https://{host}:{}",
+                given
+                    .variable("KUBERNETES_SERVICE_PORT")
+                    .as_deref()
+                    .unwrap_or("443")
+            )
+        }
+    };
+    // The URL is not repeated, as it may hold a password.
+    let malformed = || "--api-server should be https://HOST:PORT or http://HOST:PORT".to_owned();
+    let uri: http::Uri = url.parse().map_err(|_| malformed())?;
+    let is_secure = match uri.scheme_str() {
+        Some(scheme @ ("https" | "http")) if uri.query().is_none() => scheme == "https",
+        _ => return Err(malformed()),
+    };
+    let authority = uri.authority().ok_or_else(malformed)?.as_str();
+    let address = Address::parse_tcp(authority, Some(if is_secure { 443 } else { 80 }))
+        .map_err(|_| malformed())?;
+    if !is_secure && token_file.is_some() {
+        warnings.push("--token-file is not used: no token is sent to an http:// server");
+    }
+    let tls = TlsOptions {
+        ca_file,
+        server_name: address.server_name(),
+        ..TlsOptions::default()
+    };
+    let (prefix, secrets) = (
+        uri.path().trim_end_matches('/').into(),
+        is_secure.then_some(Secrets { tls, token_file }),
+    );
+    Ok(Origin::Api(ApiServer {
+        address,
+        prefix,
+        secrets,
+    }))
+}
+
+/// With `--service-health`, the ranges to listen in; none means everywhere.
+pub fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
+    let texts = given
+        .all("--nodeport-addresses")
+        .flat_map(|list| list.split(','));
+    let parse = |text: &str| {
+        text.trim()
+            .parse()
+            .map_err(|_| invalid("--nodeport-addresses", text, "a CIDR such as 10.0.0.0/8"))
+    };
+    let ranges = texts.map(parse).collect::<Result<_, _>>()?;
+    Ok(given.switch("--service-health")?.then_some(ranges))
+}

@@ -1,0 +1,124 @@
+//! HTTP/2 over TLS, with pings to notice a dead peer.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::client::ResponseFuture;
+use h2::{Ping, PingPong, RecvStream};
+use http::header::RETRY_AFTER;
+
+use super::{Arrival, protocol, retry_after};
+use crate::event_loop::{EventLoop, Task};
+use crate::grpc::{Channel, describe};
+use crate::net::{Stream, Tls};
+use crate::reason::{Code, Failure, Verdict};
+
+/// A watch can be silent for minutes, so silence alone proves nothing.
+const PING_AFTER: Duration = Duration::from_secs(15);
+const PONG_WITHIN: Duration = Duration::from_secs(10);
+
+pub struct Secure {
+    channel: Channel,
+    pings: Option<PingPong>,
+    response: Response,
+    heard: Instant,
+    pinged: Option<Instant>,
+}
+
+enum Response {
+    None,
+    Head(ResponseFuture),
+    Body(RecvStream),
+}
+
+impl Secure {
+    pub fn new(stream: Stream, tls: &Tls, now: Instant) -> Result<Self, String> {
+        let mut channel = Channel::new(stream.secure(tls)?)?;
+        Ok(Self {
+            pings: channel.take_pings(),
+            channel,
+            response: Response::None,
+            heard: now,
+            pinged: None,
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.response, Response::None)
+    }
+
+    pub fn send(
+        &mut self,
+        head: http::Request<()>,
+        body: Bytes,
+        now: Instant,
+    ) -> Result<(), String> {
+        (self.response, self.heard) = (Response::Head(self.channel.send(head, body)?), now);
+        Ok(())
+    }
+
+    pub fn advance(
+        &mut self,
+        arrivals: &mut Vec<Arrival>,
+        event_loop: &EventLoop,
+        task: &Task,
+    ) -> Poll<Verdict> {
+        let now = event_loop.now();
+        if self.channel.receive(task) {
+            (self.heard, self.pinged) = (now, None);
+        }
+        let outcome = self.poll_response(arrivals, &mut task.context());
+        if outcome.is_pending() && self.deadline().is_some_and(|deadline| deadline <= now) {
+            if self.pinged.replace(now).is_some() {
+                return Poll::Ready(Err(Failure::new(Code::Timeout, "no answer to a ping")));
+            }
+            if let Some(pings) = &mut self.pings {
+                // h2 allows one ping at a time, so first take the last one's answer.
+                let _ = pings.poll_pong(&mut task.context());
+                let _ = pings.send_ping(Ping::opaque());
+            }
+        }
+        self.channel.flush(event_loop, task);
+        match (outcome, self.channel.closed()) {
+            (Poll::Pending, Some(why)) => Poll::Ready(Err(protocol(why.into()))),
+            (outcome, _) => outcome.map_err(|error| protocol(describe(error))),
+        }
+    }
+
+    fn poll_response(
+        &mut self,
+        arrivals: &mut Vec<Arrival>,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<(), h2::Error>> {
+        if let Response::Head(response) = &mut self.response {
+            let (head, body) = ready!(Pin::new(response).poll(context))?.into_parts();
+            let retry_after = head
+                .headers
+                .get(RETRY_AFTER)
+                .and_then(|value| retry_after(value.as_bytes()));
+            arrivals.push(Arrival::Head {
+                status: head.status.as_u16(),
+                retry_after,
+            });
+            self.response = Response::Body(body);
+        }
+        let Response::Body(body) = &mut self.response else {
+            return Poll::Pending;
+        };
+        while let Some(chunk) = ready!(body.poll_data(context)).transpose()? {
+            body.flow_control().release_capacity(chunk.len())?;
+            arrivals.push(Arrival::Body(chunk));
+        }
+        self.response = Response::None;
+        Poll::Ready(Ok(()))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let deadline = self
+            .pinged
+            .map_or(self.heard + PING_AFTER, |pinged| pinged + PONG_WITHIN);
+        (!self.is_idle()).then_some(deadline)
+    }
+}

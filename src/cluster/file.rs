@@ -1,0 +1,185 @@
+//! `--objects FILE`: the same objects from kubectl's JSON, read a slice each turn.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+
+use super::objects::{Kind, Raw, parse};
+use super::splitter::{Piece, Splitter};
+use super::store::Store;
+use crate::event_loop::Task;
+use crate::reason::{Code, Failure, Verdict};
+use crate::{file, text};
+
+const LOOK_PAUSE: Duration = Duration::from_millis(250);
+const SLICE: u64 = 64 * 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub struct ObjectsFile {
+    path: PathBuf,
+    pub task: Task,
+    /// Of the file that was last read, well or not.
+    stamp: Option<Stamp>,
+    reading: Option<Reading>,
+    pub condition: Option<Verdict>,
+    pub has_listed: bool,
+}
+
+/// Inode, size and the time of the last change.
+type Stamp = (u64, u64, i64, i64);
+
+struct Reading {
+    file: File,
+    splitter: Splitter,
+    /// Where the next byte is, from 1.
+    place: (usize, usize),
+    documents: usize,
+}
+
+#[derive(Deserialize)]
+struct OnlyKind {
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct ListShell {
+    #[serde(rename = "items")]
+    _items: [(); 0],
+}
+
+impl ObjectsFile {
+    pub fn new(path: PathBuf, task: Task) -> Self {
+        task.wake();
+        Self {
+            path,
+            task,
+            stamp: None,
+            reading: None,
+            condition: None,
+            has_listed: false,
+        }
+    }
+
+    pub fn advance(&mut self, stores: &mut [Store], now: Instant) {
+        match self.read_slice(stores) {
+            Ok(()) if self.reading.is_some() => return self.task.yield_turn(),
+            Ok(()) => {}
+            Err(cause) => {
+                self.reading = None;
+                self.condition = Some(Err(
+                    Failure::new(Code::BadFile, cause).during(&self.path.display())
+                ));
+            }
+        }
+        self.task.wake_at(Some(now + LOOK_PAUSE));
+    }
+
+    fn read_slice(&mut self, stores: &mut [Store]) -> Result<(), String> {
+        let reading = match &mut self.reading {
+            Some(reading) => reading,
+            None => {
+                let known = self.stamp.take();
+                let file = fs::metadata(&self.path).map_err(text::os_error)?;
+                let stamp = Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+                if stamp == known {
+                    self.stamp = stamp;
+                    return Ok(());
+                }
+                let file = file::open_regular(&self.path).map_err(text::os_error)?;
+                self.stamp = stamp;
+                stores.iter_mut().for_each(Store::begin_list);
+                self.reading.insert(Reading {
+                    file,
+                    splitter: Splitter::default(),
+                    place: (1, 1),
+                    documents: 0,
+                })
+            }
+        };
+        let mut bytes = Vec::with_capacity(SLICE as usize);
+        (&reading.file)
+            .take(SLICE)
+            .read_to_end(&mut bytes)
+            .map_err(text::os_error)?;
+        let is_done = reading.handle(&bytes, stores).map_err(|cause| {
+            format!(
+                "line {}, column {}: {}",
+                reading.place.0,
+                reading.place.1,
+                text::excerpt(&cause)
+            )
+        })?;
+        if is_done {
+            stores.iter_mut().for_each(Store::commit_list);
+            (self.reading, self.condition, self.has_listed) = (None, Some(Ok(())), true);
+        }
+        Ok(())
+    }
+}
+
+impl Reading {
+    /// No bytes are the end of the file. Says whether it is all read.
+    fn handle(&mut self, mut bytes: &[u8], stores: &mut [Store]) -> Result<bool, String> {
+        if bytes.is_empty() {
+            let is_whole = self.documents > 0 && self.splitter.is_at_rest();
+            return if is_whole {
+                Ok(true)
+            } else {
+                Err("the JSON ends early".into())
+            };
+        }
+        if self.place == (1, 1) {
+            if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
+                return Err("this is UTF-16; save it as UTF-8".into());
+            }
+            bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+        }
+        // Cut where objects and lines can end, so that an error has its place.
+        for stretch in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'}')) {
+            let pieces = self.splitter.push(stretch)?;
+            self.place.1 += stretch.len() - 1;
+            for piece in pieces {
+                self.documents += usize::from(matches!(piece, Piece::Document(_)));
+                stage(&piece, stores)
+                    .map_err(|cause| format!("in the object that ends here: {cause}"))?;
+            }
+            let (line, column) = self.place;
+            self.place = if stretch.ends_with(b"\n") {
+                (line + 1, 1)
+            } else {
+                (line, column + 1)
+            };
+        }
+        Ok(false)
+    }
+}
+
+/// A document is a list's shell, or the one object that `kubectl get KIND NAME` prints.
+fn stage(piece: &Piece, stores: &mut [Store]) -> Result<(), String> {
+    let (Piece::Item(json) | Piece::Document(json)) = piece;
+    let raw = match parse::<Raw>(json) {
+        Ok(raw) if raw.kind.is_empty() && !is_list_shell(piece) => {
+            return Err("it has no kind; use kubectl get ... -o json".into());
+        }
+        Ok(raw) => raw,
+        // Other kinds may use the same field names in other ways.
+        Err(_) if parse::<OnlyKind>(json).is_ok_and(|only| Kind::named(&only.kind).is_none()) => {
+            return Ok(());
+        }
+        Err(cause) => return Err(cause),
+    };
+    let kind = Kind::named(&raw.kind);
+    stores
+        .iter_mut()
+        .filter(|store| Some(store.query.kind) == kind)
+        .for_each(|store| store.stage(&raw));
+    Ok(())
+}
+
+fn is_list_shell(piece: &Piece) -> bool {
+    matches!(piece, Piece::Document(json) if parse::<ListShell>(json).is_ok())
+}

@@ -1,0 +1,133 @@
+//! Cuts streaming JSON at the edges of its objects, so that a list of any length is parsed an item
+//! at a time. It only counts brackets; serde_json judges each piece.
+
+use std::mem;
+
+const OBJECT_LIMIT: usize = 8 * 1024 * 1024;
+/// A watch event wraps its object in a few more bytes.
+const WRAPPER_ALLOWANCE: usize = 64;
+
+#[derive(Debug, PartialEq)]
+pub enum Piece {
+    /// An element of a top-level object's `items`.
+    Item(Vec<u8>),
+    /// A top-level object, with its `items` left empty.
+    Document(Vec<u8>),
+}
+
+#[derive(Default)]
+pub struct Splitter {
+    document: Vec<u8>,
+    item: Vec<u8>,
+    depth: usize,
+    in_string: bool,
+    is_escaped: bool,
+    in_items: bool,
+}
+
+impl Splitter {
+    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Piece>, String> {
+        let mut pieces = Vec::new();
+        for &byte in bytes {
+            pieces.extend(self.take(byte)?);
+            if self.item.len() > OBJECT_LIMIT
+                || self.document.len() > OBJECT_LIMIT + WRAPPER_ALLOWANCE
+            {
+                return Err("an object is over the limit of 8 MiB".into());
+            }
+        }
+        Ok(pieces)
+    }
+
+    fn take(&mut self, byte: u8) -> Result<Option<Piece>, String> {
+        if self.in_string {
+            self.in_string = self.is_escaped || byte != b'"';
+            self.is_escaped = !self.is_escaped && byte == b'\\';
+            self.keep(byte);
+            return Ok(None);
+        }
+        match (byte, self.depth, self.in_items) {
+            (b' ' | b'\t' | b'\r' | b'\n', ..) | (b',', 2, true) => return Ok(None),
+            (b']', 2, true) => self.in_items = false,
+            (b'{', ..) => {}
+            (_, 0, _) => return Err("this is not a JSON object".into()),
+            (_, 2, true) => return Err("an item is not a JSON object".into()),
+            (b'[', 1, _) if self.document.ends_with(b"\"items\":") => {
+                self.document.push(byte);
+                (self.depth, self.in_items) = (2, true);
+                return Ok(None);
+            }
+            _ => {}
+        }
+        self.keep(byte);
+        match byte {
+            b'"' => self.in_string = true,
+            b'{' | b'[' => self.depth += 1,
+            b'}' | b']' => self.depth -= 1,
+            _ => {}
+        }
+        Ok(match (self.depth, self.in_items) {
+            (0, _) => Some(Piece::Document(mem::take(&mut self.document))),
+            (2, true) if self.item.len() <= OBJECT_LIMIT => {
+                Some(Piece::Item(mem::take(&mut self.item)))
+            }
+            _ => None,
+        })
+    }
+
+    fn keep(&mut self, byte: u8) {
+        if self.in_items {
+            self.item.push(byte)
+        } else {
+            self.document.push(byte)
+        }
+    }
+
+    /// Whether the bytes so far end between documents.
+    pub fn is_at_rest(&self) -> bool {
+        self.depth == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_split_gives_the_same_pieces() {
+        let text = br#"{"a": {"items": [1]}, "items" : [ {"b": "}\" ]\\"}, {"items": [{}]} ], "c": 1} {"d":[]}"#;
+        let expected = [
+            Piece::Item(br#"{"b":"}\" ]\\"}"#.into()),
+            Piece::Item(br#"{"items":[{}]}"#.into()),
+            Piece::Document(br#"{"a":{"items":[1]},"items":[],"c":1}"#.into()),
+            Piece::Document(br#"{"d":[]}"#.into()),
+        ];
+        for size in 1..text.len() {
+            let mut splitter = Splitter::default();
+            let pieces: Vec<_> = text
+                .chunks(size)
+                .flat_map(|chunk| splitter.push(chunk).unwrap())
+                .collect();
+            assert_eq!(pieces, expected, "{size}");
+            assert!(splitter.is_at_rest());
+        }
+    }
+
+    #[test]
+    fn whatever_serde_reads_as_a_list_has_as_many_items() {
+        let pieces = &["{}", ",", "{\"a\":", "}", "[", "]", "\"", "\\", "1", " "];
+        for inner in crate::text::tests::jumbles(pieces) {
+            let text = format!("{{\"items\":[{inner}]}}");
+            let split = Splitter::default().push(text.as_bytes());
+            if let (Ok(list), Ok(pieces)) =
+                (serde_json::from_str::<serde_json::Value>(&text), split)
+            {
+                assert_eq!(
+                    list["items"].as_array().unwrap().len() + 1,
+                    pieces.len(),
+                    "{text}"
+                );
+            }
+        }
+    }
+}
