@@ -2,14 +2,18 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use crate::DRA;
 use crate::support::node::{Node, binary, binary_is_wrapper};
+use crate::support::process::run;
 
 #[test]
-fn the_copy_is_whole_and_anyone_may_run_it() {
+fn the_copy_is_whole_and_anyone_may_run_it_whatever_the_umask() {
     let node = Node::new();
-    node.run("install $ROOT/plugins/probe").assert_exit(0);
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"umask 077 && exec "$0" install plugins/probe"#]);
+    run(command.arg(binary()).env_clear().current_dir(node.root())).assert_exit(0);
     let copy = node.path("plugins/probe");
     let mode = fs::metadata(&copy).unwrap().permissions().mode();
     assert_eq!(mode & 0o7777, 0o755);

@@ -82,3 +82,15 @@ fn a_silent_name_server_stalls_no_other_check_and_no_exit() {
         server.stop();
     });
 }
+
+#[test]
+fn runs_that_time_out_do_not_pile_up_lookups() {
+    isolated(|node| {
+        let _name_server = UdpSocket::bind("127.0.0.1:53").unwrap();
+        let server = node.serve("grpc:slow.test:1 --timeout 20ms");
+        for _ in 0..20 {
+            server.check("").assert_fails("timeout");
+        }
+        assert!(server.process.threads() <= 2);
+    });
+}

@@ -1,5 +1,6 @@
 //! What `serve` does between requests: resting, logging and shutting down.
 
+use std::time::Instant;
 use std::{fs, thread};
 
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -94,7 +95,7 @@ fn it_ends_within_a_second_when_no_run_is_in_flight() {
         let server = node.serve(DRA);
         let mut idle = Wire::connect(&server.address);
         idle.round_trip();
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         server.stop();
         start.elapsed() < millis(1000)
     });

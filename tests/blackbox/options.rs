@@ -1,9 +1,12 @@
 //! Flags, variables, help and usage errors.
 
+use std::time::Instant;
+
 use crate::support::assert_mentions;
 use crate::support::node::Node;
 use crate::support::plugin::{DRIVER, GET_INFO, Layout, Plugin};
 use crate::support::process::run;
+use crate::support::server::Server;
 use crate::{CSI, DRA};
 
 const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
@@ -198,7 +201,7 @@ fn an_empty_variable_counts_as_unset() {
         "RUST_LOG",
     ];
     let mut command = node.serve_command(DRA);
-    let server = crate::support::server::Server::start(command.envs(variables.map(|v| (v, ""))));
+    let server = Server::start(command.envs(variables.map(|v| (v, ""))));
     server.check("").assert_serving();
 }
 
@@ -212,9 +215,34 @@ fn durations_are_spelled_as_in_go_or_in_bare_seconds() {
     }
     plugin.hold(GET_INFO);
     for short in ["0.2", "200ms", "0m0.2s", "200000µs", "200000000ns"] {
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         node.run(&format!("check {DRA} --timeout={short}"))
             .assert_fails("timeout");
         assert!(start.elapsed().as_millis() >= 200, "{short}");
     }
+}
+
+#[test]
+#[ignore = "takes 10 s"]
+fn the_timeout_is_ten_seconds_by_default() {
+    let node = Node::new();
+    let plugin = node.plugin();
+    plugin.hold(GET_INFO);
+    let start = Instant::now();
+    node.run(&format!("check {DRA}")).assert_fails("timeout");
+    assert!(start.elapsed().as_secs() >= 10);
+}
+
+#[test]
+fn more_log_comes_with_the_flag_or_the_variable() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let log = |flag, level| {
+        let mut command = node.command(&format!("check {DRA} {flag}"));
+        run(command.env("RUST_LOG", level)).stderr
+    };
+    assert_eq!(log("", ""), "");
+    assert_mentions(&log("-v", ""), &["DEBUG "]);
+    assert_mentions(&log("", "debug"), &["DEBUG "]);
+    assert_mentions(&log("-v", "error"), &["DEBUG "]);
 }

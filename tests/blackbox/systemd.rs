@@ -3,6 +3,7 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::process::Command;
+use std::time::Instant;
 
 use crate::CSI;
 use crate::support::node::Node;
@@ -22,7 +23,7 @@ impl Manager {
     #[track_caller]
     fn expect(&self, text: &str) -> String {
         self.0.set_read_timeout(Some(PATIENCE)).unwrap();
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         let messages = std::iter::from_fn(|| self.receive());
         let mut in_time = messages.take_while(|_| start.elapsed() < PATIENCE);
         in_time.find(|message| message.contains(text)).expect(text)

@@ -101,3 +101,9 @@ pub fn binary() -> PathBuf {
 pub fn binary_is_wrapper() -> bool {
     fs::read(binary()).unwrap().starts_with(b"#!")
 }
+
+/// Whether the binary is one that ships, so that the documented figures bind it.
+pub fn binary_is_release() -> bool {
+    let is_chosen = env::var_os("PLUGPROBE_BIN").is_some_and(|path| !path.is_empty());
+    is_chosen && !binary().iter().any(|part| part == "debug") && !binary_is_wrapper()
+}

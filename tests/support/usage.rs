@@ -1,13 +1,13 @@
 //! What a process costs, as /proc tells it.
 
+use std::fs;
 use std::time::Duration;
-use std::{env, fs};
 
-use super::node::binary_is_wrapper;
+use super::node::binary_is_release;
 use super::process::Process;
 use super::{eventually, leave_time, millis};
 
-pub const MEMORY_LIMIT_KIB: u64 = 12 * 1024;
+const MEMORY_LIMIT_KIB: u64 = 12 * 1024;
 
 impl Process {
     pub fn resident_kib(&self) -> u64 {
@@ -64,9 +64,7 @@ impl Process {
     /// the limit applies to its growth over `idle_kib`.
     #[track_caller]
     pub fn assert_within_memory_limit(&self, idle_kib: u64) {
-        let is_release = env::var("PLUGPROBE_BIN")
-            .is_ok_and(|path| !path.is_empty() && !path.contains("/debug/"));
-        let allowance = match is_release && !binary_is_wrapper() {
+        let allowance = match binary_is_release() {
             true => MEMORY_LIMIT_KIB,
             false => MEMORY_LIMIT_KIB + idle_kib,
         };

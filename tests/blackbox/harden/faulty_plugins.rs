@@ -7,17 +7,18 @@ use std::process::Command;
 
 use prost::Message;
 
-use crate::DRA;
 use crate::support::client::Verdict;
 use crate::support::node::Node;
 use crate::support::plugin::{DRIVER, GET_INFO, Layout, PREPARE, REGISTRATION, SERVICE};
 use crate::support::process::Process;
 use crate::support::server::Server;
-use crate::support::socket::{Bound, Listener, Socket};
+use crate::support::socket::{Bound, Listener, Socket, loopback};
 use crate::support::wire::{
-    ACK, DATA, END_STREAM, Frame, GOAWAY, PREFACE, RST_STREAM, SETTINGS, frame, grpc_frame, headers,
+    ACK, DATA, END_STREAM, Frame, GOAWAY, PING, PREFACE, RST_STREAM, SETTINGS, frame, grpc_frame,
+    headers,
 };
 use crate::support::{assert_mentions, eventually, millis, os};
+use crate::{CSI, DRA};
 
 /// One server, and one of its plugin's two sockets on which faults are staged.
 struct Stage {
@@ -236,6 +237,39 @@ fn an_oversize_reply_does_not_spoil_the_next() {
     server.check("").assert_fails("protocol");
     plugin.answer(PREPARE, ());
     server.check("").assert_serving();
+    server.process.assert_within_memory_limit(idle_kib);
+}
+
+#[test]
+fn a_peer_that_talks_without_end_starves_no_other_check() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let endless = |opening: Vec<u8>, repeated: Vec<u8>| {
+        move |socket: &mut Socket| {
+            let mut replies = socket.try_clone()?;
+            std::thread::spawn(move || io::copy(&mut replies, &mut io::sink()));
+            socket.write_all(&opening)?;
+            let batch = repeated.repeat(1000);
+            (0..10_000).try_for_each(|_| socket.write_all(&batch))
+        }
+    };
+    let pings = endless(frame(SETTINGS, 0, 0, &[]), frame(PING, 0, 0, &[0; 8]));
+    let _pings = Listener::talking(node.socket("csi.sock"), pings);
+    let fields = endless(b"HTTP/1.1 200 OK\r\n".into(), b"X: y\r\n".into());
+    let fields = Listener::talking(loopback(), fields);
+    let hints = endless(Vec::new(), b"HTTP/1.1 103 Early Hints\r\n\r\n".into());
+    let hints = Listener::talking(loopback(), hints);
+
+    let (fields, hints) = (&fields.address, &hints.address);
+    let checks = format!("{DRA} {CSI} fields=http://{fields}/ hints=http://{hints}/");
+    let server = node.serve(&checks);
+    let idle_kib = server.process.resident_kib();
+    for name in ["csi", "fields", "hints"] {
+        let verdict = server.check_within(name, millis(200));
+        let code = verdict.reason().split(':').next().unwrap();
+        assert!(["timeout", "protocol"].contains(&code), "{verdict:?}");
+        server.check(DRIVER).assert_serving();
+    }
     server.process.assert_within_memory_limit(idle_kib);
 }
 

@@ -12,7 +12,7 @@ use crate::support::socket::{Address, Socket};
 use crate::support::wire::{
     self, CONTINUATION, DATA, HEADERS, PING, SETTINGS, WINDOW_UPDATE, frame, greeting,
 };
-use crate::support::{PATIENCE, eventually, leave_time, os};
+use crate::support::{PATIENCE, eventually, leave_time, millis, os};
 
 const MOST_CONNECTIONS: usize = 500;
 
@@ -74,7 +74,7 @@ impl<F: Fn(u32) -> Vec<u8> + Sync> Flood<F> {
             match socket.write(&unsent) {
                 Ok(count) => drop(unsent.drain(..count)),
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                Err(_) => thread::sleep(crate::support::millis(1)),
+                Err(_) => thread::sleep(millis(1)),
             }
             if reads {
                 // Ends with WouldBlock once all that has come is read.
@@ -169,4 +169,16 @@ fn pipelined_scrapes() {
     let target = Target::start("");
     Flood::run(&target, Vec::new(), |_| request("GET", "/metrics").into());
     assert_eq!(target.plugin.count(PREPARE), 6);
+}
+
+#[test]
+fn a_connection_that_sends_frames_and_no_requests_is_closed() {
+    let target = Target::start("");
+    let mut socket = target.unix.connect();
+    let mut replies = socket.try_clone().unwrap();
+    thread::spawn(move || io::copy(&mut replies, &mut io::sink()));
+    socket.write_all(&greeting()).unwrap();
+    let pings = frame(PING, 0, 0, &[0; 8]).repeat(1000);
+    assert!((0..1000).any(|_| socket.write_all(&pings).is_err()));
+    assert!(os::is_hung_up(&socket));
 }

@@ -14,7 +14,7 @@ use crate::status_file::check_file;
 use crate::support::call::Call;
 use crate::support::http::{Connection, request};
 use crate::support::node::Node;
-use crate::support::plugin::{GET_INFO, HEALTH_CHECK, PREPARE};
+use crate::support::plugin::{DRIVER, GET_INFO, HEALTH_CHECK, PREPARE};
 use crate::support::socket::read_until_closed;
 use crate::support::wire::{self, HEADERS, HEALTH_WATCH, PREFACE, SERVING, Wire, frame};
 use crate::support::{assert_mentions, eventually, millis, os};
@@ -125,6 +125,28 @@ fn watcher_769_is_refused_and_a_check_still_fits() {
 
     crowd.pop();
     eventually("room again", || client.watch("").is_ok());
+}
+
+#[test]
+fn grpc_headers_of_16_kib() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let server = node.serve(DRA);
+    let is_served = |size: usize| {
+        let mut fields = wire::request_fields(HEALTH_CHECK);
+        fields.push(("padding", ""));
+        // HTTP/2 counts 32 bytes on top of each field.
+        let used = fields
+            .iter()
+            .map(|(name, value)| name.len() + value.len() + 32);
+        let padding = "x".repeat(size - used.sum::<usize>());
+        fields.last_mut().unwrap().1 = &padding;
+        let mut wire = Wire::connect(&server.address);
+        wire.send(&wire::request(1, &fields));
+        wire.first_messages(&[1]) == [Some(SERVING.to_vec())]
+    };
+    assert!(!is_served(16 * KIB + 1));
+    assert!(is_served(16 * KIB));
 }
 
 #[test]
@@ -242,4 +264,21 @@ fn a_status_files_aliases_are_not_expanded_without_bound() {
     let code = verdict.reason().split(':').next().unwrap();
     assert!(["bad-file", "not-ready"].contains(&code), "{verdict:?}");
     server.process.assert_within_memory_limit(idle_kib);
+}
+
+#[test]
+fn a_dense_status_file_at_the_limit_costs_little_memory_and_stalls_no_other_check() {
+    let target = Target::start("status-file:$ROOT/nodes.yaml --node-name cp-1 --timeout 1m");
+    let entry = "- {node_name: other, kube_scheduler: s, restarted: false}\n";
+    let entries = entry.repeat(4 * MIB / entry.len() - 1);
+    let text = format!("nodes:\n{entries}- {{node_name: cp-1, restarted: true}}\n");
+    target.node.write("nodes.yaml", text);
+
+    let mut wire = Wire::connect(&target.server.address);
+    let streams = wire.call(HEALTH_CHECK, 1);
+    target.plugin.await_calls(PREPARE, 1);
+    let mut quick = (0..3).map(|_| target.server.client().check_before(DRIVER, millis(1000)));
+    assert!(quick.any(|verdict| verdict.is_ok()));
+    assert_eq!(count_serving(&mut (wire, streams)), 1);
+    target.assert_unharmed();
 }

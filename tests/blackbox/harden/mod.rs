@@ -4,6 +4,7 @@ mod crowds;
 mod faulty_plugins;
 mod floods;
 mod limits;
+mod speeches;
 mod standard_error;
 
 use std::process::Command;
@@ -11,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crate::DRA;
-use crate::support::node::Node;
+use crate::support::node::{Node, binary_is_release};
 use crate::support::plugin::{PREPARE, Plugin};
 use crate::support::server::{Server, listeners};
 use crate::support::socket::Address;
@@ -52,7 +53,8 @@ impl Target {
     }
 
     /// Probes three times. Each must pass, and since a kubelet acts on three misses in a row,
-    /// one at least within its second. Gives the number of runs that the plugin saw meanwhile.
+    /// a release binary must answer one at least within its second. Gives the number of runs that
+    /// the plugin saw meanwhile.
     #[track_caller]
     fn assert_kubelet_is_served(&self) -> usize {
         let before = self.plugin.count(PREPARE);
@@ -61,7 +63,8 @@ impl Target {
             self.server.check("liveness").assert_serving();
             start.elapsed()
         });
-        assert!(times.iter().any(|&time| time < millis(1000)), "{times:?}");
+        let is_prompt = times.iter().any(|&time| time < millis(1000));
+        assert!(is_prompt || !binary_is_release(), "{times:?}");
         self.plugin.count(PREPARE) - before
     }
 
