@@ -156,15 +156,22 @@ func TestProbeFlagErrors(t *testing.T) {
 		line("duration with no unit", 1, "-rpc-timeout=5"),
 		line("bad duration", 1, "-connect-timeout=soon"),
 		line("bad boolean", 1, "-v=yes"),
+		line("header with no colon", 1, "-rpc-header=plain"),
 	)
 }
 
 func TestProbeVerbose(t *testing.T) {
 	measured := regexp.MustCompile(`(took |connect=|rpc=)[\d.]+(ns|µs|ms|s)`)
+	// The one line that plugprobe adds on purpose: the real tool never says why it cannot connect.
+	cause := regexp.MustCompile(`(?m)^not connected yet: .*\n(timeout: )`)
+	tidy := func(stderr string) string {
+		return measured.ReplaceAllString(cause.ReplaceAllString(stderr, "$1"), "${1}TIME")
+	}
 	addr := "-addr=" + healthServer(t, "tcp", "127.0.0.1:0")
-	compare(t, func(stderr string) string { return measured.ReplaceAllString(stderr, "${1}TIME") },
+	compare(t, tidy,
 		line("serving", 0, addr, "-v"),
 		line("not serving", 4, addr, "-v=true", "-service=down", "-rpc-timeout=90.5s"),
+		line("refused", 2, "-v", "-connect-timeout=250ms", "-addr="+refusingPort(t)),
 	)
 }
 
