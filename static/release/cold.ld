@@ -1,0 +1,20 @@
+/* The kernel maps code in blocks of 64 KiB or more, so code that a DRA sidecar never runs stays out of
+   memory only if it lies together. A pattern that no longer matches costs memory and nothing else. */
+SECTIONS {
+  .text.cold : {
+    *(.text.unlikely.*)
+    /* Status files. */
+    *(.text.*libyaml_safer* .text.*5check11status_file* .text.*5check11status_list*)
+    /* Other commands and checks. */
+    *(.text.*3cli5probe* .text.*3cli4wait* .text.*3cli4help*)
+    *(.text.*7command5probe* .text.*7command4list* .text.*7command4wait* .text.*7command7install*)
+    *(.text.*5check3csi* .text.*5check4http* .text.*5check10registered* .text.*10reflection*)
+    /* What the standard library needs to run a program or a thread. */
+    *(.text.*7process7Command* .text.*3sys7process* .text.*11collections5btree* .text.*6thread7builder*)
+    /* Looking up a host name, and the stdio that comes with it. */
+    *(.text.*3net7resolve*)
+    *libc.a:*addrinfo.lo(.text*) *libc.a:lookup_*(.text*) *libc.a:res[_o]*(.text*) *libc.a:dn*(.text*)
+    *libc.a:inet_*(.text*) *libc.a:*printf.lo(.text*) *libc.a:*scan.lo(.text*) *libc.a:*qsort*(.text*)
+    *libc.a:strto*(.text*) *libc.a:strstr.lo(.text*) *libc.a:memmem.lo(.text*)
+  }
+} INSERT AFTER .fini;
