@@ -69,7 +69,7 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
         _ if node.is_none() => return Err(format!("--agent {NEEDS_NODE}")),
         _ => {
             let supplies: Vec<Supply> = agents.iter().map(|_| Supply::default()).collect();
-            for ((agent, _), supply) in agents.iter().zip(&supplies) {
+            for (agent, supply) in agents.iter().zip(&supplies) {
                 add_check(plan, supply.check(&agent.name))?;
             }
             Role::Gate(supplies)
@@ -84,8 +84,8 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
     Ok(())
 }
 
-fn agents(given: &Given<'_>) -> Result<Vec<(Agent, Selector)>, String> {
-    let mut agents: Vec<(Agent, Selector)> = Vec::new();
+fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
+    let mut agents: Vec<Agent> = Vec::new();
     for text in given.all("--agent") {
         let is_name = |name: &str| {
             !name.is_empty()
@@ -98,16 +98,14 @@ fn agents(given: &Given<'_>) -> Result<Vec<(Agent, Selector)>, String> {
             .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());
         let (name, labels) = parts
             .ok_or_else(|| invalid("--agent", text, "NAME=SELECTOR, such as gpu=app=gpu-agent"))?;
-        if agents.iter().any(|(agent, _)| agent.name == name) {
+        if agents.iter().any(|agent| agent.name == name) {
             return Err(format!("--agent {} is given twice", quoted(name)));
         }
-        agents.push((
-            Agent {
-                name: name.into(),
-                grace: DEFAULT_AGENT_GRACE,
-            },
-            selector("--agent", labels)?,
-        ));
+        agents.push(Agent {
+            name: name.into(),
+            selector: selector("--agent", labels)?,
+            grace: DEFAULT_AGENT_GRACE,
+        });
     }
     // An agent's own grace beats the general one, whichever comes first.
     let (own, general): (Vec<_>, Vec<_>) = given
@@ -119,7 +117,7 @@ fn agents(given: &Given<'_>) -> Result<Vec<(Agent, Selector)>, String> {
             .map_or((None, text), |(name, grace)| (Some(name), grace));
         let grace = duration::parse(grace)
             .ok_or_else(|| invalid("--agent-grace", text, "like 10m or NAME=10m"))?;
-        let names = || agents.iter().map(|(agent, _)| agent.name.as_str());
+        let names = || agents.iter().map(|agent| agent.name.as_str());
         if let Some(name) = name.filter(|name| names().all(|known| known != *name)) {
             return Err(format!(
                 "--agent-grace: there is no agent {}{}",
@@ -129,8 +127,8 @@ fn agents(given: &Given<'_>) -> Result<Vec<(Agent, Selector)>, String> {
         }
         let chosen = agents
             .iter_mut()
-            .filter(|(agent, _)| name.is_none_or(|name| name == agent.name));
-        chosen.for_each(|(agent, _)| agent.grace = grace);
+            .filter(|agent| name.is_none_or(|name| name == agent.name));
+        chosen.for_each(|agent| agent.grace = grace);
     }
     Ok(agents)
 }

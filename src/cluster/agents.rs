@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::selector::Selector;
 use crate::duration::rounded;
 use crate::health::Streak;
 use crate::reason::{Code, Failure, Verdict};
 
 pub struct Agent {
     pub name: String,
+    pub selector: Selector,
     pub grace: Duration,
 }
 
@@ -117,17 +119,19 @@ impl Agents {
     /// Whether the agent is Ready there now, listed node or not. No grace applies.
     pub fn is_ready(&self, agent: usize, node: &str) -> Verdict {
         let cell = self.nodes.get(node).and_then(|row| row.cells.get(agent));
+        let Some(Agent { name, selector, .. }) = self.agents.get(agent) else {
+            return Err(Failure::new(Code::NotReady, "there is no such agent"));
+        };
         let cause = match cell.map(Cell::count).unwrap_or_default() {
             State::Ready => return Ok(()),
-            State::NotReady => format!("NotReady on node {node}: no matching pod is Ready"),
-            State::NotFound => format!("NotFound on node {node}: no pod there matches"),
+            State::NotReady => {
+                format!("NotReady on node {node}: no pod there that matches {selector} is Ready")
+            }
+            State::NotFound => format!("NotFound on node {node}: no pod there matches {selector}"),
         };
         Err(Failure::new(
             Code::NotReady,
-            format!(
-                "agent {} is {cause}",
-                self.agents.get(agent).map_or("", |agent| &agent.name)
-            ),
+            format!("agent {name} is {cause}"),
         ))
     }
 
@@ -234,6 +238,7 @@ mod tests {
     fn table() -> (Agents, impl Fn(u64) -> Instant) {
         let mut agents = Agents::new(vec![Agent {
             name: "gpu".into(),
+            selector: Selector::default(),
             grace: Duration::from_secs(10),
         }]);
         let start = Instant::now();

@@ -47,8 +47,9 @@ struct OnlyKind {
 
 #[derive(Deserialize)]
 struct ListShell {
-    #[serde(rename = "items")]
-    _items: [(); 0],
+    /// It must be there, though it may be null.
+    #[serde(rename = "items", deserialize_with = "Option::deserialize")]
+    _items: Option<[(); 0]>,
 }
 
 impl ObjectsFile {
@@ -161,15 +162,19 @@ impl Reading {
 /// A document is a list's shell, or the one object that `kubectl get KIND NAME` prints.
 fn stage(piece: &Piece, stores: &mut [Store]) -> Result<(), String> {
     let (Piece::Item(json) | Piece::Document(json)) = piece;
+    let is_foreign = || parse::<OnlyKind>(json).is_ok_and(|only| Kind::named(&only.kind).is_none());
     let raw = match parse::<Raw>(json) {
-        Ok(raw) if raw.kind.is_empty() && !is_list_shell(piece) => {
+        _ if is_list_shell(piece) => return Ok(()),
+        // Such as the Status that a refused request leaves. It must not pass for an empty cluster.
+        _ if matches!(piece, Piece::Document(_)) && is_foreign() => {
+            return Err("it is no list, Node, Pod, Service or EndpointSlice".into());
+        }
+        Ok(raw) if raw.kind.is_empty() => {
             return Err("it has no kind; use kubectl get ... -o json".into());
         }
         Ok(raw) => raw,
         // Other kinds may use the same field names in other ways.
-        Err(_) if parse::<OnlyKind>(json).is_ok_and(|only| Kind::named(&only.kind).is_none()) => {
-            return Ok(());
-        }
+        Err(_) if is_foreign() => return Ok(()),
         Err(cause) => return Err(cause),
     };
     let kind = Kind::named(&raw.kind);

@@ -38,7 +38,7 @@ const LOGGED_LIMIT: usize = 16;
 pub struct Config {
     pub origin: Origin,
     pub node: Option<String>,
-    pub agents: Vec<(Agent, Selector)>,
+    pub agents: Vec<Agent>,
     pub role: Role,
 }
 
@@ -72,14 +72,14 @@ impl Cluster {
             agents,
             role,
         } = config;
-        let (agents, selectors): (Vec<_>, Vec<_>) = agents.into_iter().unzip();
+
         let pods_on = node.clone().filter(|_| matches!(role, Role::Gate(_)));
-        let pods = |selector| Query {
+        let pods = |agent: &Agent| Query {
             kind: Kind::Pod,
-            selector,
+            selector: agent.selector.clone(),
             node: pods_on.clone(),
         };
-        let mut queries: Vec<Query> = selectors.into_iter().map(pods).collect();
+        let mut queries: Vec<Query> = agents.iter().map(pods).collect();
         if let Role::Serve {
             service_health,
             node_selector,

@@ -87,6 +87,8 @@ pub struct Raw {
     ports: Vec<Port>,
     #[serde(deserialize_with = "nullable")]
     endpoints: Vec<Endpoint>,
+    #[serde(rename = "addressType")]
+    address_type: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -211,6 +213,7 @@ impl Raw {
                 })
             }
             Kind::Service => self.health_port().map(Object::Service),
+            Kind::EndpointSlice if self.address_type == "FQDN" => None,
             Kind::EndpointSlice => {
                 self.ports.iter().find(|port| {
                     port.name.is_some() && port.port.is_some_and(|number| number != 0)

@@ -41,6 +41,10 @@ impl Splitter {
 
     fn take(&mut self, byte: u8) -> Result<Option<Piece>, String> {
         if self.in_string {
+            // A lost quote would otherwise show only far from its line.
+            if byte == b'\n' {
+                return Err("a string does not end on its line".into());
+            }
             self.in_string = self.is_escaped || byte != b'"';
             self.is_escaped = !self.is_escaped && byte == b'\\';
             self.keep(byte);

@@ -38,6 +38,8 @@ pub struct TlsOptions {
 pub struct Tls {
     config: Arc<ClientConfig>,
     server_name: ServerName<'static>,
+    /// For error messages.
+    ca_file: PathBuf,
 }
 
 impl Tls {
@@ -48,15 +50,9 @@ impl Tls {
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let algorithms = provider.signature_verification_algorithms;
-        let mut trust = None;
+        let (mut trust, mut ca_file) = (None, PathBuf::new());
         if !options.skips_verification {
-            let system = || {
-                SYSTEM_BUNDLES
-                    .iter()
-                    .map(PathBuf::from)
-                    .find(|path| path.exists())
-            };
-            let file = options.ca_file.clone().or_else(system);
+            let file = options.ca_file.clone().or_else(system_bundle);
             let file = file.ok_or("no CA file was given, and this system has no certificates")?;
             let (certificates, mut roots) = (read_certificates(&file)?, RootCertStore::empty());
             roots.add_parsable_certificates(certificates.iter().cloned());
@@ -67,6 +63,7 @@ impl Tls {
                 chains.map_err(|_| format!("{} holds no usable certificate", file.display()))?,
                 certificates,
             ));
+            ca_file = file;
         }
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -93,16 +90,27 @@ impl Tls {
         Ok(Self {
             config: config.into(),
             server_name,
+            ca_file,
         })
     }
 
     pub(super) fn start(&self) -> Result<Session, String> {
         let connection = ClientConnection::new(Arc::clone(&self.config), self.server_name.clone());
         Ok(Session {
-            connection: connection.map_err(describe)?,
+            connection: connection.map_err(|error| describe(error, &self.ca_file))?,
+            ca_file: self.ca_file.clone(),
             unsent: Vec::new(),
         })
     }
+}
+
+/// Go and OpenSSL take the same variable, and an image from scratch has no bundle of its own.
+fn system_bundle() -> Option<PathBuf> {
+    let named = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty());
+    let mut usual = SYSTEM_BUNDLES.iter().map(PathBuf::from);
+    named
+        .map(PathBuf::from)
+        .or_else(|| usual.find(|path| path.exists()))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
@@ -124,6 +132,7 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
 /// event would come for what rustls still held.
 pub(super) struct Session {
     connection: ClientConnection,
+    ca_file: PathBuf,
     pub unsent: Vec<u8>,
 }
 
@@ -131,8 +140,9 @@ impl Session {
     pub fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
         while !records.is_empty() && self.connection.read_tls(&mut records)? > 0 {
             let processed = self.connection.process_new_packets();
-            processed
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, describe(error)))?;
+            processed.map_err(|error| {
+                io::Error::new(io::ErrorKind::InvalidData, describe(error, &self.ca_file))
+            })?;
             // It ends with `WouldBlock`, or at the peer's close, which the socket reports too.
             let _ = self.connection.reader().read_to_end(inbox);
         }
@@ -151,7 +161,7 @@ impl Session {
     }
 }
 
-fn describe(error: Error) -> String {
+fn describe(error: Error, ca_file: &Path) -> String {
     match &error {
         Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
@@ -159,7 +169,10 @@ fn describe(error: Error) -> String {
         _ if is_own_authority(&error) => {}
         _ => return format!("TLS: {error}"),
     }
-    "TLS: the server's certificate is not signed by a trusted CA; check the CA file".into()
+    format!(
+        "TLS: the server's certificate is not signed by any CA in {}",
+        ca_file.display()
+    )
 }
 
 fn is_own_authority(error: &Error) -> bool {
