@@ -1,0 +1,29 @@
+//! Tests of the `cluster` build, fed by a file of objects or by a scripted API server.
+
+#![cfg(feature = "cluster")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod certificates;
+mod objects;
+mod observe;
+
+mod access;
+mod agents;
+mod counting;
+mod gate;
+mod grace;
+mod interfaces;
+mod list_watch;
+mod objects_file;
+mod outages;
+mod ports;
+mod probe_tls;
+mod usage;
+
+/// The arguments that most tests use. The local node is `n1`.
+const SERVICES: &str = "--service-health --node-name n1";
+const AGENT: &str = "--agent cni=app=cni";
+const FILE: &str = "--objects $ROOT/objects.json";
