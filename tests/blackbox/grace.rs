@@ -12,12 +12,13 @@ use crate::support::server::Server;
 use crate::support::{eventually, millis};
 use crate::{CSI, DRA};
 
-/// Liveness must fail in the end, and no sooner than the grace of one second allows.
+/// Liveness must fail with `code` in the end, and no sooner than a grace of one second allows.
 #[track_caller]
-fn assert_rides_out_a_second(server: &Server) {
+fn assert_rides_out_a_second(server: &Server, code: &str) {
     let start = Instant::now();
     eventually("the grace runs out", || {
-        server.check_within("", millis(500)) != Verdict::Serving
+        let verdict = server.check_within("", millis(500));
+        matches!(verdict, Verdict::NotServing(reason) if reason.starts_with(code))
     });
     assert!(start.elapsed() >= millis(1000));
 }
@@ -46,13 +47,12 @@ fn only_liveness_is_lenient() {
 fn a_pass_restarts_the_clock() {
     let node = Node::new();
     let server = node.serve(&format!("{DRA} --grace 1s"));
-    assert_rides_out_a_second(&server);
-    server.check("").assert_fails("missing");
+    assert_rides_out_a_second(&server, "missing");
 
     let plugin = node.plugin();
     server.check("").assert_serving();
     drop(plugin);
-    assert_rides_out_a_second(&server);
+    assert_rides_out_a_second(&server, "refused");
 }
 
 #[test]
@@ -101,6 +101,6 @@ fn either_grace_runs_out_for_a_plugin_that_stays_busy() {
         let server = node.serve(&format!("{DRA} {flag} 1s"));
         server.check("").assert_serving();
         plugin.hold(PREPARE);
-        assert_rides_out_a_second(&server);
+        assert_rides_out_a_second(&server, "busy");
     }
 }

@@ -66,13 +66,15 @@ fn successes_are_an_interval_apart() {
 fn a_failure_restarts_the_count_of_successes() {
     let node = Node::new();
     let passing = Plugin::csi(&node.path("csi.sock"), None);
-    let process = node.spawn(&format!("wait {CSI} --successes 100 --interval 5ms"));
-    passing.await_calls(CSI_PROBE, 2);
+    passing.hold(CSI_PROBE);
+    let process = node.spawn(&format!("wait {CSI} --successes 3 --interval 5ms"));
+    passing.await_calls(CSI_PROBE, 1);
     let _failing = Plugin::csi(&node.path("csi.sock"), Some(false));
+    passing.release(CSI_PROBE);
     process.await_log("not-ready: ");
     let recovered = Plugin::csi(&node.path("csi.sock"), None);
     process.finish().assert_exit(0);
-    assert_eq!(recovered.count(CSI_PROBE), 100);
+    assert_eq!(recovered.count(CSI_PROBE), 3);
 }
 
 #[test]
@@ -87,9 +89,9 @@ fn the_deadline_gives_the_last_reason_and_its_exit_status() {
         let last = outcome.stderr.lines().last().unwrap();
         outcome.status.code() == Some(status) && last.contains(reason)
     };
-    assert!(gives_up_with(2, "missing: "));
+    // On a slow machine the deadline may come before the first verdict.
+    eventually("missing", || gives_up_with(2, "missing: "));
     let _starting = Plugin::csi(&node.path("csi.sock"), Some(false));
-    // On a slow machine the deadline may come before the plugin's first answer.
     eventually("not-ready", || gives_up_with(4, "not-ready: "));
 }
 

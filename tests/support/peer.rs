@@ -67,6 +67,10 @@ impl Script {
         self.received.lock().unwrap().clone()
     }
 
+    pub fn forget_calls(&self) {
+        self.received.lock().unwrap().clear();
+    }
+
     pub fn methods(&self) -> Vec<String> {
         let received = self.received.lock().unwrap();
         received.iter().map(|call| call.method.clone()).collect()

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::DRA;
+use crate::support::client::Verdict;
 use crate::support::node::Node;
 use crate::support::plugin::{GET_INFO, HEALTH_CHECK, PREPARE, Plugin};
 use crate::support::server::Server;
@@ -11,10 +12,13 @@ use crate::support::wire::{SERVING, Wire, cancel};
 use crate::support::{assert_mentions, eventually, millis, poll};
 
 /// A server that has given up one check on a plugin that still holds its Prepare.
-fn busy(node: &Node) -> (Plugin, Server) {
+fn busy(node: &Node, options: &str) -> (Plugin, Server) {
     let plugin = node.plugin();
+    let server = node.serve(&format!("{DRA} {options}"));
+    // A plugin that is too slow even to greet a new connection would not count as busy.
+    eventually("a pass", || server.check("") == Verdict::Serving);
+    plugin.forget_calls();
     plugin.hold(PREPARE);
-    let server = node.serve(DRA);
     await_busy(&server);
     plugin.await_calls(PREPARE, 1);
     (plugin, server)
@@ -34,8 +38,12 @@ fn check_says_busy() {
     let node = Node::new();
     let plugin = node.plugin();
     plugin.hold(PREPARE);
-    let outcome = node.run(&format!("check {DRA} --timeout 3s"));
-    assert_mentions(&outcome.assert_fails("busy"), &["Prepare", "dra.sock"]);
+    let attempt = || Some(node.run(&format!("check {DRA} --timeout 500ms")));
+    let outcome = poll(|| attempt().filter(|outcome| !outcome.stdout.contains(" timeout: ")));
+    assert_mentions(
+        &outcome.unwrap().assert_fails("busy"),
+        &["Prepare", "dra.sock"],
+    );
 }
 
 #[test]
@@ -45,14 +53,16 @@ fn the_reason_arrives_before_the_callers_deadline() {
     plugin.hold(PREPARE);
     let server = node.serve(DRA);
     // The margin is small, so a stalled machine may miss it now and then.
-    let verdict = poll(|| server.client().check_before("", millis(1000)).ok());
-    assert!(verdict.unwrap().reason().contains("Prepare"));
+    eventually("busy, in time", || {
+        let answer = server.client().check_before("", millis(1000));
+        answer.is_ok_and(|verdict| verdict.reason().starts_with("busy: "))
+    });
 }
 
 #[test]
 fn later_checks_call_get_info_and_share_the_one_prepare() {
     let node = Node::new();
-    let (plugin, server) = busy(&node);
+    let (plugin, server) = busy(&node, "");
     for _ in 0..3 {
         let before = plugin.count(GET_INFO);
         await_busy(&server);
@@ -64,7 +74,7 @@ fn later_checks_call_get_info_and_share_the_one_prepare() {
 #[test]
 fn a_waiting_check_passes_when_the_outstanding_prepare_returns() {
     let node = Node::new();
-    let (plugin, server) = busy(&node);
+    let (plugin, server) = busy(&node, "");
     let before = plugin.count(GET_INFO);
     thread::scope(|scope| {
         scope.spawn(|| server.check("").assert_serving());
@@ -79,20 +89,17 @@ fn a_waiting_check_passes_when_the_outstanding_prepare_returns() {
 #[test]
 fn the_prepare_outlives_the_timeout_option() {
     let node = Node::new();
-    let plugin = node.plugin();
-    plugin.hold(PREPARE);
-    let server = node.serve(&format!("{DRA} --timeout 200ms"));
-    for _ in 0..4 {
-        eventually("busy", || server.check("").reason().starts_with("busy: "));
+    let (plugin, server) = busy(&node, "--timeout 200ms");
+    for _ in 0..3 {
+        await_busy(&server);
     }
-    plugin.await_calls(PREPARE, 1);
     assert_eq!(plugin.count(PREPARE), 1);
 }
 
 #[test]
 fn a_busy_plugin_that_stops_answering_get_info_is_a_timeout() {
     let node = Node::new();
-    let (plugin, server) = busy(&node);
+    let (plugin, server) = busy(&node, "");
     plugin.hold(GET_INFO);
     let text = server.check_within("", millis(300)).assert_fails("timeout");
     assert_mentions(&text, &["GetInfo"]);
@@ -101,7 +108,7 @@ fn a_busy_plugin_that_stops_answering_get_info_is_a_timeout() {
 #[test]
 fn a_busy_plugin_that_dies_is_dead_and_its_successor_is_asked_afresh() {
     let node = Node::new();
-    let (plugin, server) = busy(&node);
+    let (plugin, server) = busy(&node, "");
     drop(plugin);
     server.check("").assert_fails("refused");
     let _plugin = node.plugin();
@@ -111,7 +118,7 @@ fn a_busy_plugin_that_dies_is_dead_and_its_successor_is_asked_afresh() {
 #[test]
 fn a_successor_does_not_wait_for_the_old_plugins_prepare() {
     let node = Node::new();
-    let (_old, server) = busy(&node);
+    let (_old, server) = busy(&node, "");
     let new = node.plugin();
     server.check("").assert_serving();
     assert_eq!(new.count(PREPARE), 1);
@@ -142,7 +149,7 @@ fn callers_join_the_run_in_flight_and_one_who_leaves_does_not_cancel_it() {
 fn a_prepare_is_given_up_after_45_seconds() {
     let node = Node::new();
     let start = Instant::now();
-    let (plugin, server) = busy(&node);
+    let (plugin, server) = busy(&node, "");
     while plugin.count(PREPARE) == 1 {
         assert!(start.elapsed() < Duration::from_secs(75), "never given up");
         server.check_within("", millis(1000)).reason();

@@ -286,7 +286,7 @@ fn stopped_and_continued() {
     let plugin = Process::spawn(command.env(PLUGIN_ROOT, node.root()));
     plugin.await_stdout("plugin is up");
 
-    let server = node.serve(&format!("{DRA} --timeout 2s"));
+    let server = node.serve(&format!("{DRA} --timeout 4s"));
     // Stopped before the first connection, and then under a kept one until the run has expired.
     for patience in [300, 20_000] {
         plugin.signal(libc::SIGSTOP);

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use crate::DRA;
 use crate::support::node::{Node, binary_is_release};
-use crate::support::plugin::{PREPARE, Plugin};
+use crate::support::plugin::{DRIVER, PREPARE, Plugin};
 use crate::support::server::{Server, listeners};
 use crate::support::socket::Address;
 use crate::support::{millis, os};
@@ -60,7 +60,7 @@ impl Target {
         let before = self.plugin.count(PREPARE);
         let times = [(); 3].map(|()| {
             let start = Instant::now();
-            self.server.check("liveness").assert_serving();
+            self.server.check(DRIVER).assert_serving();
             start.elapsed()
         });
         let is_prompt = times.iter().any(|&time| time < millis(1000));
