@@ -18,6 +18,10 @@
 
 use std::process::ExitCode;
 
+#[cfg(any(test, fuzzing))]
+#[allow(clippy::unwrap_used, clippy::panic)]
+pub mod fuzzing;
+
 // Words to a typed command.
 mod cli;
 

@@ -74,7 +74,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn start(self) -> Result<(EventLoop, Monitor), String> {
+    pub fn start(self) -> Result<(EventLoop, Monitor), String> {
         logging::start(self.verbose, self.log_filter.as_deref());
         self.warnings
             .iter()

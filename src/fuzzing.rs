@@ -1,0 +1,232 @@
+//! What `make fuzz` feeds. It sits inside the crate because the parsers are private, and `make test`
+//! runs each target on its seeds.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::check::{self, Input, Node, Step};
+use crate::command::{Command, Plan};
+use crate::event_loop::{EventLoop, Token};
+use crate::grpc::frame::{self, Deframer};
+use crate::health::Scope;
+use crate::net::Address;
+use crate::server::{Backend, Server};
+use crate::{cli, duration, grpc, text};
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    pub seeds: &'static [&'static [u8]],
+}
+
+/// Ends one write, or one connection, and begins the next.
+const CUT: u8 = 0xff;
+
+pub const TARGETS: [Target; 5] = [
+    Target {
+        name: "words",
+        run: words,
+        seeds: &[
+            b"serve a=grpc:[::1]:80,service=b http://c/d --listen=unix:///e --grace 1m2.5s",
+            b"wait --agent a=b/c!=d,e\tin\t(f,g) --node-name h --api-server https://i:1/j -- k",
+            b"probe -addr=:1 -rpc-header a:b -rpc-timeout=1h -v=false",
+        ],
+    },
+    Target { name: "framer", run: framer, seeds: &[b"\0\0\0\0\x02a\xffb\0\0\0\0\0"] },
+    Target {
+        name: "status-file",
+        run: status_file,
+        seeds: &[b"x: &a {restarted: !!bool yes}\nnodes:\n- <<: [*a]\n  node_name: \"n\" # b\n"],
+    },
+    Target {
+        name: "client",
+        run: client,
+        seeds: &[
+            b"GET /healthz?verbose HTTP/1.1\r\nContent-Length: 1\r\n\r\nx\xffHEAD /metrics HTTP/1.0\r\n\r\n",
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\
+              \0\0\x42\x01\x04\0\0\0\x01\x83\x86\x04\x1c/grpc.health.v1.Health/Check\
+              \x40\x0a:authority\x03a%b\x5f\x10application/grpc\xff\0\0\x05\0\x01\0\0\0\x01\0\0\0\0\0\
+              \0\0\x22\x01\x04\0\0\0\x03\x83\x86\x04\x1c/grpc.health.v1.Health/Watch\xbf\xbe\
+              \0\0\x05\0\x01\0\0\0\x03\0\0\0\0\0\
+              \0\0\x3f\x01\x04\0\0\0\x05\x83\x86\x04\x39/grpc.reflection.v1.ServerReflection/ServerReflectionInfo\xbf\xbe\
+              \0\0\x07\0\0\0\0\0\x05\0\0\0\0\x02\x3a\0",
+        ],
+    },
+    Target {
+        name: "server",
+        run: server,
+        seeds: &[
+            b"\0\0\0\0\x04\0\0\0\0\0\0\0\x13\x01\x04\0\0\0\x01\x88\x5f\x10application/grpc\
+              \0\0\x07\0\0\0\0\0\x01\0\0\0\0\x02\x08\x01\0\0\x0f\x01\x05\0\0\0\x01\0\x0bgrpc-status\x010",
+            b"\x01HTTP/1.1 100 Go on\r\n\r\nHTTP/1.1 200 OK\r\n\r\n",
+            b"\x02HTTP/1.1 200 OK\r\n\r\n{\"metadata\":{\"resourceVersion\":\"1\"},\"items\":[{\"spec\":{\"nodeName\":\"n\"}}]}\
+              \xffHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n26\r\n{\"type\":\"ERROR\",\"object\":{\"code\":410}}\r\n0\r\n\r\n",
+        ],
+    },
+];
+
+/// The command line, and the small parsers of header values.
+fn words(input: &[u8]) {
+    let line = String::from_utf8_lossy(input);
+    // Loading TLS files would read whatever path the input names.
+    if !line.contains("-tls") {
+        drop(parse(&line));
+    }
+    grpc::status::parse_timeout(input);
+    assert!(!text::one_line(&text::percent_decode(input), 80).contains('\n'));
+    if let Some(parsed) = duration::parse(&line) {
+        assert_eq!(duration::parse_go(&duration::format(parsed)), Some(parsed));
+    }
+}
+
+fn framer(input: &[u8]) {
+    let (mut deframer, mut framed_again) = (Deframer::new(64), Vec::new());
+    for piece in pieces(input) {
+        deframer.push(piece);
+        while let Ok(Some(message)) = deframer.next() {
+            framed_again.extend(frame::encode(&message));
+        }
+    }
+    assert!(
+        pieces(input)
+            .collect::<Vec<_>>()
+            .concat()
+            .starts_with(&framed_again)
+    );
+}
+
+fn status_file(input: &[u8]) {
+    let node = Node {
+        name: Some("n".into()),
+        ..Node::default()
+    };
+    let mut check = check::parse("status-file:f", &node).unwrap().check;
+    let mut step = check.step(Input::File(Ok(input.into())));
+    while step == Step::Yield {
+        step = check.step(Input::Resume);
+    }
+    assert!(matches!(step, Step::Done(_)));
+}
+
+/// Everything that a client sends on one connection. A second client must still be served.
+fn client(input: &[u8]) {
+    static SERVERS: AtomicUsize = AtomicUsize::new(0);
+    let name = format!(
+        "plugprobe-fuzz-{}-{}",
+        std::process::id(),
+        SERVERS.fetch_add(1, Ordering::Relaxed)
+    );
+    let (mut event_loop, monitor) = plan("status-file:f,enabled=false").start().unwrap();
+    let mut server = Server::new(Backend::new(monitor, false));
+    server
+        .listen(&Address::Abstract(name.clone()), &mut event_loop)
+        .unwrap();
+    let mut converse = |pieces: &mut dyn Iterator<Item = &[u8]>| {
+        let mut socket =
+            UnixStream::connect_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        socket.set_nonblocking(true).unwrap();
+        let mut answer = Vec::new();
+        for piece in pieces {
+            let _ = socket.write_all(piece);
+            settle(&mut event_loop, &mut |token, event_loop| {
+                server.advance(token, event_loop)
+            });
+            let _ = socket.read_to_end(&mut answer);
+        }
+        answer
+    };
+    converse(&mut pieces(input));
+    assert!(converse(&mut pieces(b"GET /livez HTTP/1.0\r\n\r\n")).ends_with(b"ok"));
+}
+
+/// Everything that a checked server, or the API server, answers. The first byte picks the check.
+fn server(input: &[u8]) {
+    thread_local!(static LISTENER: TcpListener = TcpListener::bind("127.0.0.1:0").unwrap());
+    let Some((kind, answers)) = input.split_first() else {
+        return;
+    };
+    LISTENER.with(|listener| {
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let checks = match kind % if cfg!(feature = "cluster") { 3 } else { 2 } {
+            0 => format!("grpc:{address}"),
+            1 => format!("http://{address}"),
+            _ => format!("--agent a=!b --node-name n --api-server http://{address}"),
+        };
+        let (mut event_loop, mut monitor) = plan(&checks).start().unwrap();
+        let task = event_loop.task();
+        let _question = monitor.ask(Scope::Readiness, None, &task, event_loop.now());
+        let mut run = || {
+            settle(&mut event_loop, &mut |token, event_loop| {
+                _ = monitor.advance(token, event_loop)
+            })
+        };
+        run();
+        for answer in pieces(answers) {
+            let Ok((mut socket, _)) = listener.accept() else {
+                break;
+            };
+            let _ = socket
+                .write_all(answer)
+                .and_then(|()| socket.shutdown(std::net::Shutdown::Write));
+            run();
+        }
+        while listener.accept().is_ok() {}
+    });
+}
+
+fn pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+    input.split(|byte| *byte == CUT)
+}
+
+fn parse(line: &str) -> Result<Command, String> {
+    cli::parse(
+        ["plugprobe"]
+            .into_iter()
+            .chain(line.split(' '))
+            .map(Into::into)
+            .collect(),
+        &|_| None,
+    )
+}
+
+fn plan(checks: &str) -> Plan {
+    match parse(&format!("check {checks}")) {
+        Ok(Command::Check(check)) => check.plan,
+        _ => panic!("{checks}"),
+    }
+}
+
+/// Runs the loop until a whole turn has had nothing to do. A loop that spins never returns.
+fn settle(event_loop: &mut EventLoop, advance: &mut dyn FnMut(Token, &mut EventLoop)) {
+    let (marker, mut quiet_turns) = (event_loop.task(), 0);
+    marker.yield_turn();
+    while quiet_turns < 2 {
+        let token = event_loop.next().unwrap();
+        if token == marker.token() {
+            quiet_turns += 1;
+            marker.yield_turn();
+        } else {
+            quiet_turns = 0;
+            advance(token, event_loop);
+        }
+    }
+}
+
+#[test]
+fn every_target_takes_its_seeds_and_changes_to_them() {
+    let mut random = fastrand::Rng::with_seed(11);
+    for Target { run, seeds, .. } in TARGETS {
+        for seed in seeds {
+            run(seed);
+            for _ in 0..200 {
+                let mut input = seed.to_vec();
+                input[random.usize(..seed.len())] = random.u8(..);
+                run(&input);
+            }
+        }
+    }
+}
