@@ -59,6 +59,10 @@ impl Wire {
             .send(&mut self.buffers.borrow_mut().outbox, event_loop)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.stream.has_ended()
+    }
+
     pub fn unsent(&self) -> usize {
         self.buffers.borrow().outbox.len()
     }

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
@@ -52,6 +53,12 @@ impl Listener {
             name,
             own_file,
         })
+    }
+
+    /// Cheaper than an `accept` that fails, which first builds a socket.
+    pub fn has_backlog(&self) -> bool {
+        let mut watched = [PollFd::new(&self.source.fd, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec::default())) != Ok(0)
     }
 
     pub fn accept(&self) -> Result<OwnedFd, Errno> {

@@ -28,6 +28,9 @@ enum State {
     Closed,
     Idle(Box<Channel>),
     Dialing(Dial),
+    /// A call that cannot be dropped waits for the peer to speak, or a stopped peer would find
+    /// one from every run when it wakes.
+    Greeting(Box<Channel>),
     Calling(Box<Channel>, grpc::Call),
     Getting(Get),
     Replied(Option<Box<Channel>>, Reply),
@@ -90,6 +93,18 @@ impl Link {
                     return self.advance(event_loop, task);
                 }
             },
+            State::Greeting(mut channel) => {
+                channel.receive(task);
+                if channel.is_greeted() {
+                    self.state = self.send(channel, now);
+                    return self.advance(event_loop, task);
+                }
+                channel.flush(event_loop, task);
+                match channel.closed() {
+                    Some(why) => self.failed(Failure::new(Code::Protocol, why)),
+                    None => State::Greeting(channel),
+                }
+            }
             State::Calling(mut channel, mut call) => {
                 match call.advance(&mut channel, event_loop, task) {
                     Poll::Pending => State::Calling(channel, call),
@@ -137,6 +152,9 @@ impl Link {
         match &self.call.request {
             Request::Get { path } => State::Getting(Get::new(stream, &self.call.address, path)),
             Request::Grpc { .. } => match Channel::new(stream) {
+                Ok(channel) if matches!(self.call.manner, Manner::Queued(_)) => {
+                    State::Greeting(Box::new(channel))
+                }
                 Ok(channel) => self.send(Box::new(channel), now),
                 Err(why) => self.failed(Failure::new(Code::Protocol, why)),
             },
@@ -197,9 +215,12 @@ impl Link {
         self.is_queued() || matches!(self.state, State::Idle(_))
     }
 
-    /// Whether the peer holds a call that it cannot drop. One that has not greeted us holds none.
+    /// Whether the peer holds a call that it cannot drop.
     pub fn is_queued(&self) -> bool {
-        matches!((&self.state, self.call.manner), (State::Calling(channel, _), Manner::Queued(_)) if channel.is_greeted())
+        matches!(
+            (&self.state, self.call.manner),
+            (State::Calling(..), Manner::Queued(_))
+        )
     }
 
     /// In a crowded search, strangers wait for room until their time is up.
@@ -219,7 +240,7 @@ impl Link {
     pub fn is_connected(&self) -> bool {
         matches!(
             self.state,
-            State::Calling(..) | State::Idle(_) | State::Replied(Some(_), _)
+            State::Greeting(_) | State::Calling(..) | State::Idle(_) | State::Replied(Some(_), _)
         )
     }
 
@@ -228,7 +249,9 @@ impl Link {
         let (code, cause) = match &self.state {
             _ if self.is_queued() => (Code::Busy, "still waiting, though GetInfo answers"),
             State::Dialing(dial) => (Code::Timeout, dial.obstacle()),
-            State::Calling(..) | State::Getting(_) => (Code::Timeout, "no answer in time"),
+            State::Greeting(_) | State::Calling(..) | State::Getting(_) => {
+                (Code::Timeout, "no answer in time")
+            }
             _ => return None,
         };
         Some(self.call.failure(code, cause))
@@ -237,7 +260,7 @@ impl Link {
     pub fn deadline(&self) -> Option<Instant> {
         match &self.state {
             State::Dialing(dial) => earliest([dial.deadline(), self.give_up]),
-            State::Calling(..) if self.awaited => self.give_up,
+            State::Greeting(_) | State::Calling(..) if self.awaited => self.give_up,
             _ => None,
         }
     }

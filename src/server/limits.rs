@@ -14,7 +14,7 @@ pub const REQUEST_MESSAGE: usize = 4 * 1024;
 /// The time to finish a handshake or a request, or to take a reply.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The sum of the connections' weights. The other limits multiply to far more than 12 MiB.
-const MEMORY: usize = 9 * 1024 * 1024;
+const MEMORY: usize = 8 * 1024 * 1024;
 /// A connection that has just come has not had the time to ask. It does not count as idle, unless
 /// there is a crowd of them.
 const NEWCOMER_AGE: Duration = Duration::from_secs(1);
@@ -29,17 +29,23 @@ pub struct Load {
     pub is_asking: bool,
     /// An estimate of its memory in bytes, from above.
     pub weight: usize,
+    pub has_asked: bool,
     /// When it came, or last made a request. Pings do not count.
     pub last_request: Instant,
 }
 
 impl Load {
+    pub fn note_request(&mut self, now: Instant) {
+        (self.has_asked, self.last_request) = (true, now);
+    }
+
     pub fn new(now: Instant) -> Self {
         Self {
             streams: 0,
             watchers: 0,
             is_asking: false,
             weight: 0,
+            has_asked: false,
             last_request: now,
         }
     }
@@ -70,12 +76,13 @@ impl Room {
 /// The connection to close for a new one: the longest idle, else a watcher's, else any.
 pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<usize> {
     let is_idle = |load: &Load| !load.is_asking && load.watchers == 0;
-    let is_newcomer = |load: &Load| is_idle(load) && now < load.last_request + NEWCOMER_AGE;
+    let is_newcomer = |load: &Load| !load.has_asked && now < load.last_request + NEWCOMER_AGE;
     let is_crowd = loads.clone().filter(|load| is_newcomer(load)).count() >= NEWCOMER_CROWD;
     let claim = |load: &Load| match () {
-        () if is_idle(load) && (is_crowd || !is_newcomer(load)) => 0,
-        () if load.watchers > 0 => 1,
-        () => 2,
+        () if is_idle(load) && !is_newcomer(load) => 0,
+        () if is_newcomer(load) && is_crowd => 1,
+        () if load.watchers > 0 => 2,
+        () => 3,
     };
     loads
         .enumerate()
@@ -125,6 +132,11 @@ mod tests {
         );
         assert_eq!(gives_way([asking, watching, newcomer].iter(), now), Some(1));
         assert_eq!(gives_way([newcomer, asking].iter(), now), Some(1));
+        let served = Load {
+            has_asked: true,
+            ..newcomer
+        };
+        assert_eq!(gives_way([newcomer, served].iter(), now), Some(1));
         let crowd = [vec![watching], vec![newcomer; NEWCOMER_CROWD]].concat();
         assert_eq!(gives_way(crowd.iter(), now), Some(1));
     }

@@ -1,6 +1,6 @@
 //! Listeners and their connections.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
@@ -32,12 +32,16 @@ const ACCEPTS_PER_TURN: usize = 16;
 /// No event says that descriptors are free again.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
+/// Standard streams, the poll, signals, systemd, and the cluster's watches.
+const OWN_DESCRIPTORS: usize = 16;
+const DESCRIPTORS_PER_CHECK: usize = 4;
+
 pub struct Server {
     pub backend: Backend,
     listeners: Vec<Listening>,
     connections: Vec<Connection>,
-    /// Descriptors from this number up are left to the checks, which would fail without them.
-    descriptor_ceiling: u64,
+    /// The limit on open descriptors, as last read.
+    descriptors: usize,
 }
 
 struct Listening {
@@ -61,7 +65,7 @@ impl Server {
             backend,
             listeners: Vec::new(),
             connections: Vec::new(),
-            descriptor_ceiling: 0,
+            descriptors: 0,
         };
         server.read_descriptor_limit();
         server
@@ -138,10 +142,13 @@ impl Server {
     }
 
     fn accept(&mut self, place: usize, event_loop: &mut EventLoop) {
-        for _ in 0..ACCEPTS_PER_TURN {
+        for accepted in 0..ACCEPTS_PER_TURN {
             let Some(listening) = self.listeners.get(place) else {
                 return;
             };
+            if accepted > 0 && !listening.listener.has_backlog() {
+                return;
+            }
             match listening.listener.accept() {
                 Ok(socket) => self.admit(socket, listening.door.clone(), event_loop),
                 Err(Errno::AGAIN) => return,
@@ -160,10 +167,8 @@ impl Server {
     }
 
     fn admit(&mut self, socket: OwnedFd, door: Door, event_loop: &mut EventLoop) {
-        // The lowest free number is always the one given out.
-        let is_short = socket.as_raw_fd() as u64 >= self.descriptor_ceiling;
-        if self.connections.len() >= limits::CONNECTIONS || is_short {
-            self.make_way(is_short, event_loop);
+        if self.connections.len() >= self.capacity() {
+            self.make_way(event_loop);
         }
         let task = event_loop.task();
         if let Ok(stream) = Stream::accepted(socket, event_loop, &task) {
@@ -172,25 +177,17 @@ impl Server {
         }
     }
 
+    /// The limit has been lowered, or something else holds more than was allowed for.
     fn free_descriptors(&mut self, event_loop: &EventLoop) {
         self.read_descriptor_limit();
-        (0..self.descriptor_reserve()).for_each(|_| self.make_way(true, event_loop));
+        (0..self.descriptor_reserve()).for_each(|_| self.make_way(event_loop));
     }
 
-    /// For descriptors, the last few connections stay: they may be the kubelet's.
-    fn make_way(&mut self, for_descriptors: bool, event_loop: &EventLoop) {
+    fn make_way(&mut self, event_loop: &EventLoop) {
         if let Some(place) = limits::gives_way(self.loads(), event_loop.now())
             && self.connections.len() > limits::ALWAYS_KEPT
         {
-            self.evict(
-                place,
-                if for_descriptors {
-                    "descriptors"
-                } else {
-                    "connections"
-                },
-                event_loop,
-            );
+            self.evict(place, "connections", event_loop);
         }
     }
 
@@ -200,12 +197,22 @@ impl Server {
     }
 
     fn read_descriptor_limit(&mut self) {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        self.descriptor_ceiling = limit.saturating_sub(self.descriptor_reserve());
+        let limit = getrlimit(Resource::Nofile).current;
+        self.descriptors = limit
+            .and_then(|limit| limit.try_into().ok())
+            .unwrap_or(usize::MAX);
     }
 
-    fn descriptor_reserve(&self) -> u64 {
-        4 + 3 * self.backend.monitor.health().records.len() as u64
+    fn capacity(&self) -> usize {
+        let free = self
+            .descriptors
+            .saturating_sub(self.listeners.len() + self.descriptor_reserve());
+        free.min(limits::CONNECTIONS)
+    }
+
+    /// Clients may not take these: a check that cannot connect would be a false "dead".
+    fn descriptor_reserve(&self) -> usize {
+        OWN_DESCRIPTORS + DESCRIPTORS_PER_CHECK * self.backend.monitor.health().records.len()
     }
 
     fn loads(&self) -> impl Iterator<Item = &Load> + Clone {

@@ -31,8 +31,8 @@ const IDLE_FRAMES_PER_SECOND: usize = 5000;
 const FRAMES_PER_REQUEST: usize = 8;
 
 /// Measured: h2's buffers and tables, and what its slabs keep for each stream that they once held.
-const CONNECTION_WEIGHT: usize = 24 * 1024;
-const STREAM_WEIGHT: usize = 1536;
+const CONNECTION_WEIGHT: usize = 20 * 1024;
+const STREAM_WEIGHT: usize = 2560;
 
 pub struct Connection {
     wire: Wire,
@@ -86,6 +86,9 @@ impl Connection {
         self.wire.send(turn.event_loop).ok()?;
         // A peer that does not read is not read either, so it cannot pile up replies.
         let has_news = self.wire.unsent() == 0 && self.receive(turn)?;
+        if self.wire.has_ended() {
+            return None;
+        }
         let is_open = self.advance_streams(has_news, turn).is_some();
         let was_held_back = self.wire.unsent() >= BACKLOG_LIMIT;
         self.wire.send(turn.event_loop).ok().filter(|()| is_open)?;
@@ -167,7 +170,7 @@ impl Connection {
             self.rpcs.push(Rpc::new(request, respond, room, turn.now));
             self.most_streams = self.most_streams.max(self.rpcs.len());
             self.idle_frames.1 = self.idle_frames.1.saturating_sub(FRAMES_PER_REQUEST);
-            turn.load.last_request = turn.now;
+            turn.load.note_request(turn.now);
         }
     }
 

@@ -97,7 +97,7 @@ impl Connection {
             Ok(None) => _ = self.deadline.get_or_insert(turn.now + PATIENCE),
             Ok(Some(request)) => {
                 self.inbox = self.inbox.split_off(request.length);
-                turn.load.last_request = turn.now;
+                turn.load.note_request(turn.now);
                 match self.route(&request, turn)? {
                     Route::Answer(response) => self.respond(&response, request.style, turn),
                     Route::Ask(query) => {
