@@ -15,6 +15,14 @@ SECTIONS {
     *(.text.*3net7resolve*)
     *libc.a:*addrinfo.lo(.text*) *libc.a:lookup_*(.text*) *libc.a:res[_o]*(.text*) *libc.a:dn*(.text*)
     *libc.a:inet_*(.text*) *libc.a:*printf.lo(.text*) *libc.a:*scan.lo(.text*) *libc.a:*qsort*(.text*)
-    *libc.a:strto*(.text*) *libc.a:strstr.lo(.text*) *libc.a:memmem.lo(.text*)
+    *libc.a:strto*.lo(.text*) *libc.a:strstr.lo(.text*) *libc.a:memmem.lo(.text*)
+    /* The same in glibc, and the backtraces of a stock standard library, for "make static". */
+    *(.text.*backtrace* .text.*gimli* .text.*addr2line* .text.*miniz_oxide* .text.*rustc_demangle*)
+    *libc.a:*printf*.o(.text*) *libc.a:*scanf*.o(.text*) *libc.a:strto[df]*.o(.text*) *libc.a:strtold*.o(.text*)
+    *libc.a:*nss*.o(.text*) *libc.a:nscd*.o(.text*) *libc.a:*dns*.o(.text*) *libc.a:ns_*.o(.text*)
+    *libc.a:files-*.o(.text*) *libc.a:getaddrinfo.o(.text*) *libc.a:get*_r.o(.text*) *libc.a:gconv*.o(.text*)
+    *libc.a:*gettext*.o(.text*) *libc.a:w*ops.o(.text*) *libc.a:*ftime*.o(.text*) *libc.a:tz*.o(.text*)
+    *libc.a:*case*-*.o(.text*) *libc.a:wcs*-*.o(.text*)
+    *libc.a:dl-open.o(.text*) *libc.a:dl-close.o(.text*) *libc.a:dl-reloc.o(.text*)
   }
 } INSERT AFTER .fini;
