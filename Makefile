@@ -7,7 +7,7 @@ STATIC_LIMIT := 2097152
 TEST_FLAGS ?= --test-threads=8
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test static soak lint no-runtime proto clean
+.PHONY: help demo test test-install test-status-files static soak fuzz lint lint-scripts no-runtime proto clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
@@ -20,9 +20,16 @@ test: ## Unit and black-box tests of both builds
 	$(CARGO) test --locked -- $(TEST_FLAGS)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
 
+test-install: ## Check cargo install, from a git URL and from cargo package's output
+	tests/install
+
+test-status-files: dist/plugprobe ## Compare the status-file check with Go's yaml.v2
+	PLUGPROBE=$(CURDIR)/dist/plugprobe go -C tests/status-files test -count=1 .
+
 static: ## Write a statically linked dist/plugprobe with a stock toolchain
-	RUSTFLAGS='-C target-feature=+crt-static -C relocation-model=static' \
-		$(CARGO) build --locked --release --target $(HOST) --target-dir target/static
+	RUSTFLAGS='-C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0' \
+		$(CARGO) rustc --locked --release --bin plugprobe --target $(HOST) --target-dir target/static \
+		-- -C link-arg=-Tstatic/release/cold.ld
 	install -D target/static/$(HOST)/release/plugprobe dist/plugprobe
 	@size=$$(wc -c <dist/plugprobe); echo "dist/plugprobe: $$size bytes, limit $(STATIC_LIMIT)"; \
 		test $$size -le $(STATIC_LIMIT)
@@ -34,10 +41,23 @@ soak: dist/plugprobe ## A million checks and a thousand plugin restarts against 
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
 
+fuzz: ## Run each fuzz target for FUZZ_SECONDS (180)
+	tests/fuzz/run $(or $(FUZZ_SECONDS),180) $(FUZZ_TARGETS)
+
 lint: no-runtime ## rustfmt and clippy, on both builds
 	$(CARGO) fmt --check
+	rustfmt --check --edition 2024 tests/fuzz/fuzz.rs
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --features cluster -- -D warnings
+
+lint-scripts: ## shellcheck, ruff, mypy, go vet and the fuzzer's clippy; .ci/install-linters has them
+	git ls-files | xargs grep -lIE '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
+	ruff check --no-cache --line-length 120 --extend-select I .
+	ruff format --no-cache --line-length 120 --check .
+	mypy --strict --cache-dir target/mypy static/release tests/bench
+	test -z "$$(gofmt -l tests/status-files)" && go -C tests/status-files vet .
+	cp Cargo.lock tests/fuzz/
+	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path tests/fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
 
 no-runtime: ## Fail if tokio's runtime or a gRPC framework has got into the binary
 	@tree=$$($(CARGO) tree --locked --all-features --edges normal --prefix none --format '{p} [,{f},]') && \
