@@ -21,9 +21,7 @@ def main() -> None:
     crates, needs = linked_crates(options.target, options.features)
     product, *libraries = crates
     product["type"] = "application"
-    product["hashes"] = sha256(
-        hashlib.sha256(Path(options.binary).read_bytes()).hexdigest()
-    )
+    product["hashes"] = sha256(hashlib.sha256(Path(options.binary).read_bytes()).hexdigest())
     runtime = [
         component("generic", "rust-std", options.rust, "MIT OR Apache-2.0"),
         component("generic", "musl", options.musl, "MIT"),
@@ -35,16 +33,12 @@ def main() -> None:
         "version": 1,
         "metadata": {"component": product},
         "components": sorted(libraries + runtime, key=lambda part: part["bom-ref"]),
-        "dependencies": [
-            {"ref": ref, "dependsOn": sorted(needs[ref])} for ref in sorted(needs)
-        ],
+        "dependencies": [{"ref": ref, "dependsOn": sorted(needs[ref])} for ref in sorted(needs)],
     }
     print(json.dumps(document, indent=2))
 
 
-def linked_crates(
-    target: str, features: str
-) -> tuple[list[Component], dict[str, set[str]]]:
+def linked_crates(target: str, features: str) -> tuple[list[Component], dict[str, set[str]]]:
     """Returns the crates, the product first, and what each depends on."""
     # Unlike "cargo metadata", this leaves out what only the tests turn on.
     command = [
@@ -56,9 +50,7 @@ def linked_crates(
     ]
     command += ["--format=|{p}|{l}|", f"--target={target}", f"--features={features}"]
     locked = tomllib.loads(Path("Cargo.lock").read_text())["package"]
-    checksums = {
-        (entry["name"], entry["version"]): entry.get("checksum") for entry in locked
-    }
+    checksums = {(entry["name"], entry["version"]): entry.get("checksum") for entry in locked}
 
     crates: dict[str, Component] = {}
     needs: dict[str, set[str]] = {}

@@ -67,11 +67,5 @@ def render(values=None, *flags, chart=None):
 
 
 def pod(values=None, *flags, chart=None, name="driver"):
-    daemon_sets = [
-        document
-        for document in render(values, *flags, chart=chart)
-        if document["kind"] == "DaemonSet"
-    ]
-    return next(each for each in daemon_sets if each["metadata"]["name"] == name)[
-        "spec"
-    ]["template"]["spec"]
+    daemon_sets = [document for document in render(values, *flags, chart=chart) if document["kind"] == "DaemonSet"]
+    return next(each for each in daemon_sets if each["metadata"]["name"] == name)["spec"]["template"]["spec"]

@@ -20,9 +20,7 @@ class Defaults(unittest.TestCase):
             ["readiness", "liveness", "readiness"],
         )
         for probe in PROBES:
-            self.assertEqual(
-                plugin[probe]["grpc"]["port"], sidecar["ports"][0]["containerPort"]
-            )
+            self.assertEqual(plugin[probe]["grpc"]["port"], sidecar["ports"][0]["containerPort"])
             self.assertEqual(plugin[probe]["timeoutSeconds"], 10)
             self.assertNotIn(probe, sidecar)
 
@@ -46,9 +44,7 @@ class Defaults(unittest.TestCase):
         self.assertEqual(sidecar["securityContext"]["runAsUser"], 0)
         self.assertEqual(sidecar["securityContext"]["capabilities"], {"drop": ["ALL"]})
         self.assertEqual(sidecar["resources"]["limits"], {"memory": "16Mi"})
-        self.assertEqual(
-            [mount["readOnly"] for mount in sidecar["volumeMounts"]], [True, True]
-        )
+        self.assertEqual([mount["readOnly"] for mount in sidecar["volumeMounts"]], [True, True])
 
     def test_gate_takes_any_instance_of_the_driver_whatever_the_port(self):
         values = {
@@ -71,14 +67,10 @@ class MissingValues(unittest.TestCase):
 
     def test_values_not_passed_to_the_template(self):
         template = 'sidecar: {{ include "plugprobe.sidecar" (dict "driver" "gpu.example.com") | nindent 2 }}'
-        self.assertEqual(
-            render(chart=bare(template))[0]["sidecar"], pod()["containers"][1:]
-        )
+        self.assertEqual(render(chart=bare(template))[0]["sidecar"], pod()["containers"][1:])
 
     def test_each_key_null(self):
-        schema = json.loads(
-            (ROOT / "static/chart/plugprobe/values.schema.json").read_text()
-        )
+        schema = json.loads((ROOT / "static/chart/plugprobe/values.schema.json").read_text())
         keys = schema["properties"].keys() - {"global"}
         self.assertEqual(pod({"plugprobe": dict.fromkeys(keys)}), pod())
         self.assertEqual(
@@ -111,9 +103,7 @@ class Port(unittest.TestCase):
         ]:
             with (
                 self.subTest(flags),
-                self.assertRaisesRegex(
-                    Refused, "port 0 cannot be probed: give a port from 1"
-                ),
+                self.assertRaisesRegex(Refused, "port 0 cannot be probed: give a port from 1"),
             ):
                 render(values, *flags)
 
@@ -121,9 +111,7 @@ class Port(unittest.TestCase):
         spec = pod({"plugprobe": {"port": -1}})
         (plugin,) = spec["containers"]
         self.assertFalse(plugin.keys() & PROBES)
-        self.assertEqual(
-            [volume["name"] for volume in spec["volumes"]], ["registry", "plugins"]
-        )
+        self.assertEqual([volume["name"] for volume in spec["volumes"]], ["registry", "plugins"])
 
     def test_another_moves_sidecar_and_probes_together(self):
         plugin, sidecar = pod({"plugprobe": {"port": 65535}})["containers"]
@@ -177,12 +165,8 @@ containers: {{ range list $dra $csi }}{{ include "plugprobe.sidecar" . | nindent
 volumes: {{ range list $dra $csi }}{{ include "plugprobe.volumes" . | nindent 2 }}{{ end }}
 """
         (spec,) = render(chart=bare(template))
-        self.assertEqual(
-            [each["args"][1] for each in spec["containers"]], ["dra:a", "csi:/b.sock"]
-        )
-        self.assertEqual(
-            len({each["name"] for each in spec["containers"] + spec["volumes"]}), 6
-        )
+        self.assertEqual([each["args"][1] for each in spec["containers"]], ["dra:a", "csi:/b.sock"])
+        self.assertEqual(len({each["name"] for each in spec["containers"] + spec["volumes"]}), 6)
 
     def test_schema_names_the_bad_key(self):
         bad = [

@@ -15,9 +15,7 @@ def manifest(name):
 
 class Manifests(unittest.TestCase):
     def assert_same(self, plain, rendered, *keys):
-        self.assertEqual(
-            {key: plain[key] for key in keys}, {key: rendered[key] for key in keys}
-        )
+        self.assertEqual({key: plain[key] for key in keys}, {key: rendered[key] for key in keys})
 
     def test_sidecar_has_the_charts_defaults(self):
         plain, rendered = manifest("sidecar"), pod()
@@ -25,9 +23,7 @@ class Manifests(unittest.TestCase):
             plain["containers"],
             rendered["containers"],
         )
-        self.assert_same(
-            plugin, chart_plugin, "startupProbe", "livenessProbe", "readinessProbe"
-        )
+        self.assert_same(plugin, chart_plugin, "startupProbe", "livenessProbe", "readinessProbe")
         self.assert_same(
             sidecar,
             chart_sidecar,
@@ -46,9 +42,7 @@ class Manifests(unittest.TestCase):
             pod({"clientImage": "client"}, name="driver-client"),
         )
         gate, chart_gate = plain["initContainers"][0], rendered["initContainers"][0]
-        self.assert_same(
-            gate, chart_gate, "image", "resources", "securityContext", "volumeMounts"
-        )
+        self.assert_same(gate, chart_gate, "image", "resources", "securityContext", "volumeMounts")
         self.assertEqual(plain["volumes"], rendered["volumes"])
 
     def test_exec_probes_run_the_installed_file_and_answer_in_time(self):
@@ -64,15 +58,9 @@ class Manifests(unittest.TestCase):
 
     def test_everything_names_the_crates_version(self):
         version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
-        library = yaml.safe_load(
-            (ROOT / "static/chart/plugprobe/Chart.yaml").read_text()
-        )
-        self.assertEqual(
-            (library["version"], library["appVersion"]), (version, version)
-        )
-        self.assertEqual(
-            pod()["containers"][1]["image"], f"localhost/plugprobe:{version}"
-        )
+        library = yaml.safe_load((ROOT / "static/chart/plugprobe/Chart.yaml").read_text())
+        self.assertEqual((library["version"], library["appVersion"]), (version, version))
+        self.assertEqual(pod()["containers"][1]["image"], f"localhost/plugprobe:{version}")
         self.assertEqual(
             manifest("exec-probe")["initContainers"][0]["image"],
             f"localhost/plugprobe:{version}",
