@@ -1,5 +1,6 @@
 //! The `wait` command: the gate of an initContainer.
 
+use std::process::Command;
 use std::time::Instant;
 
 use tonic::Code;
@@ -115,18 +116,31 @@ fn the_command_takes_its_place_with_its_arguments_and_environment() {
 }
 
 #[test]
-fn the_command_inherits_no_signal_settings_and_no_descriptors() {
+fn the_command_starts_with_signals_at_their_defaults() {
     let node = Node::new();
     let _plugin = node.plugin();
-    for line in [
-        "/bin/grep ^Sig[BI] /proc/self/status",
-        "/bin/ls /proc/self/fd",
-    ] {
-        let mut words = line.split(' ');
-        let direct = run(std::process::Command::new(words.next().unwrap()).args(words));
-        let gated = node.run(&format!("wait {DRA} -- {line}"));
-        assert_eq!(gated.assert_exit(0).stdout, direct.stdout);
+    let outcome = node.run(&format!("wait {DRA} -- /bin/cat /proc/self/status"));
+    let mask = |field| {
+        let digits = outcome
+            .stdout
+            .lines()
+            .find_map(|line| line.strip_prefix(field));
+        u128::from_str_radix(digits.unwrap().trim(), 16).unwrap()
+    };
+    assert_eq!(mask("SigBlk:"), 0);
+    // Others may be ignored by whoever runs the tests, and are rightly passed on.
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGPIPE] {
+        assert_eq!(mask("SigIgn:") & 1 << (signal - 1), 0, "signal {signal}");
     }
+}
+
+#[test]
+fn the_command_inherits_no_descriptors() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let direct = run(Command::new("/bin/ls").arg("/proc/self/fd"));
+    let gated = node.run(&format!("wait {DRA} -- /bin/ls /proc/self/fd"));
+    assert_eq!(gated.assert_exit(0).stdout, direct.stdout);
 }
 
 #[test]

@@ -1,14 +1,17 @@
 //! A plugin whose Prepare queues behind real work is busy, not dead.
 
+use std::io::{self, Read};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::DRA;
 use crate::support::client::Verdict;
 use crate::support::node::Node;
-use crate::support::plugin::{GET_INFO, HEALTH_CHECK, PREPARE, Plugin};
+use crate::support::plugin::{GET_INFO, HEALTH_CHECK, PREPARE, Plugin, SERVICE};
 use crate::support::server::Server;
-use crate::support::wire::{SERVING, Wire, cancel};
+use crate::support::socket::Listener;
+use crate::support::wire::{Frame, HEADERS, PREFACE, SERVING, Wire, cancel};
 use crate::support::{assert_mentions, eventually, millis, poll};
 
 /// A server that has given up one check on a plugin that still holds its Prepare.
@@ -94,6 +97,28 @@ fn the_prepare_outlives_the_timeout_option() {
         await_busy(&server);
     }
     assert_eq!(plugin.count(PREPARE), 1);
+}
+
+#[test]
+fn prepares_do_not_pile_up_in_a_plugin_that_is_too_starved_to_greet() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let (sender, requests) = mpsc::channel();
+    let _starved = Listener::talking(node.socket(SERVICE), move |socket| {
+        socket.read_exact(&mut [0; PREFACE.len()])?;
+        loop {
+            if Frame::read(socket)?.kind == HEADERS {
+                sender.send(()).map_err(io::Error::other)?;
+            }
+        }
+    });
+    let server = node.serve(&format!("{DRA} --timeout 200ms"));
+    for _ in 0..4 {
+        eventually("a wait on the service socket", || {
+            server.check("").assert_fails("timeout").contains(SERVICE)
+        });
+    }
+    assert!(requests.try_iter().count() <= 1);
 }
 
 #[test]

@@ -44,8 +44,14 @@ impl Stage {
     #[track_caller]
     fn verdict_on(&self, bytes: Vec<u8>) -> Verdict {
         self.verdict_with(move |socket| {
-            read_request(socket)?;
-            socket.write_all(&bytes)?;
+            // A server's settings come unasked, and a client may wait for them.
+            let settings = frame(SETTINGS, 0, 0, &[]);
+            let rest = bytes.strip_prefix(settings.as_slice());
+            if rest.is_some() {
+                socket.write_all(&settings)?;
+                read_request(socket)?;
+            }
+            socket.write_all(rest.unwrap_or(&bytes))?;
             socket.shutdown(std::net::Shutdown::Write)?;
             io::copy(socket, &mut io::sink()).map(drop)
         })
