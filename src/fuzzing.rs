@@ -71,10 +71,7 @@ pub const TARGETS: [Target; 5] = [
 /// The command line, and the small parsers of header values.
 fn words(input: &[u8]) {
     let line = String::from_utf8_lossy(input);
-    // Loading TLS files would read whatever path the input names.
-    if !line.contains("-tls") {
-        drop(parse(&line));
-    }
+    drop(parse(&line));
     grpc::status::parse_timeout(input);
     assert!(!text::one_line(&text::percent_decode(input), 80).contains('\n'));
     if let Some(parsed) = duration::parse(&line) {

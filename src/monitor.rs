@@ -18,6 +18,9 @@ use crate::runner::{Finished, Joined, Runner};
 /// another run.
 const BRIEF: Duration = Duration::from_millis(100);
 
+/// A finding or a wait that is older than this is old.
+const STALE: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy)]
 pub struct Settings {
     /// The longest wait for one verdict.
@@ -158,13 +161,39 @@ impl Monitor {
         waiter
     }
 
-    /// Has the runs that a question still waits for look at their sockets again.
-    pub fn refresh(&mut self, question: &Question, now: Instant) {
-        for check in self.health.checks_in(question.0.scope) {
-            if question.0.lacks(check) {
-                self.request(check, Joined::Others, now);
-            }
+    /// Keeps a slow question up to date: runs in flight look at their sockets again, and quick
+    /// checks whose findings have grown old meanwhile run again.
+    pub fn refresh(&mut self, Question(waiter): &Question, now: Instant) {
+        let is_recent = |finding: &Finding| now < finding.began + STALE.max(finding.took * 10);
+        let checks = self.health.checks_in(waiter.scope);
+        if checks.clone().any(|check| waiter.lacks(check)) {
+            waiter.findings.borrow_mut().retain(is_recent);
         }
+        for check in checks.filter(|check| waiter.lacks(*check)) {
+            self.request(check, Joined::Others, now);
+        }
+    }
+
+    /// How each run that a question has long been waiting for is stuck.
+    pub fn stalls(&self, Question(waiter): &Question, now: Instant) -> Vec<Finding> {
+        let lacking = self
+            .health
+            .checks_in(waiter.scope)
+            .filter(|check| waiter.lacks(*check));
+        lacking
+            .filter_map(|check| self.overdue(check, now))
+            .filter(|finding| finding.took >= STALE)
+            .collect()
+    }
+
+    fn overdue(&self, check: usize, now: Instant) -> Option<Finding> {
+        let (failure, began) = self.runners.get(check)?.overdue(now);
+        Some(Finding {
+            check,
+            verdict: Err(failure),
+            began,
+            took: now - began,
+        })
     }
 
     fn request(&mut self, check: usize, joined: Joined, now: Instant) {
@@ -188,15 +217,8 @@ impl Monitor {
             .checks_in(waiter.scope)
             .filter(|check| waiter.lacks(*check))
         {
-            let Some(runner) = self.runners.get(check).filter(|_| is_due) else {
+            let Some(finding) = is_due.then(|| self.overdue(check, now)).flatten() else {
                 return Poll::Pending;
-            };
-            let (failure, began) = runner.overdue(now);
-            let finding = Finding {
-                check,
-                verdict: Err(failure),
-                began,
-                took: now - began,
             };
             if finding.took >= BRIEF {
                 let change = self.health.handle_overdue(&finding);

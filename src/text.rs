@@ -44,6 +44,11 @@ pub fn quoted_or_null(text: Option<&str>) -> String {
     text.map_or_else(|| "null".into(), quoted)
 }
 
+/// What the names of hosts, drivers and agents are made of.
+pub fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
+}
+
 /// Writes `%XX` for `%` and for every byte that is not to be kept.
 pub fn percent_encode(text: &str, keep: fn(u8) -> bool) -> String {
     let mut encoded = String::new();

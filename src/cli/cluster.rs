@@ -12,7 +12,7 @@ use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector};
 use crate::command::Plan;
 use crate::duration;
 use crate::net::{Address, TlsOptions};
-use crate::text::{quoted, suggestion};
+use crate::text::{is_name_byte, quoted, suggestion};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);
@@ -87,12 +87,7 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
 fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
     let mut agents: Vec<Agent> = Vec::new();
     for text in given.all("--agent") {
-        let is_name = |name: &str| {
-            !name.is_empty()
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
-        };
+        let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_name_byte);
         let parts = text
             .split_once('=')
             .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());

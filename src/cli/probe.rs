@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::command::{Command, Probe};
 use crate::duration;
 #[cfg(feature = "cluster")]
-use crate::net::{Address, Tls, TlsOptions};
+use crate::net::{Address, TlsOptions};
 use crate::text::quoted;
 
 const USAGE: &str = "\
@@ -188,7 +188,7 @@ impl<'a> GoFlags<'a> {
             verbose: self.is_on("v"),
             options: self.describe(addr, connect_timeout, rpc_timeout),
             #[cfg(feature = "cluster")]
-            tls: self.is_on("tls").then(|| self.load_tls(addr)).transpose()?,
+            tls: self.is_on("tls").then(|| self.tls_options(addr)),
             headers: self.headers,
         })
     }
@@ -227,18 +227,16 @@ impl<'a> GoFlags<'a> {
     }
 
     #[cfg(feature = "cluster")]
-    fn load_tls(&self, addr: &str) -> Result<Tls, String> {
+    fn tls_options(&self, addr: &str) -> TlsOptions {
         let given = |name| self.text(name).filter(|text| !text.is_empty());
         let path = |name| given(name).map(std::path::PathBuf::from);
         let host = Address::parse(addr).map_or("localhost".into(), |address| address.server_name());
-        let options = TlsOptions {
+        TlsOptions {
             ca_file: path("tls-ca-cert"),
             skips_verification: self.is_on("tls-no-verify"),
             identity: path("tls-client-cert").zip(path("tls-client-key")),
             server_name: given("tls-server-name").map_or(host, String::from),
-        };
-        Tls::load(&options)
-            .map_err(|error| format!("failed to initialize tls credentials. error={error}"))
+        }
     }
 
     fn describe(

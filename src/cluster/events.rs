@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::api::{Arrival, Client, Request};
-use super::reflector::escape;
+use super::api::{Arrival, Client, Request, escape};
 use crate::event_loop::{EventLoop, Task};
 use crate::text;
 

@@ -9,7 +9,8 @@ pub struct Store {
     objects: BTreeMap<Box<str>, Object>,
     /// A list that is still coming. Until it is whole, the old objects stand.
     staged: BTreeMap<Box<str>, Object>,
-    changes: Vec<Change>,
+    /// `None` until changes are first taken, which never happens while another list is refused.
+    changes: Option<Vec<Change>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -25,7 +26,7 @@ impl Store {
             query,
             objects: BTreeMap::new(),
             staged: BTreeMap::new(),
-            changes: Vec::new(),
+            changes: None,
         }
     }
 
@@ -41,22 +42,24 @@ impl Store {
 
     pub fn commit_list(&mut self) {
         let mut previous = std::mem::replace(&mut self.objects, std::mem::take(&mut self.staged));
+        let Some(changes) = &mut self.changes else {
+            return;
+        };
         for (key, new) in &self.objects {
             let old = previous.remove(key);
             if old.as_ref() != Some(new) {
-                self.changes.push(Change {
+                changes.push(Change {
                     key: key.clone(),
                     old,
                     new: Some(new.clone()),
                 });
             }
         }
-        self.changes
-            .extend(previous.into_iter().map(|(key, old)| Change {
-                key,
-                old: Some(old),
-                new: None,
-            }));
+        changes.extend(previous.into_iter().map(|(key, old)| Change {
+            key,
+            old: Some(old),
+            new: None,
+        }));
     }
 
     /// Takes one watch event.
@@ -69,12 +72,22 @@ impl Store {
             Some(new) => self.objects.insert(key.clone(), new.clone()),
             None => self.objects.remove(&key),
         };
-        if old != new {
-            self.changes.push(Change { key, old, new });
+        if let Some(changes) = self.changes.as_mut().filter(|_| old != new) {
+            changes.push(Change { key, old, new });
         }
     }
 
+    /// The first time, every object is new.
     pub fn take_changes(&mut self) -> Vec<Change> {
-        std::mem::take(&mut self.changes)
+        self.changes.replace(Vec::new()).unwrap_or_else(|| {
+            let objects = self.objects.iter();
+            objects
+                .map(|(key, object)| Change {
+                    key: key.clone(),
+                    old: None,
+                    new: Some(object.clone()),
+                })
+                .collect()
+        })
     }
 }

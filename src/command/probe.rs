@@ -31,8 +31,11 @@ pub struct Probe {
     /// What `-v` says of the flags.
     pub options: Vec<String>,
     #[cfg(feature = "cluster")]
-    pub tls: Option<crate::net::Tls>,
+    pub tls: Option<crate::net::TlsOptions>,
 }
+
+/// Puts TLS on a stream, if that is asked for.
+type Secure = Box<dyn Fn(Stream) -> Result<Stream, String>>;
 
 enum Connecting {
     Dialing(Dial),
@@ -47,6 +50,15 @@ impl Probe {
         let task = event_loop.task();
         self.options.iter().for_each(|line| self.trace(line));
         self.trace("establishing connection");
+        let secure = match self.load_tls() {
+            Ok(secure) => secure,
+            Err(error) => {
+                say(&format!(
+                    "failed to initialize tls credentials. error={error}"
+                ));
+                return Ok(1);
+            }
+        };
         let began = event_loop.now();
         let address = match Address::parse(&self.addr) {
             Ok(address) => address,
@@ -58,7 +70,7 @@ impl Probe {
                 return Ok(CONNECTION_FAILED);
             }
         };
-        let Some(mut channel) = self.connect(&address, event_loop, &task)? else {
+        let Some(mut channel) = self.connect(&address, &secure, event_loop, &task)? else {
             let (addr, within) = (quoted(&self.addr), format(self.connect_timeout));
             say(&format!(
                 "timeout: failed to connect service {addr} within {within}"
@@ -87,6 +99,7 @@ impl Probe {
     fn connect(
         &self,
         address: &Address,
+        secure: &Secure,
         event_loop: &mut EventLoop,
         task: &Task,
     ) -> Result<Option<Box<Channel>>, String> {
@@ -108,7 +121,7 @@ impl Probe {
                 Connecting::Pausing(_) => Connecting::Dialing(Dial::new(address.clone())),
                 Connecting::Dialing(mut dial) => match dial.advance(event_loop, task) {
                     Poll::Ready(Ok(stream)) => {
-                        Connecting::Greeting(Box::new(Channel::new(self.secure(stream)?)?))
+                        Connecting::Greeting(Box::new(Channel::new(secure(stream)?)?))
                     }
                     Poll::Ready(Err(failure)) => pause(&failure.to_string(), now),
                     Poll::Pending => {
@@ -139,12 +152,13 @@ impl Probe {
         Ok(None)
     }
 
-    fn secure(&self, stream: Stream) -> Result<Stream, String> {
+    fn load_tls(&self) -> Result<Secure, String> {
         #[cfg(feature = "cluster")]
-        if let Some(tls) = &self.tls {
-            return stream.secure(tls);
+        if let Some(options) = &self.tls {
+            let tls = crate::net::Tls::load(options)?;
+            return Ok(Box::new(move |stream| stream.secure(&tls)));
         }
-        Ok(stream)
+        Ok(Box::new(Ok))
     }
 
     fn call(

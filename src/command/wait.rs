@@ -11,13 +11,13 @@ use crate::duration::rounded;
 use crate::event_loop::{Signals, Task, earliest};
 use crate::health::{Finding, Health, Scope};
 use crate::monitor::{Monitor, Question};
-use crate::reason::Verdict;
+use crate::reason::{Code, Failure, Verdict};
 use crate::{logging, text};
 
 /// An unchanged reason is said again this often.
 const REMINDER: Duration = Duration::from_secs(10);
-/// A run that the deadline cuts shorter than this has found out nothing.
-const TOO_SHORT: Duration = Duration::from_millis(100);
+/// How much two runs of one check may differ in length by chance.
+const LEEWAY: Duration = Duration::from_millis(100);
 
 pub struct Wait {
     pub plan: Plan,
@@ -31,7 +31,12 @@ impl Wait {
         let (mut event_loop, mut monitor) = self.plan.start()?;
         let task = event_loop.task();
         let signals = Signals::catch(&mut event_loop, &task)?;
-        let mut gate = Gate::new(self.successes, self.deadline, event_loop.now());
+        let mut gate = Gate::new(
+            self.successes,
+            self.deadline,
+            monitor.health(),
+            event_loop.now(),
+        );
         task.wake();
         let status = loop {
             let token = event_loop.next()?;
@@ -76,11 +81,13 @@ struct Gate {
     next_look: Instant,
     /// The last round.
     findings: Vec<Finding>,
+    /// By check, the last verdict that was considered for the log.
+    told: Vec<Verdict>,
     next_reminder: Instant,
 }
 
 impl Gate {
-    fn new(successes: u32, deadline: Option<Duration>, now: Instant) -> Self {
+    fn new(successes: u32, deadline: Option<Duration>, health: &Health, now: Instant) -> Self {
         Self {
             successes,
             passes: 0,
@@ -89,6 +96,7 @@ impl Gate {
             question: None,
             next_look: now,
             findings: Vec::new(),
+            told: vec![Ok(()); health.records.len()],
             next_reminder: now + REMINDER,
         }
     }
@@ -99,24 +107,15 @@ impl Gate {
             .deadline
             .map(|deadline| deadline.saturating_duration_since(now));
         let is_late = time_left.is_some_and(|left| left.is_zero());
-        if now >= self.next_look && (!is_late || self.findings.is_empty()) {
-            match &self.question {
-                // A run that is stuck must not hide a plugin that has come up since.
-                Some(question) => monitor.refresh(question, now),
-                None => self.question = Some(monitor.ask(Scope::Readiness, time_left, task, now)),
-            }
+        if self.question.is_none()
+            && now >= self.next_look
+            && (!is_late || self.findings.is_empty())
+        {
+            self.question = Some(monitor.ask(Scope::Readiness, time_left, task, now));
             self.next_look = now + monitor.interval();
         }
-        if let Some(Poll::Ready(findings)) = self
-            .question
-            .as_ref()
-            .map(|question| monitor.answer(question, now))
-        {
-            (self.question, self.next_look) = (None, now + monitor.interval());
-            let was_cut_short = is_late && findings.iter().all(|finding| finding.took < TOO_SHORT);
-            if !was_cut_short || self.findings.is_empty() || exit_status(&findings) == 0 {
-                self.handle_round(findings, monitor.health(), now);
-            }
+        if let Some(question) = self.question.take() {
+            self.follow_round(question, is_late, monitor, now);
         }
         let waited = rounded(now - self.began);
         if self.passes >= self.successes {
@@ -128,9 +127,10 @@ impl Gate {
         }
         if now >= self.next_reminder {
             self.next_reminder = now + REMINDER;
-            self.findings
+            self.told
                 .iter()
-                .for_each(|finding| tell(monitor.health(), finding, &waited));
+                .enumerate()
+                .for_each(|(check, verdict)| tell(monitor.health().name(check), verdict, &waited));
         }
         let answer_by = self
             .question
@@ -145,20 +145,43 @@ impl Gate {
         None
     }
 
-    fn handle_round(&mut self, findings: Vec<Finding>, health: &Health, now: Instant) {
-        self.passes = if exit_status(&findings) == 0 {
-            self.passes + 1
-        } else {
-            0
+    fn follow_round(
+        &mut self,
+        question: Question,
+        is_late: bool,
+        monitor: &mut Monitor,
+        now: Instant,
+    ) {
+        let Poll::Ready(mut findings) = monitor.answer(&question, now) else {
+            if now >= self.next_look {
+                self.tell_changes(&monitor.stalls(&question, now), monitor.health(), now);
+                monitor.refresh(&question, now);
+                self.next_look = now + monitor.interval();
+            }
+            return self.question = Some(question);
         };
-        for finding in &findings {
-            let before: Option<&Verdict> =
-                self.findings.get(finding.check).map(|last| &last.verdict);
-            if before != Some(&finding.verdict) {
-                tell(health, finding, &rounded(now - self.began));
+        self.next_look = now + monitor.interval();
+        if exit_status(&findings) == 0 {
+            self.passes += 1;
+        } else if is_late {
+            findings
+                .iter_mut()
+                .zip(&self.findings)
+                .for_each(keep_last_if_cut_short);
+        } else {
+            self.passes = 0;
+        }
+        self.tell_changes(&findings, monitor.health(), now);
+        self.findings = findings;
+    }
+
+    fn tell_changes(&mut self, findings: &[Finding], health: &Health, now: Instant) {
+        for Finding { check, verdict, .. } in findings {
+            if let Some(told) = self.told.get_mut(*check).filter(|told| *told != verdict) {
+                told.clone_from(verdict);
+                tell(health.name(*check), verdict, &rounded(now - self.began));
             }
         }
-        self.findings = findings;
     }
 
     fn give_up(&self, health: &Health, waited: &str) -> u8 {
@@ -177,18 +200,23 @@ impl Gate {
                     self.passes,
                     self.successes
                 );
-                crate::reason::Code::Timeout.exit_status()
+                Code::Timeout.exit_status()
             }
             status => status,
         }
     }
 }
 
-fn tell(health: &Health, finding: &Finding, waited: &str) {
-    if let Err(failure) = &finding.verdict {
-        log::info!(
-            "waiting for {} ({waited} so far): {failure}",
-            health.name(finding.check)
-        );
+/// A run that the deadline ends no later than the last one took has found out nothing.
+fn keep_last_if_cut_short((new, last): (&mut Finding, &Finding)) {
+    let is_overdue = |failure: &Failure| matches!(failure.code, Code::Timeout | Code::Busy);
+    if new.verdict.as_ref().is_err_and(is_overdue) && new.took <= last.took + LEEWAY {
+        new.clone_from(last);
+    }
+}
+
+fn tell(name: &str, verdict: &Verdict, waited: &str) {
+    if let Err(failure) = verdict {
+        log::info!("waiting for {name} ({waited} so far): {failure}");
     }
 }

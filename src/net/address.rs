@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
-use crate::text::quoted;
+use crate::text::{is_name_byte, quoted};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -60,13 +60,12 @@ impl Address {
             Some((host, port)) => (host, port.parse().ok()),
             None => (text, default_port.filter(|_| !text.is_empty())),
         };
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
         let host = match host
             .strip_prefix('[')
             .and_then(|host| host.strip_suffix(']'))
         {
             Some(inner) if inner.parse::<Ipv6Addr>().is_ok() => inner,
-            None if host.bytes().all(plain) => host,
+            None if host.bytes().all(is_name_byte) => host,
             _ => return Err(malformed()),
         };
         Ok(Self::Tcp {

@@ -2,7 +2,7 @@
 
 use std::mem;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::get::Get;
 use crate::check::{Call, Manner, Reply, Request};
@@ -11,6 +11,10 @@ use crate::grpc::{self, CallError, Channel};
 use crate::net::{Address, Dial, SocketFile, Stream};
 use crate::reason::{Code, Failure};
 use crate::text::excerpt;
+
+/// A call that has hung for this long is made once more when somebody asks again. It may be only
+/// its connection that is dead, and no socket file would show that.
+const SECOND_TRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub call: Call,
@@ -22,6 +26,9 @@ pub struct Link {
     give_up: Option<Instant>,
     /// The connection or the call is from an earlier run, so its loss says nothing about now.
     inherited: bool,
+    last_try: Instant,
+    /// The newest try. The first stays too, or a peer that is only slow could never answer.
+    second: Option<Box<Link>>,
 }
 
 enum State {
@@ -37,7 +44,7 @@ enum State {
 }
 
 impl Link {
-    pub fn new(call: Call) -> Self {
+    pub fn new(call: Call, now: Instant) -> Self {
         Self {
             call,
             awaited: false,
@@ -45,6 +52,8 @@ impl Link {
             state: State::Closed,
             give_up: None,
             inherited: false,
+            last_try: now,
+            second: None,
         }
     }
 
@@ -62,6 +71,16 @@ impl Link {
             }
         }
         self.inherited = !matches!(self.state, State::Closed);
+        if self.stall().is_none() {
+            (self.last_try, self.second) = (now, None);
+        } else if matches!(manner, Manner::Fresh | Manner::Kept)
+            && now >= self.last_try + SECOND_TRY_AFTER
+        {
+            self.last_try = now;
+            self.second
+                .insert(Box::new(Self::new(self.call.clone(), now)))
+                .begin(manner, now);
+        }
         self.state = match mem::replace(&mut self.state, State::Closed) {
             State::Closed => self.redial(now),
             State::Idle(channel) => {
@@ -72,7 +91,19 @@ impl Link {
         };
     }
 
+    /// Of two tries, the first to end decides.
     pub fn advance(&mut self, event_loop: &mut EventLoop, task: &Task) {
+        self.advance_state(event_loop, task);
+        if let Some(mut second) = self.second.take().filter(|_| self.stall().is_some()) {
+            second.advance(event_loop, task);
+            match second.state {
+                State::Replied(..) => (self.file, self.state) = (second.file, second.state),
+                _ => self.second = Some(second),
+            }
+        }
+    }
+
+    fn advance_state(&mut self, event_loop: &mut EventLoop, task: &Task) {
         let now = event_loop.now();
         let next = match mem::replace(&mut self.state, State::Closed) {
             State::Idle(mut channel) => {
@@ -90,14 +121,14 @@ impl Link {
                 Poll::Ready(Err(failure)) => self.failed(failure),
                 Poll::Ready(Ok(stream)) => {
                     self.state = self.connected(stream, now);
-                    return self.advance(event_loop, task);
+                    return self.advance_state(event_loop, task);
                 }
             },
             State::Greeting(mut channel) => {
                 channel.receive(task);
                 if channel.is_greeted() {
                     self.state = self.send(channel, now);
-                    return self.advance(event_loop, task);
+                    return self.advance_state(event_loop, task);
                 }
                 channel.flush(event_loop, task);
                 match channel.closed() {
@@ -111,7 +142,7 @@ impl Link {
                     Poll::Ready(Ok(message)) => State::Replied(Some(channel), Ok(message)),
                     Poll::Ready(Err(error)) => {
                         self.state = self.handle_error(error, now);
-                        return self.advance(event_loop, task);
+                        return self.advance_state(event_loop, task);
                     }
                 }
             }
@@ -132,7 +163,7 @@ impl Link {
                 (Manner::Queued(_), true) if self.inherited => self.redial(now),
                 _ => State::Replied(None, Err(failure)),
             };
-            self.advance(event_loop, task);
+            self.advance_state(event_loop, task);
         }
     }
 
@@ -258,10 +289,14 @@ impl Link {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        match &self.state {
+        let own = match &self.state {
             State::Dialing(dial) => earliest([dial.deadline(), self.give_up]),
             State::Greeting(_) | State::Calling(..) if self.awaited => self.give_up,
             _ => None,
-        }
+        };
+        earliest([
+            own,
+            self.second.as_ref().and_then(|second| second.deadline()),
+        ])
     }
 }

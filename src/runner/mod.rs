@@ -39,7 +39,8 @@ struct Run {
     /// When the steps were last taken from the start; `None` before the first time.
     taken: Option<Instant>,
     retake: Option<Joined>,
-    /// The reason from before the steps were retaken, which stands while they catch up.
+    /// The reason from before the steps were retaken, which stands while they catch up. Else a
+    /// deadline at that moment would turn `busy` into `timeout`, and so restart the busy grace.
     earlier_stall: Option<Failure>,
     told_slow: bool,
     yielded: bool,
@@ -190,11 +191,10 @@ impl Runner {
         if now >= taken + SLOW && !std::mem::replace(&mut run.told_slow, true) {
             return Some(self.check.step(Input::Slow));
         }
-        if run.retake.take_if(|_| now >= taken + RETAKE_PAUSE)? == Joined::Nobody {
-            self.run.as_mut()?.earlier_stall = None;
+        let joined = run.retake.take_if(|_| now >= taken + RETAKE_PAUSE)?;
+        self.run.as_mut()?.earlier_stall = Some(self.overdue(now).0);
+        if joined == Joined::Nobody {
             self.release_links();
-        } else {
-            self.run.as_mut()?.earlier_stall = Some(self.overdue(now).0);
         }
         self.take_from_start(now)
     }
@@ -211,7 +211,7 @@ impl Runner {
             let manner = call.manner;
             let mut link = match self.links.iter().position(|link| link.call.is_same(&call)) {
                 Some(known) => self.links.remove(known),
-                None => Link::new(call),
+                None => Link::new(call, event_loop.now()),
             };
             link.begin(manner, event_loop.now());
             if link.may_advance(self.connected() < CONNECTION_LIMIT, event_loop.now()) {
@@ -273,5 +273,46 @@ impl Runner {
             run.retake.and(after(RETAKE_PAUSE)),
         ];
         earliest(self.links.iter().map(Link::deadline).chain(own))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Busy in its first attempt, and stuck at the first step in any later one.
+    struct Starts(u32);
+
+    impl Check for Starts {
+        fn step(&mut self, input: Input<'_>) -> Step {
+            self.0 += u32::from(matches!(input, Input::Start));
+            Step::WAIT
+        }
+
+        fn overdue(&self, _: &dyn Fn(&Call) -> Option<Failure>) -> Option<Failure> {
+            Some(Failure::new(
+                if self.0 == 1 {
+                    Code::Busy
+                } else {
+                    Code::Timeout
+                },
+                "",
+            ))
+        }
+    }
+
+    #[test]
+    fn busy_stands_while_a_retake_catches_up() {
+        for joined in [Joined::Nobody, Joined::Others] {
+            let (task, start) = (EventLoop::new().unwrap().task(), Instant::now());
+            let mut runner = Runner::new(Box::new(Starts(0)), Duration::from_secs(10), task);
+            let retaken = start + Duration::from_secs(9);
+            for now in [start, retaken] {
+                runner.request(joined, now);
+                while runner.next_step(now).is_some() {}
+            }
+            assert_eq!(runner.overdue(retaken).0.code, Code::Busy);
+            assert_eq!(runner.overdue(retaken + RETAKE_PAUSE).0.code, Code::Timeout);
+        }
     }
 }

@@ -22,6 +22,7 @@ mod options;
 mod probe;
 mod reflection;
 mod status_file;
+mod stuck_runs;
 mod systemd;
 mod wait;
 mod watch;

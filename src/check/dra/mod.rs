@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Call, Check, Input, Manner, Node, Reply, Step, split_option};
 use crate::proto::registration::PluginInfo;
 use crate::reason::{Code, Failure};
-use crate::text::quoted;
+use crate::text::{is_name_byte, quoted};
 
 mod attempt;
 mod names;
@@ -24,8 +24,7 @@ const STRANGER_PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn build(text: &str, node: &Node) -> Result<Box<dyn Check>, String> {
     let (driver, _) = split_option(text, None)?;
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-    if driver.is_empty() || !driver.bytes().all(plain) {
+    if driver.is_empty() || !driver.bytes().all(is_name_byte) {
         return Err(format!(
             "{} is not a driver name, such as gpu.example.com",
             quoted(driver)
@@ -154,6 +153,14 @@ impl Dra {
             (first, sockets) = sockets
                 .into_iter()
                 .partition(|socket| self.standing(socket) == Standing::Usual);
+        }
+        // What is there in its place, if anything, is the reason.
+        if self.pod.is_some()
+            && first.is_empty()
+            && !self.run.is_rolling
+            && self.run.other_pods == 0
+        {
+            first.push(self.plain.clone());
         }
         self.run.untried = Some(sockets);
         if first.is_empty() {

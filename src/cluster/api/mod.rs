@@ -239,6 +239,11 @@ fn secure_head(
     head.body(()).map_err(|error| protocol(error.to_string()))
 }
 
+/// Makes text safe in a path or a query.
+pub fn escape(text: &str) -> String {
+    text::percent_encode(text, text::is_name_byte)
+}
+
 fn protocol(cause: String) -> Failure {
     Failure::new(Code::Protocol, cause)
 }

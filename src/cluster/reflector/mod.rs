@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::api::Request;
+use super::api::{Request, escape};
 use super::objects::{Kind, Query, Raw, parse};
 use super::splitter::{Piece, Splitter};
 use super::store::Store;
 use crate::reason::{Code, Failure, Verdict};
-use crate::text::{excerpt, percent_encode};
+use crate::text::excerpt;
 
 const PAGE_SIZE: usize = 500;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(800);
@@ -382,12 +382,6 @@ fn target(query: &Query, parameters: &str) -> String {
         );
     }
     target
-}
-
-pub fn escape(text: &str) -> String {
-    percent_encode(text, |byte| {
-        byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
-    })
 }
 
 #[cfg(test)]

@@ -110,3 +110,15 @@ fn no_answer_makes_it_spin() {
         );
     }
 }
+
+#[test]
+fn changes_that_nobody_takes_yet_do_not_pile_up() {
+    let mut script = Script::new();
+    script.answer(200, &page("a", ""));
+    let event = |kind| format!(r#"{{"type":"{kind}","object":{{"metadata":{{"name":"b"}}}}}}"#);
+    script.answer(
+        200,
+        &[event("ADDED"), event("DELETED")].concat().repeat(100),
+    );
+    assert_eq!(script.changes(), [("a".into(), true)]);
+}
