@@ -16,9 +16,11 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The sum of the connections' weights. The other limits multiply to far more than 12 MiB.
 const MEMORY: usize = 8 * 1024 * 1024;
 /// A connection that has just come has not had the time to ask. It does not count as idle, unless
-/// there is a crowd of them.
+/// a quarter of all are such.
 const NEWCOMER_AGE: Duration = Duration::from_secs(1);
-const NEWCOMER_CROWD: usize = 64;
+/// Even then it keeps its place for this long for each connection there is: 150 ms when there are
+/// 256. That is time to ask, and a full backlog still clears within the kubelet's second.
+const NEWCOMER_HOLD: Duration = Duration::from_micros(600);
 
 /// What one connection holds.
 #[derive(Clone, Copy)]
@@ -73,21 +75,34 @@ impl Room {
     }
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Way {
+    Close(usize),
+    /// Leave the new one in the backlog until then.
+    Wait(Instant),
+}
+
 /// The connection to close for a new one: the longest idle, else a watcher's, else any.
-pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<usize> {
+pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<Way> {
     let is_idle = |load: &Load| !load.is_asking && load.watchers == 0;
     let is_newcomer = |load: &Load| !load.has_asked && now < load.last_request + NEWCOMER_AGE;
-    let is_crowd = loads.clone().filter(|load| is_newcomer(load)).count() >= NEWCOMER_CROWD;
+    let count = loads.clone().count();
+    let is_crowd = loads.clone().filter(|load| is_newcomer(load)).count() > count / 4 + 1;
     let claim = |load: &Load| match () {
         () if is_idle(load) && !is_newcomer(load) => 0,
         () if is_newcomer(load) && is_crowd => 1,
         () if load.watchers > 0 => 2,
         () => 3,
     };
-    loads
+    let (place, load) = loads
         .enumerate()
-        .min_by_key(|(_, load)| (claim(load), load.last_request))
-        .map(|(place, _)| place)
+        .min_by_key(|(_, load)| (claim(load), load.last_request))?;
+    let held_until = load.last_request + NEWCOMER_HOLD * count as u32;
+    Some(if is_newcomer(load) && now < held_until {
+        Way::Wait(held_until)
+    } else {
+        Way::Close(place)
+    })
 }
 
 /// The connection that loses a stream, since another's first stream was let in over the limit.
@@ -128,17 +143,28 @@ mod tests {
         let (idle, newcomer) = (Load::new(start + Duration::from_secs(5)), Load::new(now));
         assert_eq!(
             gives_way([asking, watching, idle, newcomer].iter(), now),
-            Some(2)
+            Some(Way::Close(2))
         );
-        assert_eq!(gives_way([asking, watching, newcomer].iter(), now), Some(1));
-        assert_eq!(gives_way([newcomer, asking].iter(), now), Some(1));
+        assert_eq!(
+            gives_way([asking, watching, newcomer].iter(), now),
+            Some(Way::Close(1))
+        );
+        assert_eq!(
+            gives_way([newcomer, asking].iter(), now),
+            Some(Way::Close(1))
+        );
         let served = Load {
             has_asked: true,
             ..newcomer
         };
-        assert_eq!(gives_way([newcomer, served].iter(), now), Some(1));
-        let crowd = [vec![watching], vec![newcomer; NEWCOMER_CROWD]].concat();
-        assert_eq!(gives_way(crowd.iter(), now), Some(1));
+        assert_eq!(
+            gives_way([newcomer, served].iter(), now),
+            Some(Way::Close(1))
+        );
+        let crowd = [vec![watching], vec![newcomer; 9]].concat();
+        let held_until = now + NEWCOMER_HOLD * 10;
+        assert_eq!(gives_way(crowd.iter(), now), Some(Way::Wait(held_until)));
+        assert_eq!(gives_way(crowd.iter(), held_until), Some(Way::Close(1)));
     }
 
     #[test]

@@ -22,7 +22,7 @@ mod systemd;
 
 pub use backend::Backend;
 use connection::{Connection, Door};
-use limits::{Load, Room};
+use limits::{Load, Room, Way};
 #[cfg(feature = "cluster")]
 pub use service_ports::PortKeeper;
 pub use systemd::Systemd;
@@ -149,8 +149,17 @@ impl Server {
             if accepted > 0 && !listening.listener.has_backlog() {
                 return;
             }
+            let is_full = self.connections.len() >= self.capacity();
+            let way = is_full.then(|| self.way(event_loop.now())).flatten();
+            if let Some(Way::Wait(until)) = way {
+                return listening.task.wake_at(Some(until));
+            }
             match listening.listener.accept() {
-                Ok(socket) => self.admit(socket, listening.door.clone(), event_loop),
+                Ok(socket) => {
+                    let door = listening.door.clone();
+                    self.make_way(way, event_loop);
+                    self.admit(socket, door, event_loop);
+                }
                 Err(Errno::AGAIN) => return,
                 Err(Errno::INTR | Errno::CONNABORTED) => {}
                 Err(_) => {
@@ -167,9 +176,6 @@ impl Server {
     }
 
     fn admit(&mut self, socket: OwnedFd, door: Door, event_loop: &mut EventLoop) {
-        if self.connections.len() >= self.capacity() {
-            self.make_way(event_loop);
-        }
         let task = event_loop.task();
         if let Ok(stream) = Stream::accepted(socket, event_loop, &task) {
             self.connections
@@ -180,13 +186,17 @@ impl Server {
     /// The limit has been lowered, or something else holds more than was allowed for.
     fn free_descriptors(&mut self, event_loop: &EventLoop) {
         self.read_descriptor_limit();
-        (0..self.descriptor_reserve()).for_each(|_| self.make_way(event_loop));
+        (0..self.descriptor_reserve())
+            .for_each(|_| self.make_way(self.way(event_loop.now()), event_loop));
     }
 
-    fn make_way(&mut self, event_loop: &EventLoop) {
-        if let Some(place) = limits::gives_way(self.loads(), event_loop.now())
-            && self.connections.len() > limits::ALWAYS_KEPT
-        {
+    fn way(&self, now: Instant) -> Option<Way> {
+        limits::gives_way(self.loads(), now)
+            .filter(|_| self.connections.len() > limits::ALWAYS_KEPT)
+    }
+
+    fn make_way(&mut self, way: Option<Way>, event_loop: &EventLoop) {
+        if let Some(Way::Close(place)) = way {
             self.evict(place, "connections", event_loop);
         }
     }

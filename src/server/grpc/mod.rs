@@ -34,6 +34,9 @@ const FRAMES_PER_REQUEST: usize = 8;
 const CONNECTION_WEIGHT: usize = 20 * 1024;
 const STREAM_WEIGHT: usize = 2560;
 
+/// h2 keeps this many streams after resetting them, to tell their late frames from errors.
+const REMEMBERED_RESETS: usize = 100;
+
 pub struct Connection {
     wire: Wire,
     h2: H2,
@@ -46,6 +49,8 @@ pub struct Connection {
     /// The end of the current second, and the frames in it that no request accounts for.
     idle_frames: (Instant, usize),
     most_streams: usize,
+    /// Streams that we ended before the client did.
+    cut_off: usize,
     is_going_away: bool,
 }
 
@@ -65,6 +70,7 @@ impl Connection {
         let (wire, pipe) = Wire::new(stream, inbox);
         let handshake = Builder::new()
             .max_concurrent_streams(limits::STREAMS_PER_CONNECTION as u32)
+            .max_concurrent_reset_streams(REMEMBERED_RESETS)
             // h2 refuses a list of exactly this size.
             .max_header_list_size(HEADER_LIMIT + 1)
             .handshake(pipe);
@@ -77,6 +83,7 @@ impl Connection {
             read_by: None,
             idle_frames: (speak_by - PATIENCE, 0),
             most_streams: 0,
+            cut_off: 0,
             is_going_away: false,
         }
     }
@@ -140,8 +147,12 @@ impl Connection {
                 turn.task.take_wake();
             }
             let may_send = self.wire.unsent() < BACKLOG_LIMIT;
-            self.rpcs
-                .retain_mut(|rpc| rpc.advance(may_send, turn).is_pending());
+            self.rpcs.retain_mut(|rpc| {
+                let is_over = rpc.advance(may_send, turn).is_ready();
+                self.cut_off = (self.cut_off + usize::from(is_over && rpc.is_cut_off()))
+                    .min(REMEMBERED_RESETS);
+                !is_over
+            });
             must_poll = turn.task.take_wake();
             if !must_poll {
                 return Some(());
@@ -199,7 +210,7 @@ impl Connection {
         turn.load.watchers = self.watchers();
         turn.load.is_asking = self.rpcs.iter().any(Rpc::is_asking);
         turn.load.weight = CONNECTION_WEIGHT
-            + self.most_streams * STREAM_WEIGHT
+            + (self.most_streams + self.cut_off) * STREAM_WEIGHT
             + self.rpcs.iter().map(Rpc::buffered).sum::<usize>()
             + self.frames.weight()
             + self.wire.unsent() * 2;

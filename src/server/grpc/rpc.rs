@@ -23,6 +23,7 @@ use crate::text::excerpt;
 pub struct Rpc {
     reply: Reply,
     state: State,
+    has_whole_request: bool,
 }
 
 enum State {
@@ -80,7 +81,11 @@ impl Rpc {
                 }
             }
         };
-        Self { reply, state }
+        Self {
+            reply,
+            state,
+            has_whole_request: false,
+        }
     }
 
     /// Ready once the stream is over. `may_send` is false while the socket is behind.
@@ -110,6 +115,7 @@ impl Rpc {
     fn advance_state(&mut self, may_send: bool, turn: &mut Turn<'_>) -> Poll<Result<(), Status>> {
         if let State::Receiving(receiving) = &mut self.state {
             let request = ready!(receiving.poll(&mut turn.task.context(), turn.now))?;
+            self.has_whole_request = true;
             let patience = receiving
                 .timeout
                 .map(|timeout| answer_within(timeout).saturating_sub(turn.now - receiving.began));
@@ -154,6 +160,11 @@ impl Rpc {
             give_up,
             is_refused: true,
         };
+    }
+
+    /// Whether we have ended it while the client may still be sending.
+    pub fn is_cut_off(&self) -> bool {
+        matches!(self.state, State::Finishing { .. }) && !self.has_whole_request
     }
 
     pub fn is_refused(&self) -> bool {
