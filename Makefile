@@ -2,6 +2,8 @@
 
 CARGO ?= cargo
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
+# cold.ld finds functions by their v0 names.
+STATIC_FLAGS := -C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no -C symbol-mangling-version=v0
 STATIC_LIMIT := 2097152
 # Most tests wait on sockets rather than compute.
 TEST_FLAGS ?= --test-threads=8
@@ -27,7 +29,7 @@ test-status-files: dist/plugprobe ## Compare the status-file check with Go's yam
 	PLUGPROBE=$(CURDIR)/dist/plugprobe go -C tests/status-files test -count=1 .
 
 static: ## Write a statically linked dist/plugprobe with a stock toolchain
-	RUSTFLAGS='-C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0' \
+	RUSTFLAGS='$(STATIC_FLAGS)' \
 		$(CARGO) rustc --locked --release --bin plugprobe --target $(HOST) --target-dir target/static \
 		-- -C link-arg=-Tstatic/release/cold.ld
 	install -D target/static/$(HOST)/release/plugprobe dist/plugprobe
