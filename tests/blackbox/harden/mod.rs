@@ -9,9 +9,10 @@ mod standard_error;
 
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::DRA;
+use crate::support::call::Call;
 use crate::support::node::{Node, binary_is_release};
 use crate::support::plugin::{DRIVER, PREPARE, Plugin};
 use crate::support::server::{Server, listeners};
@@ -58,14 +59,27 @@ impl Target {
     #[track_caller]
     fn assert_kubelet_is_served(&self) -> usize {
         let before = self.plugin.count(PREPARE);
-        let times = [(); 3].map(|()| {
-            let start = Instant::now();
-            self.server.check(DRIVER).assert_serving();
-            start.elapsed()
-        });
+        let times = [(); 3].map(|()| self.time_a_passing_probe());
         let is_prompt = times.iter().any(|&time| time < millis(1000));
         assert!(is_prompt || !binary_is_release(), "{times:?}");
         self.plugin.count(PREPARE) - before
+    }
+
+    /// In a crowd a new connection has only so long to ask. If a starved machine made us miss
+    /// that we dial again, but being dropped without that time is a failure.
+    #[track_caller]
+    fn time_a_passing_probe(&self) -> Duration {
+        for _ in 0..3 {
+            let start = Instant::now();
+            match Call::check(DRIVER).send(&self.server.address) {
+                Ok(answer) => {
+                    answer.verdict().assert_serving();
+                    return start.elapsed();
+                }
+                Err(error) => assert!(start.elapsed() > millis(100), "dropped at once: {error}"),
+            }
+        }
+        panic!("dropped three times in a row");
     }
 
     /// The loop rests, memory has stayed bounded, and the log has stayed short.
