@@ -26,6 +26,10 @@ use rpc::Rpc;
 
 /// Streams add no more output once this much is waiting for the socket.
 const BACKLOG_LIMIT: usize = 16 * 1024;
+/// grpc-go pings after every reply. So a few bytes that no stream sent wait a moment, to leave
+/// with the next reply or, if the client hangs up, never.
+const ACKNOWLEDGEMENTS: usize = 64;
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_millis(5);
 /// Frames a second that no request accounts for. Real clients send a handful.
 const IDLE_FRAMES_PER_SECOND: usize = 5000;
 const FRAMES_PER_REQUEST: usize = 8;
@@ -46,6 +50,8 @@ pub struct Connection {
     speak_by: Option<Instant>,
     /// When the peer must have taken what is waiting for the socket.
     read_by: Option<Instant>,
+    /// When acknowledgements that are waiting for a reply must leave without one.
+    flush_by: Option<Instant>,
     /// The end of the current second, and the frames in it that no request accounts for.
     idle_frames: (Instant, usize),
     most_streams: usize,
@@ -81,6 +87,7 @@ impl Connection {
             rpcs: Vec::new(),
             speak_by: Some(speak_by),
             read_by: None,
+            flush_by: None,
             idle_frames: (speak_by - PATIENCE, 0),
             most_streams: 0,
             cut_off: 0,
@@ -90,29 +97,46 @@ impl Connection {
 
     /// Returns `None` once the connection is over.
     pub fn advance(&mut self, turn: &mut Turn<'_>) -> Option<()> {
-        self.wire.send(turn.event_loop).ok()?;
+        if self.read_by.is_some() {
+            self.flush(turn)?;
+        }
         // A peer that does not read is not read either, so it cannot pile up replies.
-        let has_news = self.wire.unsent() == 0 && self.receive(turn)?;
+        let has_news = self.read_by.is_none() && self.receive(turn)?;
         if self.wire.has_ended() {
             return None;
         }
-        let is_open = self.advance_streams(has_news, turn).is_some();
-        let was_held_back = self.wire.unsent() >= BACKLOG_LIMIT;
-        self.wire.send(turn.event_loop).ok().filter(|()| is_open)?;
-        if was_held_back && self.wire.unsent() == 0 {
-            turn.task.yield_turn();
+        let was_greeting = matches!(self.h2, H2::Greeting(_));
+        let has_spoken = self.advance_streams(has_news, turn);
+        let may_wait =
+            has_spoken == Some(false) && !was_greeting && self.wire.unsent() <= ACKNOWLEDGEMENTS;
+        let flush_by = self.flush_by.unwrap_or(turn.now + ACKNOWLEDGE_WITHIN);
+        self.flush_by =
+            Some(flush_by).filter(|time| may_wait && self.wire.unsent() > 0 && turn.now < *time);
+        if self.flush_by.is_none() {
+            self.flush(turn)?;
         }
+        has_spoken?;
 
-        self.read_by =
-            (self.wire.unsent() > 0).then(|| self.read_by.unwrap_or(turn.now + PATIENCE));
         let own_deadline = earliest([self.speak_by, self.read_by]);
         if own_deadline.is_some_and(|deadline| deadline <= turn.now) || self.is_flooding(turn.now) {
             self.dismiss(turn.event_loop, turn.task);
             return None;
         }
         let deadlines = self.rpcs.iter().map(|rpc| rpc.deadline(turn.backend));
-        turn.task.wake_at(earliest(deadlines.chain([own_deadline])));
+        turn.task
+            .wake_at(earliest(deadlines.chain([own_deadline, self.flush_by])));
         self.report_load(turn);
+        Some(())
+    }
+
+    fn flush(&mut self, turn: &Turn<'_>) -> Option<()> {
+        let was_held_back = self.wire.unsent() >= BACKLOG_LIMIT;
+        self.wire.send(turn.event_loop).ok()?;
+        let is_behind = self.wire.unsent() > 0;
+        if was_held_back && !is_behind {
+            turn.task.yield_turn();
+        }
+        self.read_by = is_behind.then(|| self.read_by.unwrap_or(turn.now + PATIENCE));
         Some(())
     }
 
@@ -133,7 +157,9 @@ impl Connection {
     }
 
     /// Streams only queue frames and wake the connection, so this goes round until nothing does.
-    fn advance_streams(&mut self, mut must_poll: bool, turn: &mut Turn<'_>) -> Option<()> {
+    /// Says whether any did.
+    fn advance_streams(&mut self, mut must_poll: bool, turn: &mut Turn<'_>) -> Option<bool> {
+        let mut has_spoken = turn.backend.is_stopping;
         if turn.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
             let H2::Open(connection) = &mut self.h2 else {
                 return None;
@@ -155,8 +181,9 @@ impl Connection {
             });
             must_poll = turn.task.take_wake();
             if !must_poll {
-                return Some(());
+                return Some(has_spoken);
             }
+            has_spoken = true;
         }
     }
 
