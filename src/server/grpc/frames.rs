@@ -5,6 +5,7 @@ use super::authority::Mender;
 
 const PREFACE_LENGTH: usize = 24;
 const HEADERS: u8 = 1;
+const GOAWAY: u8 = 7;
 const CONTINUATION: u8 = 9;
 const END_HEADERS: u8 = 4;
 
@@ -20,6 +21,7 @@ pub struct Frames {
     /// Bytes of a header block that has not ended.
     open_block: Option<usize>,
     has_had_frame: bool,
+    pub has_said_goodbye: bool,
     largest: usize,
     progress: Progress,
     mender: Option<Mender>,
@@ -40,6 +42,7 @@ impl Frames {
             payload_left: PREFACE_LENGTH,
             open_block: None,
             has_had_frame: false,
+            has_said_goodbye: false,
             largest: 0,
             progress: Progress::default(),
             mender: mends_authority.then(Mender::default),
@@ -77,6 +80,7 @@ impl Frames {
             let [high, middle, low, kind, ..] = self.header;
             self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
             self.has_had_frame = true;
+            self.has_said_goodbye |= kind == GOAWAY;
             self.progress.frames += 1;
             if kind == HEADERS {
                 self.open_block = Some(0);

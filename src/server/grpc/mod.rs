@@ -105,17 +105,22 @@ impl Connection {
         if self.wire.has_ended() {
             return None;
         }
-        let was_greeting = matches!(self.h2, H2::Greeting(_));
-        let has_spoken = self.advance_streams(has_news, turn);
-        let may_wait =
-            has_spoken == Some(false) && !was_greeting && self.wire.unsent() <= ACKNOWLEDGEMENTS;
+        let mut has_spoken = matches!(self.h2, H2::Greeting(_));
+        let is_open = self
+            .advance_streams(has_news, &mut has_spoken, turn)
+            .is_some();
+        let may_wait = !has_spoken
+            && self.wire.unsent() <= ACKNOWLEDGEMENTS
+            && (is_open || self.frames.has_said_goodbye);
         let flush_by = self.flush_by.unwrap_or(turn.now + ACKNOWLEDGE_WITHIN);
         self.flush_by =
             Some(flush_by).filter(|time| may_wait && self.wire.unsent() > 0 && turn.now < *time);
         if self.flush_by.is_none() {
             self.flush(turn)?;
         }
-        has_spoken?;
+        if !is_open {
+            return None;
+        }
 
         let own_deadline = earliest([self.speak_by, self.read_by]);
         if own_deadline.is_some_and(|deadline| deadline <= turn.now) || self.is_flooding(turn.now) {
@@ -157,15 +162,18 @@ impl Connection {
     }
 
     /// Streams only queue frames and wake the connection, so this goes round until nothing does.
-    /// Says whether any did.
-    fn advance_streams(&mut self, mut must_poll: bool, turn: &mut Turn<'_>) -> Option<bool> {
-        let mut has_spoken = turn.backend.is_stopping;
+    fn advance_streams(
+        &mut self,
+        mut must_poll: bool,
+        has_spoken: &mut bool,
+        turn: &mut Turn<'_>,
+    ) -> Option<()> {
         if turn.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
             let H2::Open(connection) = &mut self.h2 else {
                 return None;
             };
             connection.graceful_shutdown();
-            must_poll = true;
+            (must_poll, *has_spoken) = (true, true);
         }
         loop {
             if must_poll {
@@ -181,9 +189,9 @@ impl Connection {
             });
             must_poll = turn.task.take_wake();
             if !must_poll {
-                return Some(has_spoken);
+                return Some(());
             }
-            has_spoken = true;
+            *has_spoken = true;
         }
     }
 
