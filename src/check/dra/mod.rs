@@ -18,6 +18,7 @@ mod tests;
 
 pub use attempt::get_info;
 use attempt::{Attempt, Standing, State};
+use names::{Owner, Pod};
 
 /// What the kubelet allows GetInfo, and so the longest that a stranger can hold up a failure.
 const STRANGER_PATIENCE: Duration = Duration::from_secs(1);
@@ -46,11 +47,6 @@ pub struct Dra {
     run: Run,
 }
 
-struct Pod {
-    uid: String,
-    socket_names: [String; 3],
-}
-
 #[derive(Default)]
 struct Run {
     attempts: Vec<Attempt>,
@@ -58,7 +54,7 @@ struct Run {
     untried: Option<Vec<PathBuf>>,
     /// Our pod has sockets in its own name, so no plain one can be ours.
     is_rolling: bool,
-    other_pods: usize,
+    has_seen_another_pod: bool,
 }
 
 impl Check for Dra {
@@ -71,8 +67,6 @@ impl Check for Dra {
             }
             Input::Sockets(sockets) => self.handle_sockets(sockets),
             Input::Reply(call, reply) => self.handle_reply(call, reply),
-            // Our pod has one instance. With no pod, another may be live while this one hangs.
-            Input::Slow if self.pod.is_some() && self.is_preparing() => Step::WAIT,
             Input::Slow => self.widen(),
             Input::File(_) | Input::Resume => Step::WAIT,
         }
@@ -85,16 +79,12 @@ impl Check for Dra {
 
 impl Dra {
     fn new(driver: &str, node: &Node) -> Self {
-        let pod = |uid: &String| Pod {
-            uid: uid.clone(),
-            socket_names: names::rolling(driver, uid),
-        };
         Self {
             driver: driver.into(),
             registry: node.registry.clone(),
             directory: node.plugins.join(driver),
             plain: node.registry.join(names::plain(driver)),
-            pod: node.pod_uid.as_ref().map(pod),
+            pod: node.pod_uid.as_ref().map(|uid| Pod::new(driver, uid)),
             may_search: true,
             last_found: None,
             run: Run::default(),
@@ -115,7 +105,7 @@ impl Dra {
         self.run = Run::default();
         match &self.pod {
             // Which names count depends on which exist.
-            Some(pod) => Step::Exists(self.directory.join(names::rolling_service(&pod.uid))),
+            Some(pod) => Step::Exists(self.directory.join(&pod.service)),
             None => self.identify(vec![
                 self.last_found
                     .clone()
@@ -127,41 +117,9 @@ impl Dra {
     fn handle_sockets(&mut self, listing: Result<Vec<PathBuf>, Failure>) -> Step {
         // If the registry cannot be listed, the call on the usual name finds out why.
         let mut sockets = listing.unwrap_or_else(|_| vec![self.expected_socket()]);
-        sockets.retain(|socket| {
-            self.run
-                .attempts
-                .iter()
-                .all(|tried| tried.socket != *socket)
-        });
-        let mut first = Vec::new();
-        if let Some(pod) = &self.pod {
-            let is_ours = |socket: &PathBuf| {
-                pod.socket_names
-                    .iter()
-                    .any(|name| name == base_name(socket))
-            };
-            if sockets.iter().any(is_ours) {
-                self.run.is_rolling = true;
-                sockets.retain(is_ours);
-            }
-            sockets.retain(|socket| {
-                let foreign = self.is_another_pods(base_name(socket), "");
-                self.run.other_pods +=
-                    usize::from(foreign && self.standing(socket) > Standing::Stranger);
-                !foreign
-            });
-            (first, sockets) = sockets
-                .into_iter()
-                .partition(|socket| self.standing(socket) == Standing::Usual);
-        }
-        // What is there in its place, if anything, is the reason.
-        if self.pod.is_some()
-            && first.is_empty()
-            && !self.run.is_rolling
-            && self.run.other_pods == 0
-        {
-            first.push(self.plain.clone());
-        }
+        let tried = &self.run.attempts;
+        sockets.retain(|socket| tried.iter().all(|tried| tried.socket != *socket));
+        let first = self.take_usual_for_pod(&mut sockets);
         self.run.untried = Some(sockets);
         if first.is_empty() {
             self.widen()
@@ -170,19 +128,45 @@ impl Dra {
         }
     }
 
+    /// Drops what cannot be our pod's, and takes out what is to be tried first.
+    fn take_usual_for_pod(&mut self, sockets: &mut Vec<PathBuf>) -> Vec<PathBuf> {
+        let Some(pod) = &self.pod else {
+            return Vec::new();
+        };
+        if sockets
+            .iter()
+            .any(|socket| pod.has_rolling_name(base_name(socket)))
+        {
+            self.run.is_rolling = true;
+            sockets.retain(|socket| pod.has_rolling_name(base_name(socket)));
+        }
+        let mut usual = Vec::new();
+        for socket in std::mem::take(sockets) {
+            match (pod.owner(base_name(&socket), ""), self.standing(&socket)) {
+                (Owner::AnotherPod, Standing::Stranger) => {}
+                (Owner::AnotherPod, _) => self.run.has_seen_another_pod = true,
+                (_, Standing::Usual) => usual.push(socket),
+                _ => sockets.push(socket),
+            }
+        }
+        // What is there in its place, if anything, is the reason.
+        if usual.is_empty() && self.expected_socket() == self.plain {
+            usual.push(self.plain.clone());
+        }
+        usual
+    }
+
     /// Tries whatever has not been tried, and fails once nothing is pending.
     fn widen(&mut self) -> Step {
+        let mut attempts = self.run.attempts.iter();
+        let is_pending = attempts.clone().any(|attempt| attempt.pending().is_some());
+        // A pod has one instance. With no pod, another may be live while this one is not.
+        let is_found =
+            self.pod.is_some() && attempts.any(|attempt| attempt.standing == Standing::Identified);
         match self.run.untried.as_mut().map(std::mem::take) {
             None if self.may_search => Step::ListSockets(self.registry.clone()),
-            Some(sockets) if !sockets.is_empty() => self.identify(sockets),
-            _ if self
-                .run
-                .attempts
-                .iter()
-                .any(|attempt| attempt.pending().is_some()) =>
-            {
-                Step::WAIT
-            }
+            Some(sockets) if !sockets.is_empty() && !is_found => self.identify(sockets),
+            _ if is_pending => Step::WAIT,
             _ => Step::Done(Err(self.best_reason(&|_| None))),
         }
     }
@@ -248,21 +232,24 @@ impl Dra {
             Err(failure) => return attempt.state = State::Failed(failure),
         };
         attempt.handle_info(call, &info, &self.driver, &self.directory);
-        let (name, service) = (
-            base_name(&attempt.socket),
-            base_name(Path::new(&info.endpoint)),
-        );
-        if attempt.standing != Standing::Identified {
-            // A name that only begins like ours is no fault of our plugin's.
-            if attempt.standing == Standing::Likely {
-                attempt.standing = Standing::Stranger;
+        let service = base_name(Path::new(&info.endpoint));
+        let is_foreign = self.pod.as_ref().is_some_and(|pod| {
+            match pod.owner(base_name(&attempt.socket), service) {
+                Owner::OurPod => false,
+                Owner::Unmarked => self.run.is_rolling,
+                Owner::AnotherPod => true,
             }
-        } else if self.is_another_pods(name, service)
-            || (self.run.is_rolling && !self.is_our_pods(name, service))
-        {
-            self.run.other_pods += 1;
-            attempt.standing = Standing::Stranger;
-            attempt.state = State::Failed(call.failure(Code::Mismatch, "this is another pod's"));
+        });
+        match attempt.standing {
+            // A name that only begins like ours is no fault of our plugin's.
+            Standing::Likely => attempt.standing = Standing::Stranger,
+            Standing::Identified if is_foreign => {
+                self.run.has_seen_another_pod = true;
+                attempt.standing = Standing::Stranger;
+                attempt.state =
+                    State::Failed(call.failure(Code::Mismatch, "this is another pod's"));
+            }
+            _ => {}
         }
     }
 
@@ -289,7 +276,7 @@ impl Dra {
         match candidates.rev().max_by_key(|(rank, _)| *rank) {
             Some((_, failure)) => failure,
             None => {
-                let others = if self.run.other_pods > 0 {
+                let others = if self.run.has_seen_another_pod {
                     "; only another pod's was found"
                 } else {
                     ""
@@ -302,49 +289,25 @@ impl Dra {
 
     fn expected_socket(&self) -> PathBuf {
         match &self.pod {
-            Some(Pod {
-                socket_names: [name, ..],
-                ..
-            }) if self.run.is_rolling || self.run.other_pods > 0 => self.registry.join(name),
+            Some(pod) if self.run.is_rolling || self.run.has_seen_another_pod => {
+                self.registry.join(pod.registration())
+            }
             _ => self.plain.clone(),
         }
     }
 
     fn standing(&self, socket: &PathBuf) -> Standing {
-        let name = base_name(socket);
-        let is_rolling_name = |pod: &Pod| pod.socket_names.iter().any(|known| known == name);
-        if self.pod.as_ref().is_some_and(is_rolling_name)
+        let (name, pod) = (base_name(socket), self.pod.as_ref());
+        if pod.is_some_and(|pod| pod.has_rolling_name(name))
             || self.last_found.as_ref() == Some(socket)
         {
             return Standing::Usual;
         }
-        match self.run.is_rolling && !self.is_our_pods(name, "") {
+        match self.run.is_rolling && pod.is_some_and(|pod| pod.owner(name, "") != Owner::OurPod) {
             false if *socket == self.plain => Standing::Usual,
             false if names::suggests(&self.driver, name) => Standing::Likely,
             _ => Standing::Stranger,
         }
-    }
-
-    fn is_preparing(&self) -> bool {
-        self.run
-            .attempts
-            .iter()
-            .any(|attempt| matches!(attempt.state, State::Preparing { .. }))
-    }
-
-    fn is_our_pods(&self, name: &str, service: &str) -> bool {
-        self.pod.as_ref().is_some_and(|pod| {
-            pod.socket_names.iter().any(|known| known == name)
-                || service == names::rolling_service(&pod.uid)
-                || (names::holds_uuid(&pod.uid)
-                    && (name.contains(&pod.uid) || service.contains(&pod.uid)))
-        })
-    }
-
-    fn is_another_pods(&self, name: &str, service: &str) -> bool {
-        self.pod.is_some()
-            && !self.is_our_pods(name, service)
-            && names::carries_a_uid(&self.driver, name, service)
     }
 }
 

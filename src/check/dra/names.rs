@@ -8,6 +8,57 @@ use hmac_sha256::Hash;
 const SUFFIX: &str = "-reg.sock";
 const BASE64URL: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
+/// The pod that we run in, as one driver's sockets would name it.
+pub struct Pod {
+    driver: String,
+    uid: String,
+    registrations: [String; 3],
+    pub service: String,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Owner {
+    OurPod,
+    AnotherPod,
+    /// Its names carry no UID.
+    Unmarked,
+}
+
+impl Pod {
+    pub fn new(driver: &str, uid: &str) -> Self {
+        Self {
+            driver: driver.into(),
+            uid: uid.into(),
+            registrations: rolling(driver, uid),
+            service: rolling_service(uid),
+        }
+    }
+
+    /// The name with no hash.
+    pub fn registration(&self) -> &str {
+        let [name, ..] = &self.registrations;
+        name
+    }
+
+    pub fn has_rolling_name(&self, name: &str) -> bool {
+        self.registrations.iter().any(|known| known == name)
+    }
+
+    /// `name` is a registration socket's. `service` is the base name of its endpoint, or empty
+    /// while that is unknown.
+    pub fn owner(&self, name: &str, service: &str) -> Owner {
+        let holds_ours =
+            holds_uuid(&self.uid) && (name.contains(&self.uid) || service.contains(&self.uid));
+        if self.has_rolling_name(name) || service == self.service || holds_ours {
+            Owner::OurPod
+        } else if carries_a_uid(&self.driver, name, service) {
+            Owner::AnotherPod
+        } else {
+            Owner::Unmarked
+        }
+    }
+}
+
 pub fn plain(driver: &str) -> String {
     format!("{driver}{SUFFIX}")
 }
@@ -32,9 +83,8 @@ pub fn suggests(driver: &str, name: &str) -> bool {
     rest.is_some_and(|rest| rest.starts_with('-') || rest == ".sock")
 }
 
-/// Whether a registration socket is named after some pod. `service` is the base name of its
-/// endpoint, or empty while that is unknown. Other custom names carry no UID.
-pub fn carries_a_uid(driver: &str, name: &str, service: &str) -> bool {
+/// Whether a registration socket is named after some pod, and not just by a custom name.
+fn carries_a_uid(driver: &str, name: &str, service: &str) -> bool {
     let middle = |prefix: &str| {
         name.strip_prefix(prefix)?
             .strip_prefix('-')?
@@ -60,7 +110,7 @@ fn is_hash(text: &str, length: usize, last_letters: &str) -> bool {
 }
 
 /// A pod's UID is a UUID, or 32 hex digits for a static pod.
-pub fn holds_uuid(name: &str) -> bool {
+fn holds_uuid(name: &str) -> bool {
     let is_uuid = |window: &[u8]| {
         window.iter().enumerate().all(|(place, byte)| match place {
             8 | 13 | 18 | 23 => *byte == b'-',

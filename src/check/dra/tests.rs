@@ -205,3 +205,12 @@ fn the_reason_is_our_plugins_and_not_a_neighbours() {
         Some(Code::Mismatch)
     );
 }
+
+#[test]
+fn once_our_pods_instance_has_answered_no_neighbour_is_asked() {
+    let mut world = plugin("gpu", "gpu-reg.sock", "dra.sock");
+    world[1].1 = Socket::Stale;
+    world.extend(lone("/r/nic-reg.sock", Socket::Silent));
+    let (verdict, calls) = play(Some(OURS), &world);
+    assert_eq!((verdict.unwrap_err().code, calls.len()), (Code::Refused, 2));
+}
