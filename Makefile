@@ -59,7 +59,7 @@ lint-scripts: ## shellcheck, ruff, mypy, go vet and the fuzzer's clippy; .ci/ins
 	mypy --strict --cache-dir target/mypy static/release tests/bench
 	test -z "$$(gofmt -l tests/status-files)" && go -C tests/status-files vet .
 	cp Cargo.lock tests/fuzz/
-	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path tests/fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
+	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --examples --manifest-path tests/fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
 
 no-runtime: ## Fail if tokio's runtime or a gRPC framework has got into the binary
 	@tree=$$($(CARGO) tree --locked --all-features --edges normal --prefix none --format '{p} [,{f},]') && \

@@ -10,7 +10,10 @@ use plugprobe::fuzzing::{TARGETS, Target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = env::var("FUZZ_TARGET").unwrap();
-    TARGETS.iter().find(|target| target.name == name).expect("no such target")
+    TARGETS
+        .iter()
+        .find(|target| target.name == name)
+        .expect("no such target")
 });
 
 fn write_seeds() {
