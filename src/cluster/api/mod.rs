@@ -24,6 +24,9 @@ use secure::Secure;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
+/// A watch may last for minutes, but it has to begin.
+const HEAD_LIMIT: Duration = Duration::from_secs(60);
+
 pub struct ApiServer {
     pub address: Address,
     /// What every path begins with, behind a gateway.
@@ -91,7 +94,7 @@ impl Client {
     }
 
     pub fn start(&mut self, request: Request, now: Instant) {
-        let deadline = now + request.timeout;
+        let deadline = now + request.timeout.min(HEAD_LIMIT);
         self.request = Some((request, deadline));
         self.may_retry = matches!(self.state, State::Secure(_));
     }
@@ -105,6 +108,11 @@ impl Client {
         let mut arrivals = Vec::new();
         let outcome = self.advance_state(&mut arrivals, event_loop, task);
         self.may_retry &= arrivals.is_empty();
+        if let (Some(Arrival::Head { .. }), Some((request, deadline))) =
+            (arrivals.first(), &mut self.request)
+        {
+            *deadline = event_loop.now() + request.timeout;
+        }
         let is_late = self
             .request
             .as_ref()
@@ -255,4 +263,29 @@ fn retry_after(value: &[u8]) -> Option<Duration> {
         .parse()
         .ok()
         .map(Duration::from_secs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_watch_must_still_begin_soon() {
+        let server = ApiServer {
+            address: Address::parse(":1").unwrap(),
+            prefix: String::new(),
+            secrets: None,
+        };
+        let (mut client, now) = (Client::new(server.into()), Instant::now());
+        client.start(
+            Request {
+                target: "/".into(),
+                accept: "",
+                body: None,
+                timeout: HEAD_LIMIT * 10,
+            },
+            now,
+        );
+        assert_eq!(client.deadline(), Some(now + HEAD_LIMIT));
+    }
 }
