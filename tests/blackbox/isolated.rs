@@ -51,9 +51,23 @@ fn the_default_port_and_kubelet_root() {
     });
 }
 
+/// Answers each question with NXDOMAIN. A closed port would not do: musl waits out its time-out.
+fn start_name_server_that_knows_nothing() {
+    let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    thread::spawn(move || {
+        let mut message = [0; 512];
+        while let Ok((length, asker)) = socket.recv_from(&mut message) {
+            message[2..4].copy_from_slice(&[0x81, 0x83]);
+            socket.send_to(&message[..length], asker).unwrap();
+        }
+    });
+}
+
 #[test]
 fn a_name_that_does_not_resolve_is_missing_and_wait_retries_it() {
     isolated(|node| {
+        start_name_server_that_knows_nothing();
         let (_script, target) = health_server(ServingStatus::Serving);
         let port = target.address.port();
         for kind in ["grpc:", "http://"] {
