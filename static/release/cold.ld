@@ -2,7 +2,9 @@
    memory only if it lies together. A pattern that no longer matches costs memory and nothing else. */
 SECTIONS {
   .text.cold : {
-    *(.text.unlikely.*)
+    /* These do run, and come first so that no pattern below scatters them. */
+    *(.text.unlikely.* .text.*7raw_vec* .text.*short_backtrace* .text.*13SplitInternal* .text.*7Display3fmt*)
+    *libc.a:isoc99_sscanf.o(.text*) *libc.a:vfscanf-internal.o(.text*)
     /* Status files. */
     *(.text.*libyaml_safer* .text.*5check11status_file* .text.*5check11status_list*)
     /* Other commands and checks. */
@@ -23,6 +25,13 @@ SECTIONS {
     *libc.a:files-*.o(.text*) *libc.a:getaddrinfo.o(.text*) *libc.a:get*_r.o(.text*) *libc.a:gconv*.o(.text*)
     *libc.a:*gettext*.o(.text*) *libc.a:w*ops.o(.text*) *libc.a:*ftime*.o(.text*) *libc.a:tz*.o(.text*)
     *libc.a:*case*-*.o(.text*) *libc.a:wcs*-*.o(.text*)
-    *libc.a:dl-open.o(.text*) *libc.a:dl-close.o(.text*) *libc.a:dl-reloc.o(.text*)
+    *libc.a:dl-open.o(.text*) *libc.a:dl-close.o(.text*)
   }
 } INSERT AFTER .fini;
+
+/* glibc's tables for that code. */
+SECTIONS {
+  .rodata.cold : {
+    *libc.a:C-collate.o(.rodata*) *libc.a:fpioconst.o(.rodata*) *libc.a:*printf*.o(.rodata*) *libc.a:gconv*.o(.rodata*)
+  }
+} INSERT AFTER .rodata;
