@@ -56,7 +56,8 @@ impl Call {
             let (client, connection) = h2::client::handshake(into_async(socket)).await?;
             tokio::spawn(connection);
             let (response, mut request) = client.ready().await?.send_request(self.head, false)?;
-            request.send_data(Bytes::from(self.body), true)?;
+            // A server that refuses the head may have ended the stream by now. Its answer says so.
+            let _ = request.send_data(Bytes::from(self.body), true);
 
             let (head, mut stream) = response.await?.into_parts();
             let mut answer = Answer {
