@@ -15,8 +15,8 @@ pub const REQUEST_MESSAGE: usize = 4 * 1024;
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The sum of the connections' weights. The other limits multiply to far more than 12 MiB.
 const MEMORY: usize = 8 * 1024 * 1024;
-/// A connection that has just come has not had the time to ask. It does not count as idle, unless
-/// a quarter of all are such.
+/// A connection that has just come may still be asking, or reading its answer. It does not count
+/// as idle, unless a quarter of all are such.
 const NEWCOMER_AGE: Duration = Duration::from_secs(1);
 /// Even then it keeps its place for this long for each connection there is: 150 ms when there are
 /// 256. That is time to ask, and a full backlog still clears within the kubelet's second.
@@ -31,14 +31,14 @@ pub struct Load {
     pub is_asking: bool,
     /// An estimate of its memory in bytes, from above.
     pub weight: usize,
-    pub has_asked: bool,
+    came: Instant,
     /// When it came, or last made a request. Pings do not count.
     pub last_request: Instant,
 }
 
 impl Load {
     pub fn note_request(&mut self, now: Instant) {
-        (self.has_asked, self.last_request) = (true, now);
+        self.last_request = now;
     }
 
     pub fn new(now: Instant) -> Self {
@@ -47,7 +47,7 @@ impl Load {
             watchers: 0,
             is_asking: false,
             weight: 0,
-            has_asked: false,
+            came: now,
             last_request: now,
         }
     }
@@ -85,7 +85,7 @@ pub enum Way {
 /// The connection to close for a new one: the longest idle, else a watcher's, else any.
 pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<Way> {
     let is_idle = |load: &Load| !load.is_asking && load.watchers == 0;
-    let is_newcomer = |load: &Load| !load.has_asked && now < load.last_request + NEWCOMER_AGE;
+    let is_newcomer = |load: &Load| is_idle(load) && now < load.came + NEWCOMER_AGE;
     let count = loads.clone().count();
     let is_crowd = loads.clone().filter(|load| is_newcomer(load)).count() > count / 4 + 1;
     let claim = |load: &Load| match () {
@@ -97,7 +97,7 @@ pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant
     let (place, load) = loads
         .enumerate()
         .min_by_key(|(_, load)| (claim(load), load.last_request))?;
-    let held_until = load.last_request + NEWCOMER_HOLD * count as u32;
+    let held_until = load.came + NEWCOMER_HOLD * count as u32;
     Some(if is_newcomer(load) && now < held_until {
         Way::Wait(held_until)
     } else {
@@ -153,12 +153,10 @@ mod tests {
             gives_way([newcomer, asking].iter(), now),
             Some(Way::Close(1))
         );
-        let served = Load {
-            has_asked: true,
-            ..newcomer
-        };
+        let mut half_asked = newcomer;
+        half_asked.note_request(now);
         assert_eq!(
-            gives_way([newcomer, served].iter(), now),
+            gives_way([half_asked, watching].iter(), now),
             Some(Way::Close(1))
         );
         let crowd = [vec![watching], vec![newcomer; 9]].concat();
