@@ -8,13 +8,16 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::check::{self, Input, Node, Step};
+use crate::cli;
 use crate::command::{Command, Plan};
-use crate::event_loop::{EventLoop, Token};
-use crate::grpc::frame::{self, Deframer};
 use crate::health::Scope;
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::duration;
+use crate::model::text;
 use crate::server::{Backend, Server};
-use crate::{cli, duration, grpc, text};
+use crate::sys::{EventLoop, Token};
+use crate::transport::grpc;
+use crate::transport::grpc::frame::{self, Deframer};
 
 pub struct Target {
     pub name: &'static str,

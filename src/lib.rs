@@ -47,22 +47,15 @@ mod health;
 // Pure: what each kind of check does next.
 mod check;
 
-// gRPC framing and status, and h2 on a socket.
-mod grpc;
+// Sockets, and the protocols that are spoken on them.
+mod transport;
 
-// Addresses and sockets.
-mod net;
-
-// Poll, wake-ups, timers and signals. Nothing else reads the clock.
-mod event_loop;
+// Poll, wake-ups, timers, signals and files. Nothing else reads the clock.
+mod sys;
 
 // Leaves that anything may use.
-mod duration;
-mod file;
-mod logging;
+mod model;
 mod proto;
-mod reason;
-mod text;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const FEATURES: &str = if cfg!(feature = "cluster") {
@@ -77,7 +70,7 @@ pub fn run() -> ExitCode {
     let outcome =
         cli::parse(std::env::args_os().collect(), &variable).and_then(command::Command::run);
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        logging::say(&format!("plugprobe: {error}"));
+        sys::logging::say(&format!("plugprobe: {error}"));
         1
     }))
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use crate::check::Named;
 #[cfg(feature = "cluster")]
 use crate::cluster::{Cluster, Config};
-use crate::duration;
-use crate::event_loop::{EventLoop, Task, Token};
 use crate::health::{Change, Finding, Graces, Health, Scope};
-use crate::reason::status_word;
+use crate::model::duration;
+use crate::model::reason::status_word;
 use crate::runner::{Finished, Joined, Runner};
+use crate::sys::{EventLoop, Task, Token};
 
 /// A wait shorter than this says nothing about a plugin: it is not logged, and is not worth
 /// another run.
@@ -203,7 +203,7 @@ impl Monitor {
     }
 
     pub fn deadline(&self, question: &Question) -> Option<Instant> {
-        crate::event_loop::earliest([question.0.deadline, self.cut_off])
+        crate::sys::earliest([question.0.deadline, self.cut_off])
     }
 
     /// A finding for each check, once all have finished or the question's time is up.

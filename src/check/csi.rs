@@ -1,9 +1,9 @@
 //! `csi:SOCKET`: Identity/Probe succeeds and does not say "not ready".
 
 use super::{Call, Check, Manner, Node, OneCall, Reply, split_option};
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::reason::{Code, Verdict};
 use crate::proto::csi::ProbeResponse;
-use crate::reason::{Code, Verdict};
 
 pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
     Ok(at(Address::parse_socket(split_option(text, None)?.0)?))

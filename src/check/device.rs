@@ -1,7 +1,7 @@
 //! `device:SOCKET`: a device plugin answers GetDevicePluginOptions.
 
 use super::{Call, Check, Manner, Node, OneCall, split_option};
-use crate::net::Address;
+use crate::model::Address;
 use crate::proto::device::DevicePluginOptions;
 
 pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {

@@ -3,9 +3,9 @@
 use prost::Message;
 
 use super::{Call, Check, Manner, Node, OneCall, Reply, Request, split_option};
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::reason::{Code, Verdict};
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
-use crate::reason::{Code, Verdict};
 
 pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
     let (address, service) = split_option(text, Some("service"))?;

@@ -1,7 +1,7 @@
 //! `http://HOST:PORT/PATH`: GET gives 200 to 399.
 
 use super::{Call, Check, Manner, Node, OneCall, Request};
-use crate::net::Address;
+use crate::model::Address;
 
 /// It has no options, so commas belong to the URL.
 pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {

@@ -8,9 +8,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use prost::Message;
 
-use crate::net::Address;
-use crate::reason::{Code, Failure, Verdict};
-use crate::text::{quoted, suggestion};
+use crate::model::Address;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text::{quoted, suggestion};
 
 mod csi;
 mod device;
@@ -238,7 +238,7 @@ fn split_option<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::tests::jumbles;
+    use crate::model::text::tests::jumbles;
 
     fn name(spec: &str) -> Result<String, String> {
         parse(spec, &Node::default()).map(|named| named.name)

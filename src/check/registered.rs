@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use super::dra::{Dra, get_info};
 use super::{Call, Check, Input, Manner, Node, Step, csi, device};
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::reason::Failure;
 use crate::proto::registration::PluginInfo;
-use crate::reason::Failure;
 
 pub struct Registered {
     socket: PathBuf,

@@ -5,8 +5,8 @@ use std::task::Poll;
 
 use super::status_list::{Entry, Malformed, Search};
 use super::{Call, Check, Input, Node, Step, split_option};
-use crate::reason::{Code, Failure, Verdict};
-use crate::text::{excerpt, quoted};
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text::{excerpt, quoted};
 
 pub fn build(text: &str, node: &Node) -> Result<Box<dyn Check>, String> {
     let (path, enabled) = split_option(text, Some("enabled"))?;

@@ -10,9 +10,10 @@ use super::flags::{Given, invalid};
 use crate::check::Supply;
 use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector};
 use crate::command::Plan;
-use crate::duration;
-use crate::net::{Address, TlsOptions};
-use crate::text::{is_name_byte, quoted, suggestion};
+use crate::model::Address;
+use crate::model::duration;
+use crate::model::text::{is_name_byte, quoted, suggestion};
+use crate::transport::net::TlsOptions;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use lexopt::{Arg, Parser};
 
 use super::Variables;
-use crate::duration;
-use crate::text::{quoted, suggestion};
+use crate::model::duration;
+use crate::model::text::{quoted, suggestion};
 
 pub struct Flag {
     pub name: &'static str,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use crate::check::{self, Named, Node};
 use crate::command::{Check, Command, List, Plan, Serve, Wait};
 use crate::health::Graces;
+use crate::model::Address;
+use crate::model::text::{quoted, suggestion};
 use crate::monitor::Settings;
-use crate::net::Address;
-use crate::text::{quoted, suggestion};
 
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -296,7 +296,7 @@ mod tests {
             "serve ", "wait ", "probe ", "help ", "-", "--", "v", "=", " ", "dra:a ", "timeout",
             "addr", "1", "é",
         ];
-        for line in crate::text::tests::jumbles(pieces) {
+        for line in crate::model::text::tests::jumbles(pieces) {
             assert!(
                 parse_line(&line)
                     .err()

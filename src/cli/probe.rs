@@ -7,10 +7,12 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::command::{Command, Probe};
-use crate::duration;
 #[cfg(feature = "cluster")]
-use crate::net::{Address, TlsOptions};
-use crate::text::quoted;
+use crate::model::Address;
+use crate::model::duration;
+use crate::model::text::quoted;
+#[cfg(feature = "cluster")]
+use crate::transport::net::TlsOptions;
 
 const USAGE: &str = "\
 Usage: plugprobe probe -addr=ADDRESS [FLAG]...

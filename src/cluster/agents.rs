@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::selector::Selector;
-use crate::duration::rounded;
 use crate::health::Streak;
-use crate::reason::{Code, Failure, Verdict};
+use crate::model::duration::rounded;
+use crate::model::reason::{Code, Failure, Verdict};
 
 pub struct Agent {
     pub name: String,

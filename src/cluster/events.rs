@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::api::{Arrival, Client, Request, escape};
-use crate::event_loop::{EventLoop, Task};
-use crate::text;
+use crate::model::text;
+use crate::sys::{EventLoop, Task};
 
 const QUEUE_LIMIT: usize = 100;
 const POST_LIMIT: Duration = Duration::from_secs(10);

@@ -11,9 +11,10 @@ use serde::Deserialize;
 use super::objects::{Kind, Raw, parse};
 use super::splitter::{Piece, Splitter};
 use super::store::Store;
-use crate::event_loop::Task;
-use crate::reason::{Code, Failure, Verdict};
-use crate::{file, text};
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text;
+use crate::sys::Task;
+use crate::sys::file;
 
 const LOOK_PAUSE: Duration = Duration::from_millis(250);
 const SLICE: u64 = 64 * 1024;

@@ -5,8 +5,8 @@
 use std::time::{Instant, SystemTime};
 
 use crate::check::Supply;
-use crate::event_loop::{EventLoop, Token};
-use crate::reason::{Code, Failure, Verdict};
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::sys::{EventLoop, Token};
 
 mod agents;
 mod api;
@@ -214,7 +214,7 @@ impl Cluster {
         let Some(wanted) = self.ports.get(service) else {
             return;
         };
-        let (node, name) = (&self.node, crate::text::quoted(service));
+        let (node, name) = (&self.node, crate::model::text::quoted(service));
         let note = format!(
             "node {node} failed to start healthcheck {name} on port {}: {cause}",
             wanted.port

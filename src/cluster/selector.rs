@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::text::quoted;
+use crate::model::text::quoted;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -190,7 +190,9 @@ mod tests {
         let pieces = &[
             "app", "gpu", "=", "!", " in ", "(", ")", ",", " ", "é", ">", "1",
         ];
-        for text in crate::text::tests::jumbles(pieces).filter(|text| !text.trim().is_empty()) {
+        for text in
+            crate::model::text::tests::jumbles(pieces).filter(|text| !text.trim().is_empty())
+        {
             if let Ok(selector) = Selector::parse(&text) {
                 let with = |term| {
                     Selector::parse(&format!("{text},{term}"))

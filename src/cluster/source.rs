@@ -9,9 +9,9 @@ use super::events::Events;
 use super::file::ObjectsFile;
 use super::reflector::Reflector;
 use super::store::Store;
-use crate::event_loop::{EventLoop, Task, Token, earliest};
-use crate::net::Tls;
-use crate::reason::Verdict;
+use crate::model::reason::Verdict;
+use crate::sys::{EventLoop, Task, Token, earliest};
+use crate::transport::net::Tls;
 
 pub enum Origin {
     Api(ApiServer),

@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn whatever_serde_reads_as_a_list_has_as_many_items() {
         let pieces = &["{}", ",", "{\"a\":", "}", "[", "]", "\"", "\\", "1", " "];
-        for inner in crate::text::tests::jumbles(pieces) {
+        for inner in crate::model::text::tests::jumbles(pieces) {
             let text = format!("{{\"items\":[{inner}]}}");
             let split = Splitter::default().push(text.as_bytes());
             if let (Ok(list), Ok(pieces)) =

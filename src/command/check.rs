@@ -1,9 +1,9 @@
 //! `check`: run once, print, exit.
 
 use super::{Outcome, Plan, exit_status, finding_json, verdict_text};
-use crate::logging;
-use crate::reason::status_word;
-use crate::text::quoted;
+use crate::model::reason::status_word;
+use crate::model::text::quoted;
+use crate::sys::logging;
 
 pub struct Check {
     pub plan: Plan,

@@ -6,11 +6,12 @@ use std::path::Path;
 use super::{Outcome, Plan, finding_json, verdict_text};
 use crate::check::{Named, Node, Registered};
 use crate::health::Finding;
+use crate::model::duration;
+use crate::model::reason::{Code, status_word};
+use crate::model::text::{excerpt, quoted, quoted_or_null};
 use crate::proto::registration::PluginInfo;
-use crate::reason::{Code, status_word};
 use crate::runner::files;
-use crate::text::{excerpt, quoted, quoted_or_null};
-use crate::{duration, logging};
+use crate::sys::logging;
 
 const HEADINGS: [&str; 7] = [
     "SOCKET", "TYPE", "NAME", "VERSIONS", "ENDPOINT", "LATENCY", "HEALTH",

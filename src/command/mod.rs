@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::task::Poll;
 
 use crate::check::Named;
-use crate::event_loop::EventLoop;
 use crate::health::{Finding, Scope};
-use crate::logging;
+use crate::model::reason::{Verdict, status_word};
+use crate::model::text::{quoted, quoted_or_null};
 use crate::monitor::{Monitor, Settings};
-use crate::reason::{Verdict, status_word};
-use crate::text::{quoted, quoted_or_null};
+use crate::sys::EventLoop;
+use crate::sys::logging;
 
 mod check;
 mod install;
@@ -124,6 +124,6 @@ fn finding_json(status: &str, finding: &Finding) -> String {
         quoted(status),
         quoted_or_null(failure.map(|failure| failure.code.name())),
         quoted_or_null(failure.map(ToString::to_string).as_deref()),
-        crate::duration::seconds(finding.took)
+        crate::model::duration::seconds(finding.took)
     )
 }

@@ -7,13 +7,14 @@ use http::{HeaderMap, HeaderValue};
 use prost::Message;
 
 use super::Outcome;
-use crate::duration::format;
-use crate::event_loop::{EventLoop, Task, earliest};
-use crate::grpc::{self, Call, CallError, Channel, Status, status};
-use crate::logging::say;
-use crate::net::{Address, Dial, Stream};
+use crate::model::Address;
+use crate::model::duration::format;
+use crate::model::text::quoted;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
-use crate::text::quoted;
+use crate::sys::logging::say;
+use crate::sys::{EventLoop, Task, earliest};
+use crate::transport::grpc::{self, Call, CallError, Channel, Status, status};
+use crate::transport::net::{Dial, Stream};
 
 const CONNECTION_FAILED: u8 = 2;
 const RPC_FAILED: u8 = 3;
@@ -31,7 +32,7 @@ pub struct Probe {
     /// What `-v` says of the flags.
     pub options: Vec<String>,
     #[cfg(feature = "cluster")]
-    pub tls: Option<crate::net::TlsOptions>,
+    pub tls: Option<crate::transport::net::TlsOptions>,
 }
 
 /// Puts TLS on a stream, if that is asked for.
@@ -155,7 +156,7 @@ impl Probe {
     fn load_tls(&self) -> Result<Secure, String> {
         #[cfg(feature = "cluster")]
         if let Some(options) = &self.tls {
-            let tls = crate::net::Tls::load(options)?;
+            let tls = crate::transport::net::Tls::load(options)?;
             return Ok(Box::new(move |stream| stream.secure(&tls)));
         }
         Ok(Box::new(Ok))

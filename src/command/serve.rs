@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Outcome, Plan};
-use crate::event_loop::{EventLoop, Signals, Task};
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::text;
 use crate::server::{Backend, Server, Systemd};
-use crate::text;
+use crate::sys::{EventLoop, Signals, Task};
 
 /// After a signal, requests in flight get their answer within this.
 const ANSWER_WITHIN: Duration = Duration::from_secs(4);

@@ -7,12 +7,13 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::{Outcome, Plan, exit_status};
-use crate::duration::rounded;
-use crate::event_loop::{Signals, Task, earliest};
 use crate::health::{Finding, Health, Scope};
+use crate::model::duration::rounded;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text;
 use crate::monitor::{Monitor, Question};
-use crate::reason::{Code, Failure, Verdict};
-use crate::{logging, text};
+use crate::sys::logging;
+use crate::sys::{Signals, Task, earliest};
 
 /// An unchanged reason is said again this often.
 const REMINDER: Duration = Duration::from_secs(10);

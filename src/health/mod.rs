@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::duration;
-use crate::reason::{Code, Failure, Verdict};
+use crate::model::duration;
+use crate::model::reason::{Code, Failure, Verdict};
 
 mod grace;
 

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use crate::net::path_failure;
-use crate::reason::{Code, Failure};
-use crate::{file, text};
+use crate::model::reason::{Code, Failure};
+use crate::model::text;
+use crate::sys::file;
+use crate::transport::net::path_failure;
 
 /// Directory entries looked at in one listing.
 const ENTRY_LIMIT: usize = 4096;

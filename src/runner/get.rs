@@ -2,10 +2,11 @@
 
 use std::task::Poll;
 
-use crate::event_loop::{EventLoop, Task};
-use crate::net::{Address, Stream};
-use crate::reason::{Code, Failure, Verdict};
-use crate::text;
+use crate::model::Address;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text;
+use crate::sys::{EventLoop, Task};
+use crate::transport::net::Stream;
 
 const HEAD_LIMIT: usize = 64 * 1024;
 
@@ -17,7 +18,7 @@ pub struct Get {
 
 impl Get {
     pub fn new(stream: Stream, address: &Address, path: &str) -> Self {
-        let (host, agent) = (address.authority(), crate::grpc::USER_AGENT);
+        let (host, agent) = (address.authority(), crate::transport::grpc::USER_AGENT);
         let request = format!(
             "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\n\
              Accept: */*\r\nConnection: close\r\n\r\n"

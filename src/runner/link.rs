@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::get::Get;
 use crate::check::{Call, Manner, Reply, Request};
-use crate::event_loop::{EventLoop, Task, earliest};
-use crate::grpc::{self, CallError, Channel};
-use crate::net::{Address, Dial, SocketFile, Stream};
-use crate::reason::{Code, Failure};
-use crate::text::excerpt;
+use crate::model::Address;
+use crate::model::reason::{Code, Failure};
+use crate::model::text::excerpt;
+use crate::sys::{EventLoop, Task, earliest};
+use crate::transport::grpc::{self, CallError, Channel};
+use crate::transport::net::{Dial, SocketFile, Stream};
 
 /// A call that has hung for this long is made once more when somebody asks again. It may be only
 /// its connection that is dead, and no socket file would show that.

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::check::{Call, Check, Input, Step};
-use crate::duration;
-use crate::event_loop::{EventLoop, Task, Token, earliest};
-use crate::reason::{Code, Failure, Verdict};
+use crate::model::duration;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::sys::{EventLoop, Task, Token, earliest};
 
 pub mod files;
 mod get;

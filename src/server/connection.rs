@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::limits::{Load, PATIENCE, Room};
 use super::{Backend, grpc, http};
-use crate::event_loop::{EventLoop, Task, Token};
-use crate::net::Stream;
+use crate::sys::{EventLoop, Task, Token};
+use crate::transport::net::Stream;
 
 /// Enough of the HTTP/2 preface to tell it from any HTTP/1.1 request.
 const PREFACE_START: &[u8] = b"PRI ";

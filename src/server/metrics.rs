@@ -4,10 +4,10 @@ use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
 use super::Backend;
-use crate::duration::seconds;
 use crate::health::BUCKETS;
-use crate::reason::Code;
-use crate::text::quoted;
+use crate::model::duration::seconds;
+use crate::model::reason::Code;
+use crate::model::text::quoted;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -118,7 +118,7 @@ fn render_agents(page: &mut Page, agents: &crate::cluster::Agents, now: Instant)
             &format!("1 for each node where the agent is {state:?}."),
         );
         for entry in entries() {
-            let node = quoted(&crate::text::excerpt(entry.node));
+            let node = quoted(&crate::model::text::excerpt(entry.node));
             page.sample(
                 "",
                 &format!("agentName={},nodeName={node}", quoted(entry.agent)),

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::event_loop::{EventLoop, Task, Token};
-use crate::net::{Address, Listener, Stream};
-use crate::text;
+use crate::model::Address;
+use crate::model::text;
+use crate::sys::{EventLoop, Task, Token};
+use crate::transport::net::{Listener, Stream};
 
 mod backend;
 mod connection;

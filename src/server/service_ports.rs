@@ -9,9 +9,9 @@ use ipnet::IpNet;
 
 use super::Server;
 use super::connection::Door;
-use crate::event_loop::{EventLoop, Task, Token, earliest};
 use crate::health::Scope;
-use crate::net::Address;
+use crate::model::Address;
+use crate::sys::{EventLoop, Task, Token, earliest};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const ADDRESS_PAUSE: Duration = Duration::from_secs(5);

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::event_loop::{Task, Token};
 use crate::health::{Health, Scope};
+use crate::model::text;
 use crate::monitor::{Monitor, Question};
-use crate::text;
+use crate::sys::{Task, Token};
 
 /// For when systemd's queue is full.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::check::{Call, Manner, Reply};
-use crate::net::Address;
+use crate::model::Address;
+use crate::model::reason::{Code, Failure};
+use crate::model::text::{excerpt, quoted};
 use crate::proto::dra::NodePrepareResourcesResponse;
 use crate::proto::registration::PluginInfo;
-use crate::reason::{Code, Failure};
-use crate::text::{excerpt, quoted};
 
 /// The kubelet gives up on a Prepare after this.
 const PREPARE_LIMIT: Duration = Duration::from_secs(45);

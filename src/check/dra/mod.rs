@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Call, Check, Input, Manner, Node, Reply, Step, split_option};
+use crate::model::reason::{Code, Failure};
+use crate::model::text::{is_name_byte, quoted};
 use crate::proto::registration::PluginInfo;
-use crate::reason::{Code, Failure};
-use crate::text::{is_name_byte, quoted};
 
 mod attempt;
 mod names;

@@ -6,7 +6,7 @@ use prost::Message;
 
 use super::*;
 use crate::check::Request;
-use crate::reason::Verdict;
+use crate::model::reason::Verdict;
 
 const OURS: &str = "11111111-2222-3333-4444-555555555555";
 const THEIRS: &str = "99999999-2222-3333-4444-555555555555";

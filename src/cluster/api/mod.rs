@@ -11,10 +11,12 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method};
 
-use crate::event_loop::{EventLoop, Task, earliest};
-use crate::net::{Address, Dial, Tls, TlsOptions};
-use crate::reason::{Code, Failure, Verdict};
-use crate::{file, text};
+use crate::model::Address;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text;
+use crate::sys::file;
+use crate::sys::{EventLoop, Task, earliest};
+use crate::transport::net::{Dial, Tls, TlsOptions};
 
 mod plain;
 mod secure;
@@ -218,7 +220,7 @@ fn secure_head(
             request.target
         ))
         .header(ACCEPT, request.accept)
-        .header(USER_AGENT, crate::grpc::USER_AGENT);
+        .header(USER_AGENT, crate::transport::grpc::USER_AGENT);
     if request.body.is_some() {
         head = head.header(CONTENT_TYPE, "application/json");
     }

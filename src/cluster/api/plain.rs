@@ -5,10 +5,10 @@ use std::task::Poll;
 use httparse::Status;
 
 use super::{ApiServer, Arrival, Request, retry_after};
-use crate::event_loop::{EventLoop, Task};
-use crate::grpc::{HEADER_LIMIT, USER_AGENT};
-use crate::net::Stream;
-use crate::text;
+use crate::model::text;
+use crate::sys::{EventLoop, Task};
+use crate::transport::grpc::{HEADER_LIMIT, USER_AGENT};
+use crate::transport::net::Stream;
 
 pub struct Plain {
     stream: Stream,

@@ -10,10 +10,10 @@ use h2::{Ping, PingPong, RecvStream};
 use http::header::RETRY_AFTER;
 
 use super::{Arrival, protocol, retry_after};
-use crate::event_loop::{EventLoop, Task};
-use crate::grpc::{Channel, describe};
-use crate::net::{Stream, Tls};
-use crate::reason::{Code, Failure, Verdict};
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::sys::{EventLoop, Task};
+use crate::transport::grpc::{Channel, describe};
+use crate::transport::net::{Stream, Tls};
 
 /// A watch can be silent for minutes, so silence alone proves nothing.
 const PING_AFTER: Duration = Duration::from_secs(15);

@@ -11,8 +11,8 @@ use super::api::{Request, escape};
 use super::objects::{Kind, Query, Raw, parse};
 use super::splitter::{Piece, Splitter};
 use super::store::Store;
-use crate::reason::{Code, Failure, Verdict};
-use crate::text::excerpt;
+use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::text::excerpt;
 
 const PAGE_SIZE: usize = 500;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(800);

@@ -7,15 +7,15 @@ use http::HeaderName;
 use prost::Message;
 
 use super::reply::Reply;
-use crate::grpc::{Status, status};
 use crate::health::{Finding, Health, Scope};
+use crate::model::text;
 use crate::monitor::{Question, Subscription};
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
 use crate::server::Backend;
 use crate::server::connection::Turn;
-use crate::text;
+use crate::transport::grpc::{Status, status};
 
 const LONGEST_NAME: usize = 512;
 const REASON: HeaderName = HeaderName::from_static("plugprobe-reason");

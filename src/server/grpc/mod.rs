@@ -10,9 +10,9 @@ use h2::server::{Builder, Handshake};
 
 use super::connection::Turn;
 use super::limits::{self, PATIENCE};
-use crate::event_loop::{EventLoop, Task, earliest};
-use crate::grpc::{HEADER_LIMIT, Pipe, Wire};
-use crate::net::Stream;
+use crate::sys::{EventLoop, Task, earliest};
+use crate::transport::grpc::{HEADER_LIMIT, Pipe, Wire};
+use crate::transport::net::Stream;
 
 mod authority;
 mod frames;

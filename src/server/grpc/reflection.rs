@@ -7,9 +7,6 @@ use prost::Message;
 
 use super::reply::Reply;
 use super::rpc::next_chunk;
-use crate::event_loop::Task;
-use crate::grpc::Status;
-use crate::grpc::frame::Deframer;
 use crate::proto::reflection::server_reflection_request::MessageRequest;
 use crate::proto::reflection::server_reflection_response::MessageResponse;
 use crate::proto::reflection::{
@@ -18,6 +15,9 @@ use crate::proto::reflection::{
 };
 use crate::proto::{File, SERVED_FILES};
 use crate::server::limits::REQUEST_MESSAGE;
+use crate::sys::Task;
+use crate::transport::grpc::Status;
+use crate::transport::grpc::frame::Deframer;
 
 /// Requests that have been sent ahead of their answers.
 const BACKLOG_LIMIT: usize = 4 * REQUEST_MESSAGE;

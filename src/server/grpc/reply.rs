@@ -10,7 +10,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use prost::Message;
 
-use crate::grpc::{self, Status, frame};
+use crate::transport::grpc::{self, Status, frame};
 
 pub struct Reply {
     respond: SendResponse<Bytes>,

@@ -12,13 +12,13 @@ use http::{HeaderValue, Request, StatusCode};
 use super::health::{Asking, Watching};
 use super::reflection::Reflecting;
 use super::reply::Reply;
-use crate::grpc::frame::Single;
-use crate::grpc::{Status, is_grpc, status};
+use crate::model::text::excerpt;
 use crate::proto::health::CHECK;
 use crate::server::Backend;
 use crate::server::connection::Turn;
 use crate::server::limits::{PATIENCE, REQUEST_MESSAGE, Room};
-use crate::text::excerpt;
+use crate::transport::grpc::frame::Single;
+use crate::transport::grpc::{Status, is_grpc, status};
 
 pub struct Rpc {
     reply: Reply,

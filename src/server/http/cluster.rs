@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use super::message::Response;
 use crate::cluster::Agents;
-use crate::reason::status_word;
+use crate::model::reason::status_word;
+use crate::model::text::quoted;
 use crate::server::connection::Turn;
-use crate::text::quoted;
 
 const JSON: &str = "application/json";
 

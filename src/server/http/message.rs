@@ -1,7 +1,7 @@
 //! HTTP/1.1 requests in, responses out. Pure.
 
-use crate::grpc::HEADER_LIMIT;
 use crate::server::limits::REQUEST_MESSAGE;
+use crate::transport::grpc::HEADER_LIMIT;
 
 pub const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
@@ -185,7 +185,7 @@ mod tests {
             "99999999999999999999",
             "é",
         ];
-        for text in crate::text::tests::jumbles(pieces) {
+        for text in crate::model::text::tests::jumbles(pieces) {
             if let Ok(Some(request)) = parse(text.as_bytes()) {
                 assert!((1..=text.len()).contains(&request.length), "{text:?}");
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::connection::Turn;
 use super::limits::PATIENCE;
 use crate::monitor::Question;
-use crate::net::Stream;
+use crate::transport::net::Stream;
 
 #[cfg(feature = "cluster")]
 mod cluster;

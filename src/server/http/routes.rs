@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use super::message::{Request, Response};
 use crate::health::{Finding, Health, Scope};
+use crate::model::duration;
+use crate::model::text;
 use crate::server::{Backend, metrics};
-use crate::{duration, text};
 
 pub enum Route {
     Answer(Response),

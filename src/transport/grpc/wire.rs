@@ -12,8 +12,8 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::event_loop::{EventLoop, Task};
-use crate::net::Stream;
+use crate::sys::{EventLoop, Task};
+use crate::transport::net::Stream;
 
 pub struct Wire {
     stream: Stream,

@@ -5,7 +5,7 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::event_loop::{EventLoop, Source, Task};
+use crate::sys::{EventLoop, Source, Task};
 
 const STACK_SIZE: usize = 256 * 1024;
 

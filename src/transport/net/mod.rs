@@ -1,6 +1,5 @@
-//! Addresses, and sockets that never block.
+//! Sockets that never block.
 
-mod address;
 mod dial;
 mod listener;
 mod resolve;
@@ -13,7 +12,6 @@ use std::os::fd::OwnedFd;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-pub use address::Address;
 pub use dial::Dial;
 pub use listener::Listener;
 pub use socket_file::{SocketFile, path_failure};

@@ -13,14 +13,9 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll};
 
-use crate::text;
+use crate::model::text;
 
-mod signals;
-mod task;
-
-pub use signals::Signals;
-use task::SharedAgenda;
-pub use task::{Task, Token};
+use super::task::{SharedAgenda, Task, Token};
 
 /// Tasks that keep waking each other cannot keep sockets and timers waiting for longer than this.
 const TASKS_PER_TURN: usize = 512;

@@ -15,7 +15,7 @@ use rustls::{
     SignatureScheme,
 };
 
-use crate::text;
+use crate::model::text;
 
 const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -114,7 +114,7 @@ fn system_bundle() -> Option<PathBuf> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    crate::file::read_small(path)
+    crate::sys::file::read_small(path)
         .map_err(|error| format!("cannot read {}: {}", path.display(), text::os_error(error)))
 }
 

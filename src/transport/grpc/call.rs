@@ -12,8 +12,8 @@ use http::{Method, Request, Uri};
 use super::channel::describe;
 use super::frame::{self, Single};
 use super::{CONTENT_TYPE, Channel, Status, USER_AGENT, is_grpc};
-use crate::event_loop::{EventLoop, Task};
-use crate::net::Address;
+use crate::model::Address;
+use crate::sys::{EventLoop, Task};
 
 const REPLY_LIMIT: usize = 1024 * 1024;
 

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
-use crate::event_loop::{EventLoop, Source, Task};
+use crate::sys::{EventLoop, Source, Task};
 
 /// What one peer may have us read in one turn, so that it cannot starve the others.
 const READ_BUDGET: usize = 4096;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{EventLoop, Source, Task};
-use crate::text;
+use crate::model::text;
 
 pub struct Signals {
     received: Arc<AtomicUsize>,

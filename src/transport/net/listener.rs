@@ -10,11 +10,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
-use super::address::known_ips;
 use super::resolve::resolve;
-use super::{Address, SOCKET_FLAGS, SocketFile, Stream, new_socket, socket_file};
-use crate::event_loop::{EventLoop, Source, Task};
-use crate::reason::Code;
+use super::{SOCKET_FLAGS, SocketFile, Stream, new_socket, socket_file};
+use crate::model::reason::Code;
+use crate::model::{Address, known_ips};
+use crate::sys::{EventLoop, Source, Task};
 
 const BACKLOG: i32 = 1024;
 

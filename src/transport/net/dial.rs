@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
-use super::address::known_ips;
 use super::resolve::Lookup;
-use super::{Address, Stream, new_socket, path_failure, socket_file};
-use crate::event_loop::{EventLoop, Source, Task};
-use crate::reason::{Code, Failure};
-use crate::text;
+use super::{Stream, new_socket, path_failure, socket_file};
+use crate::model::reason::{Code, Failure};
+use crate::model::text;
+use crate::model::{Address, known_ips};
+use crate::sys::{EventLoop, Source, Task};
 
 /// No event says that a backlog has room or that a descriptor is free again.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);

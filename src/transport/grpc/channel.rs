@@ -9,9 +9,9 @@ use h2::client::{Builder, Connection, ResponseFuture, SendRequest};
 use http::Request;
 
 use super::{HEADER_LIMIT, Pipe, Wire};
-use crate::event_loop::{EventLoop, Task};
-use crate::net::Stream;
-use crate::text;
+use crate::model::text;
+use crate::sys::{EventLoop, Task};
+use crate::transport::net::Stream;
 
 const FRAME_HEADER: usize = 9;
 /// A peer that makes us answer but never reads gets no further than this.

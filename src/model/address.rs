@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
-use crate::text::{is_name_byte, quoted};
+use crate::model::text::{is_name_byte, quoted};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -95,7 +95,7 @@ impl Address {
 }
 
 /// The IP addresses of a host that needs no resolver.
-pub(super) fn known_ips(host: &str) -> Option<Vec<IpAddr>> {
+pub fn known_ips(host: &str) -> Option<Vec<IpAddr>> {
     match host {
         "" | "localhost" => Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
         _ => Some(vec![host.parse().ok()?]),
@@ -116,7 +116,7 @@ impl fmt::Display for Address {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::tests::jumbles;
+    use crate::model::text::tests::jumbles;
 
     #[test]
     fn reads_grpc_spellings() {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text;
+use crate::model::text;
 
 /// Room for two long socket paths and a peer's message.
 const TEXT_LIMIT: usize = 900;

@@ -104,7 +104,7 @@ fn decimal(value: u64, places: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::tests::jumbles;
+    use crate::model::text::tests::jumbles;
 
     #[test]
     fn reads_what_go_reads() {

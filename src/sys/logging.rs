@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use log::LevelFilter;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::text;
+use crate::model::text;
 
 /// Under `PIPE_BUF`, so that a pipe with any room takes a whole line without blocking.
 const LINE_LIMIT: usize = 3900;

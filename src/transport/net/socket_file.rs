@@ -10,8 +10,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::SocketAddrUnix;
 
-use crate::reason::{Code, Failure};
-use crate::text;
+use crate::model::reason::{Code, Failure};
+use crate::model::text;
 
 /// The longest path that fits a socket address with its final zero.
 const PATH_LIMIT: usize = 107;

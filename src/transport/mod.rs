@@ -1,0 +1,4 @@
+//! Sockets, and the protocols that are spoken on them.
+
+pub mod grpc;
+pub mod net;
