@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::add_check;
-use super::flags::{Given, invalid};
+use super::flags::{Flag, Given, invalid};
 use crate::check::Supply;
 use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector};
 use crate::command::Plan;
@@ -21,34 +21,39 @@ const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
 
 /// Adds the cluster and its checks to `plan`, if the flags ask for them.
 pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
-    let (service_health, agents) = (given.switch("--service-health")?, agents(given)?);
+    let (service_health, agents) = (given.switch(Flag::ServiceHealth)?, agents(given)?);
     let is_wanted = service_health || !agents.is_empty();
     let needs = [
         (
             "--agent",
             !agents.is_empty(),
-            &["--agent-grace", "--node-selector"][..],
+            &[Flag::AgentGrace, Flag::NodeSelector][..],
         ),
         (
             "--service-health",
             service_health,
-            &["--nodeport-addresses"],
+            &[Flag::NodeportAddresses],
         ),
         (
             "--agent or --service-health",
             is_wanted,
-            &["--api-server", "--token-file", "--ca-file", "--objects"],
+            &[
+                Flag::ApiServer,
+                Flag::TokenFile,
+                Flag::CaFile,
+                Flag::Objects,
+            ],
         ),
     ];
     for (needed, _, flags) in needs.iter().filter(|(_, is_given, _)| !is_given) {
-        if let Some(flag) = flags.iter().find(|flag| given.has(flag)) {
-            return Err(format!("{flag} does nothing without {needed}"));
+        if let Some(flag) = flags.iter().find(|flag| given.has(**flag)) {
+            return Err(format!("{} does nothing without {needed}", flag.name()));
         }
     }
     if !is_wanted {
         return Ok(());
     }
-    let node = given.text("--node-name");
+    let node = given.text(Flag::NodeName);
     let role = match given.command {
         "serve" if service_health && node.is_none() => {
             return Err(format!("--service-health {NEEDS_NODE}"));
@@ -58,8 +63,8 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
             add_check(plan, source.check("cluster"))?;
             plan.settings.readiness_only = 1;
             let node_selector = selector(
-                "--node-selector",
-                &given.text("--node-selector").unwrap_or_default(),
+                Flag::NodeSelector,
+                &given.text(Flag::NodeSelector).unwrap_or_default(),
             )?;
             Role::Serve {
                 service_health,
@@ -87,32 +92,37 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
 
 fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
     let mut agents: Vec<Agent> = Vec::new();
-    for text in given.all("--agent") {
+    for text in given.all(Flag::Agent) {
         let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_name_byte);
         let parts = text
             .split_once('=')
             .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());
-        let (name, labels) = parts
-            .ok_or_else(|| invalid("--agent", text, "NAME=SELECTOR, such as gpu=app=gpu-agent"))?;
+        let (name, labels) = parts.ok_or_else(|| {
+            invalid(
+                Flag::Agent.name(),
+                text,
+                "NAME=SELECTOR, such as gpu=app=gpu-agent",
+            )
+        })?;
         if agents.iter().any(|agent| agent.name == name) {
             return Err(format!("--agent {} is given twice", quoted(name)));
         }
         agents.push(Agent {
             name: name.into(),
-            selector: selector("--agent", labels)?,
+            selector: selector(Flag::Agent, labels)?,
             grace: DEFAULT_AGENT_GRACE,
         });
     }
     // An agent's own grace beats the general one, whichever comes first.
     let (own, general): (Vec<_>, Vec<_>) = given
-        .all("--agent-grace")
+        .all(Flag::AgentGrace)
         .partition(|text| text.contains('='));
     for text in general.into_iter().chain(own) {
         let (name, grace) = text
             .split_once('=')
             .map_or((None, text), |(name, grace)| (Some(name), grace));
         let grace = duration::parse(grace)
-            .ok_or_else(|| invalid("--agent-grace", text, "like 10m or NAME=10m"))?;
+            .ok_or_else(|| invalid(Flag::AgentGrace.name(), text, "like 10m or NAME=10m"))?;
         let names = || agents.iter().map(|agent| agent.name.as_str());
         if let Some(name) = name.filter(|name| names().all(|known| known != *name)) {
             return Err(format!(
@@ -129,23 +139,24 @@ fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
     Ok(agents)
 }
 
-fn selector(flag: &str, text: &str) -> Result<Selector, String> {
+fn selector(flag: Flag, text: &str) -> Result<Selector, String> {
+    let flag = flag.name();
     Selector::parse(text).map_err(|error| format!("{flag}: bad selector {}: {error}", quoted(text)))
 }
 
 fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin, String> {
-    if let Some(path) = given.text("--objects") {
-        return match ["--api-server", "--token-file", "--ca-file"]
+    if let Some(path) = given.text(Flag::Objects) {
+        return match [Flag::ApiServer, Flag::TokenFile, Flag::CaFile]
             .iter()
-            .find(|flag| given.has(flag))
+            .find(|flag| given.has(**flag))
         {
-            Some(flag) => Err(format!("--objects and {flag} exclude each other")),
+            Some(flag) => Err(format!("--objects and {} exclude each other", flag.name())),
             None => Ok(Origin::File(path.into())),
         };
     }
     let path = |flag| given.text(flag).map(PathBuf::from);
-    let (mut token_file, mut ca_file) = (path("--token-file"), path("--ca-file"));
-    let url = match given.text("--api-server") {
+    let (mut token_file, mut ca_file) = (path(Flag::TokenFile), path(Flag::CaFile));
+    let url = match given.text(Flag::ApiServer) {
         Some(url) => url,
         // The service account's token goes only to the pod's own API server.
         None => {
@@ -199,13 +210,17 @@ fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin,
 /// With `--service-health`, the ranges to listen in; none means everywhere.
 pub fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
     let texts = given
-        .all("--nodeport-addresses")
+        .all(Flag::NodeportAddresses)
         .flat_map(|list| list.split(','));
     let parse = |text: &str| {
-        text.trim()
-            .parse()
-            .map_err(|_| invalid("--nodeport-addresses", text, "a CIDR such as 10.0.0.0/8"))
+        text.trim().parse().map_err(|_| {
+            invalid(
+                Flag::NodeportAddresses.name(),
+                text,
+                "a CIDR such as 10.0.0.0/8",
+            )
+        })
     };
     let ranges = texts.map(parse).collect::<Result<_, _>>()?;
-    Ok(given.switch("--service-health")?.then_some(ranges))
+    Ok(given.switch(Flag::ServiceHealth)?.then_some(ranges))
 }

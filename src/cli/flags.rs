@@ -9,7 +9,61 @@ use super::Variables;
 use crate::model::duration;
 use crate::model::text::{quoted, suggestion};
 
-pub struct Flag {
+/// One row for each flag gives both its variant of [`Flag`] and its [`Spec`].
+macro_rules! flags {
+    ($($flag:ident($name:expr, $value:expr, $commands:expr, $variables:expr, $help:expr),)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+        pub enum Flag {
+            $($flag,)*
+        }
+
+        static FLAGS: &[Spec] = &[$(Spec {
+            flag: Flag::$flag,
+            name: $name,
+            value: $value,
+            commands: $commands,
+            variables: $variables,
+            help: $help,
+        },)*];
+    };
+}
+
+const CHECKING: &str = "serve check wait";
+const LOOKING: &str = "serve check wait list";
+
+flags! {
+    DriverName("--driver-name", "D", CHECKING, "DRIVER_NAME", "the same as the check dra:D"),
+    KubeletRoot("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "parent of the next two (/var/lib/kubelet)"),
+    RegistryDirectory("--kubelet-registrar-directory-path", "DIR", LOOKING, "KUBELET_REGISTRAR_DIRECTORY_PATH", "(ROOT/plugins_registry)"),
+    PluginsDirectory("--kubelet-plugins-directory-path", "DIR", LOOKING, "KUBELET_PLUGINS_DIRECTORY_PATH", "(ROOT/plugins)"),
+    PodUid("--pod-uid", "UID", CHECKING, "POD_UID", "picks this pod's sockets in a rolling update"),
+    NodeName("--node-name", "NAME", CHECKING, "KUBE_NODE_NAME NODE_NAME", "for the checks that need it"),
+    Timeout("--timeout", "D", LOOKING, "", "longest wait for one verdict (10s)"),
+    HealthcheckPort("--healthcheck-port", "PORT", "serve", "HEALTHCHECK_PORT", "0: any; negative: off (51515 without --listen)"),
+    Listen("--listen", "ADDRESS", "serve", "", "HOST:PORT or unix:PATH; repeatable"),
+    Explain("--explain", "", "serve", "", "fail Check as UNAVAILABLE, so the reason reaches pod events"),
+    Grace("--grace", "D", "serve", "", "liveness rides out any failure shorter than D (0)"),
+    BusyGrace("--busy-grace", "D", "serve", "", "the same, for busy alone (0)"),
+    Interval("--interval", "D", "serve wait", "", "pause between runs that nobody asked for (1s; wait: 100ms)"),
+    Deadline("--deadline", "D", "wait", "", "give up after D, with the last reason's exit code"),
+    Successes("--successes", "N", "wait", "", "passes in a row that are needed (1)"),
+    Json("--json", "", "check list", "", "print one JSON document"),
+    Agent("--agent", "NAME=SELECTOR", CHECKING, "", "a pod that each node should have Ready; repeatable"),
+    AgentGrace("--agent-grace", "[NAME=]D", "serve", "", "how long an agent may be anything but Ready (10m)"),
+    NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
+    ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
+    NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
+    ApiServer("--api-server", "URL", CHECKING, "", "(the pod's own, with its service account)"),
+    TokenFile("--token-file", "FILE", CHECKING, "", "the bearer token for --api-server"),
+    CaFile("--ca-file", "FILE", CHECKING, "", "the certificates that --api-server is verified by"),
+    Objects("--objects", "FILE", CHECKING, "", "take the objects from kubectl's JSON, not from a server"),
+}
+
+/// This flag and all after it belong to the `cluster` build.
+const FIRST_CLUSTER_FLAG: Flag = Flag::Agent;
+
+pub struct Spec {
+    flag: Flag,
     pub name: &'static str,
     /// What the help calls its value; empty for a switch.
     pub value: &'static str,
@@ -20,70 +74,30 @@ pub struct Flag {
     pub help: &'static str,
 }
 
-const fn flag(
-    name: &'static str,
-    value: &'static str,
-    commands: &'static str,
-    variables: &'static str,
-    help: &'static str,
-) -> Flag {
-    Flag {
-        name,
-        value,
-        commands,
-        variables,
-        help,
+impl Flag {
+    pub fn name(self) -> &'static str {
+        FLAGS.get(self as usize).map_or("", |spec| spec.name)
+    }
+
+    fn variables(self) -> &'static str {
+        FLAGS.get(self as usize).map_or("", |spec| spec.variables)
     }
 }
 
-const CHECKING: &str = "serve check wait";
-const LOOKING: &str = "serve check wait list";
-
-#[rustfmt::skip]
-const FLAGS: &[Flag] = &[
-    flag("--driver-name", "D", CHECKING, "DRIVER_NAME", "the same as the check dra:D"),
-    flag("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "parent of the next two (/var/lib/kubelet)"),
-    flag("--kubelet-registrar-directory-path", "DIR", LOOKING, "KUBELET_REGISTRAR_DIRECTORY_PATH", "(ROOT/plugins_registry)"),
-    flag("--kubelet-plugins-directory-path", "DIR", LOOKING, "KUBELET_PLUGINS_DIRECTORY_PATH", "(ROOT/plugins)"),
-    flag("--pod-uid", "UID", CHECKING, "POD_UID", "picks this pod's sockets in a rolling update"),
-    flag("--node-name", "NAME", CHECKING, "KUBE_NODE_NAME NODE_NAME", "for the checks that need it"),
-    flag("--timeout", "D", LOOKING, "", "longest wait for one verdict (10s)"),
-    flag("--healthcheck-port", "PORT", "serve", "HEALTHCHECK_PORT", "0: any; negative: off (51515 without --listen)"),
-    flag("--listen", "ADDRESS", "serve", "", "HOST:PORT or unix:PATH; repeatable"),
-    flag("--explain", "", "serve", "", "fail Check as UNAVAILABLE, so the reason reaches pod events"),
-    flag("--grace", "D", "serve", "", "liveness rides out any failure shorter than D (0)"),
-    flag("--busy-grace", "D", "serve", "", "the same, for busy alone (0)"),
-    flag("--interval", "D", "serve wait", "", "pause between runs that nobody asked for (1s; wait: 100ms)"),
-    flag("--deadline", "D", "wait", "", "give up after D, with the last reason's exit code"),
-    flag("--successes", "N", "wait", "", "passes in a row that are needed (1)"),
-    flag("--json", "", "check list", "", "print one JSON document"),
-    flag("--agent", "NAME=SELECTOR", CHECKING, "", "a pod that each node should have Ready; repeatable"),
-    flag("--agent-grace", "[NAME=]D", "serve", "", "how long an agent may be anything but Ready (10m)"),
-    flag("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
-    flag("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
-    flag("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
-    flag("--api-server", "URL", CHECKING, "", "(the pod's own, with its service account)"),
-    flag("--token-file", "FILE", CHECKING, "", "the bearer token for --api-server"),
-    flag("--ca-file", "FILE", CHECKING, "", "the certificates that --api-server is verified by"),
-    flag("--objects", "FILE", CHECKING, "", "take the objects from kubectl's JSON, not from a server"),
-];
-/// This flag and all after it belong to the `cluster` build.
-const FIRST_CLUSTER_FLAG: &str = "--agent";
-
-pub fn of(command: &str) -> impl Iterator<Item = &'static Flag> {
-    built().filter(move |flag| flag.commands.split(' ').any(|taker| taker == command))
+pub fn of(command: &str) -> impl Iterator<Item = &'static Spec> {
+    built().filter(move |spec| spec.commands.split(' ').any(|taker| taker == command))
 }
 
-fn built() -> impl Iterator<Item = &'static Flag> {
+fn built() -> impl Iterator<Item = &'static Spec> {
     FLAGS
         .iter()
-        .take_while(|flag| cfg!(feature = "cluster") || flag.name != FIRST_CLUSTER_FLAG)
+        .filter(|spec| cfg!(feature = "cluster") || spec.flag < FIRST_CLUSTER_FLAG)
 }
 
 /// A command's words, sorted but not yet understood.
 pub struct Given<'a> {
     pub command: &'a str,
-    flags: Vec<(&'static str, String)>,
+    flags: Vec<(Flag, String)>,
     variables: Variables<'a>,
     pub operands: Vec<String>,
     /// What follows `--` in `wait`.
@@ -149,48 +163,44 @@ impl<'a> Given<'a> {
     }
 
     fn read_flag(&mut self, name: &str, parser: &mut Parser) -> Result<(), String> {
-        let flag = find(name, self.command)?;
+        let spec = find(name, self.command)?;
         let value = match parser.optional_value() {
             Some(value) => unicode(value)?,
-            None if flag.value.is_empty() => "true".into(),
+            None if spec.value.is_empty() => "true".into(),
             // A forgotten value must not swallow the next flag.
             None => match parser.value().map(unicode) {
                 Ok(Ok(value)) if !value.starts_with("--") => value,
-                _ => return Err(format!("{} needs a value: {}", flag.name, flag.value)),
+                _ => return Err(format!("{} needs a value: {}", spec.name, spec.value)),
             },
         };
-        self.flags.push((flag.name, value));
+        self.flags.push((spec.flag, value));
         Ok(())
     }
 
     /// Every use of a flag, without its variables.
-    pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+    pub fn all(&self, flag: Flag) -> impl Iterator<Item = &str> {
         self.flags
             .iter()
-            .filter(move |(given, _)| *given == name)
+            .filter(move |(given, _)| *given == flag)
             .map(|(_, value)| value.as_str())
     }
 
-    pub fn has(&self, name: &'static str) -> bool {
-        self.all(name).next().is_some()
+    pub fn has(&self, flag: Flag) -> bool {
+        self.all(flag).next().is_some()
     }
 
-    pub fn text(&self, name: &'static str) -> Option<String> {
-        self.lookup(name)
+    pub fn text(&self, flag: Flag) -> Option<String> {
+        self.lookup(flag)
             .map(|(_, value)| value)
             .filter(|value| !value.is_empty())
     }
 
     /// The value, and the flag or variable that it came from.
-    fn lookup(&self, name: &'static str) -> Option<(&'static str, String)> {
-        if let Some(value) = self.all(name).last() {
-            return Some((name, value.into()));
+    fn lookup(&self, flag: Flag) -> Option<(&'static str, String)> {
+        if let Some(value) = self.all(flag).last() {
+            return Some((flag.name(), value.into()));
         }
-        let mut variables = FLAGS
-            .iter()
-            .find(|flag| flag.name == name)?
-            .variables
-            .split_terminator(' ');
+        let mut variables = flag.variables().split_terminator(' ');
         variables.find_map(|variable| Some((variable, self.variable(variable)?)))
     }
 
@@ -201,11 +211,11 @@ impl<'a> Given<'a> {
     /// `expected` finishes the sentence "it should be".
     pub fn parsed<T>(
         &self,
-        name: &'static str,
+        flag: Flag,
         expected: &str,
         parse: fn(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
-        let Some((source, value)) = self.lookup(name) else {
+        let Some((source, value)) = self.lookup(flag) else {
             return Ok(None);
         };
         parse(&value)
@@ -213,19 +223,19 @@ impl<'a> Given<'a> {
             .ok_or_else(|| invalid(source, &value, expected))
     }
 
-    pub fn switch(&self, name: &'static str) -> Result<bool, String> {
+    pub fn switch(&self, flag: Flag) -> Result<bool, String> {
         Ok(self
-            .parsed(name, "true or false", |value| value.parse().ok())?
+            .parsed(flag, "true or false", |value| value.parse().ok())?
             .unwrap_or(false))
     }
 
-    pub fn duration(&self, name: &'static str) -> Result<Option<Duration>, String> {
-        self.parsed(name, "a duration such as 500ms or 1m30s", duration::parse)
+    pub fn duration(&self, flag: Flag) -> Result<Option<Duration>, String> {
+        self.parsed(flag, "a duration such as 500ms or 1m30s", duration::parse)
     }
 
-    pub fn positive_duration(&self, name: &'static str) -> Result<Option<Duration>, String> {
+    pub fn positive_duration(&self, flag: Flag) -> Result<Option<Duration>, String> {
         let expected = "a duration above zero, such as 500ms or 1m30s";
-        self.parsed(name, expected, |value| {
+        self.parsed(flag, expected, |value| {
             duration::parse(value).filter(|parsed| !parsed.is_zero())
         })
     }
@@ -235,13 +245,13 @@ pub fn invalid(source: &str, value: &str, expected: &str) -> String {
     format!("{source} is {}, but should be {expected}", quoted(value))
 }
 
-fn find(name: &str, command: &str) -> Result<&'static Flag, String> {
-    let is_named = |flag: &&Flag| flag.name == name;
+fn find(name: &str, command: &str) -> Result<&'static Spec, String> {
+    let is_named = |spec: &&Spec| spec.name == name;
     of(command).find(is_named).ok_or_else(|| {
         match (built().find(is_named), FLAGS.iter().find(is_named)) {
-            (Some(flag), _) => format!(
+            (Some(spec), _) => format!(
                 "{name} is not for {command}, only for {}",
-                flag.commands.replace(' ', ", ")
+                spec.commands.replace(' ', ", ")
             ),
             (None, Some(_)) => {
                 format!("{name} needs the cluster build of plugprobe (--features cluster)")
@@ -249,7 +259,7 @@ fn find(name: &str, command: &str) -> Result<&'static Flag, String> {
             (None, None) => {
                 let hint = suggestion(
                     name,
-                    &mut of(command).map(|flag| flag.name).chain(["--help"]),
+                    &mut of(command).map(|spec| spec.name).chain(["--help"]),
                 );
                 format!("unknown flag {}{hint}", quoted(name))
             }

@@ -17,7 +17,7 @@ mod flags;
 mod help;
 mod probe;
 
-use flags::Given;
+use flags::{Flag, Given};
 
 const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
 const DEFAULT_PORT: u16 = 51515;
@@ -73,12 +73,12 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         ("wait", _) => wait(given).map(Command::Wait),
         ("check", _) => Ok(Command::Check(Check {
             plan: checking_plan(&given)?,
-            json: given.switch("--json")?,
+            json: given.switch(Flag::Json)?,
         })),
         ("list", []) => Ok(Command::List(List {
             plan: plan(&given)?,
             node: node(&given),
-            json: given.switch("--json")?,
+            json: given.switch(Flag::Json)?,
         })),
         ("install", [path]) => Ok(Command::Install(path.into())),
         ("install", []) => Err("install needs a PATH".into()),
@@ -93,15 +93,15 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     let mut plan = checking_plan(given)?;
     plan.settings.logs_changes = true;
     plan.settings.graces = Graces {
-        any: given.duration("--grace")?.unwrap_or_default(),
-        busy: given.duration("--busy-grace")?.unwrap_or_default(),
+        any: given.duration(Flag::Grace)?.unwrap_or_default(),
+        busy: given.duration(Flag::BusyGrace)?.unwrap_or_default(),
     };
     let mut listen = Vec::new();
-    for address in given.all("--listen") {
+    for address in given.all(Flag::Listen) {
         listen.push(Address::parse(address).map_err(|error| format!("--listen: {error}"))?);
     }
     let expected = "a port up to 65535, 0 for any, or negative for none";
-    let port = given.parsed("--healthcheck-port", expected, |port| {
+    let port = given.parsed(Flag::HealthcheckPort, expected, |port| {
         port.parse::<i64>().ok().filter(|port| *port <= 65535)
     })?;
     let port = port.map_or(listen.is_empty().then_some(DEFAULT_PORT), |port| {
@@ -121,7 +121,7 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     Ok(Serve {
         plan,
         listen,
-        explain: given.switch("--explain")?,
+        explain: given.switch(Flag::Explain)?,
         notify_socket: given.variable("NOTIFY_SOCKET"),
         watchdog: watchdog
             .filter(|micros| *micros > 0 && is_for_us)
@@ -134,12 +134,12 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
 fn wait(given: Given<'_>) -> Result<Wait, String> {
     let mut plan = checking_plan(&given)?;
     plan.settings.interval = given
-        .positive_duration("--interval")?
+        .positive_duration(Flag::Interval)?
         .unwrap_or(Duration::from_millis(100));
-    let successes = given.parsed("--successes", "1 or more", |count| {
+    let successes = given.parsed(Flag::Successes, "1 or more", |count| {
         count.parse().ok().filter(|count| *count > 0)
     })?;
-    let deadline = given.positive_duration("--deadline")?;
+    let deadline = given.positive_duration(Flag::Deadline)?;
     Ok(Wait {
         plan,
         deadline,
@@ -152,14 +152,14 @@ fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
     let mut specs = given.operands.clone();
     specs.extend(
         given
-            .all("--driver-name")
+            .all(Flag::DriverName)
             .filter(|driver| !driver.is_empty())
             .map(|driver| format!("dra:{driver}")),
     );
-    if specs.is_empty() && !given.has("--agent") && !given.has("--service-health") {
+    if specs.is_empty() && !given.has(Flag::Agent) && !given.has(Flag::ServiceHealth) {
         specs.extend(
             given
-                .text("--driver-name")
+                .text(Flag::DriverName)
                 .map(|driver| format!("dra:{driver}")),
         );
     }
@@ -196,10 +196,10 @@ fn add_check(plan: &mut Plan, named: Named) -> Result<(), String> {
 fn plan(given: &Given<'_>) -> Result<Plan, String> {
     let settings = Settings {
         timeout: given
-            .positive_duration("--timeout")?
+            .positive_duration(Flag::Timeout)?
             .unwrap_or(DEFAULT_TIMEOUT),
         interval: given
-            .positive_duration("--interval")?
+            .positive_duration(Flag::Interval)?
             .unwrap_or(Duration::from_secs(1)),
         graces: Graces::default(),
         readiness_only: 0,
@@ -219,7 +219,7 @@ fn plan(given: &Given<'_>) -> Result<Plan, String> {
 fn node(given: &Given<'_>) -> Node {
     let root = PathBuf::from(
         given
-            .text("--kubelet-root")
+            .text(Flag::KubeletRoot)
             .unwrap_or_else(|| "/var/lib/kubelet".into()),
     );
     let directory = |flag, default| {
@@ -228,10 +228,10 @@ fn node(given: &Given<'_>) -> Node {
             .map_or_else(|| root.join(default), PathBuf::from)
     };
     Node {
-        name: given.text("--node-name"),
-        pod_uid: given.text("--pod-uid"),
-        registry: directory("--kubelet-registrar-directory-path", "plugins_registry"),
-        plugins: directory("--kubelet-plugins-directory-path", "plugins"),
+        name: given.text(Flag::NodeName),
+        pod_uid: given.text(Flag::PodUid),
+        registry: directory(Flag::RegistryDirectory, "plugins_registry"),
+        plugins: directory(Flag::PluginsDirectory, "plugins"),
     }
 }
 
