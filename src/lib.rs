@@ -38,6 +38,9 @@ mod monitor;
 #[cfg(feature = "cluster")]
 mod cluster;
 
+// The one seam through which the layers above reach `cluster`.
+mod extension;
+
 // Carries out one check's steps under a deadline.
 mod runner;
 

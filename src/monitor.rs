@@ -6,8 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::check::Named;
-#[cfg(feature = "cluster")]
-use crate::cluster::{Cluster, Config};
+use crate::extension::{Extension, Probe};
 use crate::health::{Change, Finding, Graces, Health, Scope};
 use crate::model::duration;
 use crate::model::reason::status_word;
@@ -34,8 +33,9 @@ pub struct Settings {
 }
 
 pub struct Monitor {
-    #[cfg(feature = "cluster")]
-    pub cluster: Option<Cluster>,
+    pub extension: Option<Box<dyn Extension>>,
+    /// The probes that the extension follows, and a task for their verdicts to wake.
+    followed: Vec<(Probe, Subscription, Task)>,
     health: Health,
     runners: Vec<Runner>,
     settings: Settings,
@@ -73,8 +73,8 @@ impl Monitor {
             .unzip();
         let health = Health::new(names, settings.readiness_only, settings.graces);
         Self {
-            #[cfg(feature = "cluster")]
-            cluster: None,
+            extension: None,
+            followed: Vec::new(),
             health,
             runners,
             settings,
@@ -83,16 +83,18 @@ impl Monitor {
         }
     }
 
-    #[cfg(feature = "cluster")]
-    pub fn with_cluster(
-        self,
-        config: Option<Config>,
-        event_loop: &mut EventLoop,
-    ) -> Result<Self, String> {
-        let cluster = config
-            .map(|config| Cluster::start(config, event_loop))
-            .transpose()?;
-        Ok(Self { cluster, ..self })
+    pub fn extend(&mut self, extension: Box<dyn Extension>, event_loop: &mut EventLoop) {
+        for (probe, scope) in [
+            (Probe::Liveness, Scope::Liveness),
+            (Probe::Readiness, Scope::Readiness),
+        ] {
+            if extension.follows(probe) {
+                let task = event_loop.task();
+                let subscription = self.subscribe(scope, &task, event_loop.now());
+                self.followed.push((probe, subscription, task));
+            }
+        }
+        self.extension = Some(extension);
     }
 
     pub fn health(&self) -> &Health {
@@ -231,22 +233,13 @@ impl Monitor {
 
     /// Says whether the token was the monitor's.
     pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
-        #[cfg(feature = "cluster")]
-        if self
-            .cluster
-            .as_mut()
-            .is_some_and(|cluster| cluster.advance(token, event_loop))
-        {
-            self.runners.iter_mut().for_each(Runner::nudge);
-            return true;
-        }
         let now = event_loop.now();
         let Some(check) = self
             .runners
             .iter()
             .position(|runner| runner.token() == token)
         else {
-            return false;
+            return self.advance_extension(token, event_loop);
         };
         let is_due = self
             .runners
@@ -263,6 +256,21 @@ impl Monitor {
             self.handle_finished(check, finished, now);
         }
         true
+    }
+
+    fn advance_extension(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        let Some(extension) = &mut self.extension else {
+            return false;
+        };
+        for (probe, Subscription(waiter), _) in &self.followed {
+            let latest = (self.health).judge_latest(waiter.scope, waiter.asked, event_loop.now());
+            latest.inspect(|answer| extension.handle_health(*probe, answer));
+        }
+        let is_its_own = extension.advance(token, event_loop);
+        if is_its_own {
+            self.runners.iter_mut().for_each(Runner::nudge);
+        }
+        is_its_own
     }
 
     fn handle_finished(&mut self, check: usize, finished: Finished, now: Instant) {
@@ -325,8 +333,12 @@ impl Monitor {
         }
     }
 
-    pub fn cut_off(&mut self, time: Instant) {
-        self.cut_off = Some(time);
+    /// No question waits beyond `cut_off`.
+    pub fn stop(&mut self, cut_off: Instant) {
+        self.cut_off = Some(cut_off);
+        if let Some(extension) = &mut self.extension {
+            extension.stop();
+        }
     }
 
     pub fn has_questions(&self) -> bool {

@@ -20,12 +20,8 @@ mod http;
 mod registered;
 mod status_file;
 mod status_list;
-#[cfg(feature = "cluster")]
-mod supplied;
 
 pub use registered::Registered;
-#[cfg(feature = "cluster")]
-pub use supplied::Supply;
 
 const KINDS: [(&str, Build); 6] = [
     ("dra", dra::build),

@@ -7,8 +7,7 @@ use ipnet::IpNet;
 
 use super::add_check;
 use super::flags::{Flag, Given, invalid};
-use crate::check::Supply;
-use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector};
+use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Supply};
 use crate::command::Plan;
 use crate::model::Address;
 use crate::model::duration;
@@ -67,7 +66,7 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
                 &given.text(Flag::NodeSelector).unwrap_or_default(),
             )?;
             Role::Serve {
-                service_health,
+                service_ports: nodeport_addresses(given)?,
                 node_selector,
                 source,
             }
@@ -81,12 +80,13 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
             Role::Gate(supplies)
         }
     };
-    plan.cluster = Some(Config {
+    let config = Config {
         origin: origin(given, &mut plan.warnings)?,
         node,
         agents,
         role,
-    });
+    };
+    plan.extension = Some(config.launcher());
     Ok(())
 }
 
@@ -208,7 +208,7 @@ fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin,
 }
 
 /// With `--service-health`, the ranges to listen in; none means everywhere.
-pub fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
+fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
     let texts = given
         .all(Flag::NodeportAddresses)
         .flat_map(|list| list.split(','));

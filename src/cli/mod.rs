@@ -126,8 +126,6 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         watchdog: watchdog
             .filter(|micros| *micros > 0 && is_for_us)
             .map(Duration::from_micros),
-        #[cfg(feature = "cluster")]
-        service_ports: cluster::nodeport_addresses(given)?,
     })
 }
 
@@ -211,8 +209,7 @@ fn plan(given: &Given<'_>) -> Result<Plan, String> {
         verbose: given.verbose,
         log_filter: given.variable("RUST_LOG"),
         warnings: Vec::new(),
-        #[cfg(feature = "cluster")]
-        cluster: None,
+        extension: None,
     })
 }
 

@@ -1,6 +1,7 @@
 //! The table of node by agent. Pure.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use super::selector::Selector;
@@ -140,7 +141,7 @@ impl Agents {
         let (node, agent) = path
             .split_once('/')
             .map_or((path, None), |(node, agent)| (node, Some(agent)));
-        let entries = self.entries_of(node, self.nodes.get(node)?, now);
+        let entries = self.entries(node, now);
         let mut entries = entries
             .filter(|entry| agent.is_none_or(|agent| agent == entry.agent))
             .peekable();
@@ -168,21 +169,32 @@ impl Agents {
         })
     }
 
-    pub fn entries(&self, now: Instant) -> impl Iterator<Item = Entry<'_>> {
-        self.nodes
-            .iter()
-            .flat_map(move |(node, row)| self.entries_of(node, row, now))
+    /// The listed nodes, in order.
+    pub fn nodes_after(&self, after: Option<&str>) -> impl Iterator<Item = &str> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let rows = self.nodes.range::<str, _>((start, Bound::Unbounded));
+        rows.filter(|(_, row)| row.is_listed)
+            .map(|(node, _)| &**node)
     }
 
-    fn entries_of<'a>(
-        &'a self,
-        node: &'a str,
-        row: &'a Row,
-        now: Instant,
-    ) -> impl Iterator<Item = Entry<'a>> {
+    /// For each agent, the number of nodes where it is in `state`.
+    pub fn totals(&self, state: State) -> impl Iterator<Item = (&str, usize)> {
+        self.agents.iter().enumerate().map(move |(place, agent)| {
+            let states = self
+                .nodes
+                .values()
+                .filter_map(|row| row.cells.get(place)?.state);
+            (
+                &*agent.name,
+                states.filter(|(found, _)| *found == state).count(),
+            )
+        })
+    }
+
+    pub fn entries<'a>(&'a self, node: &'a str, now: Instant) -> impl Iterator<Item = Entry<'a>> {
         self.agents
             .iter()
-            .zip(&row.cells)
+            .zip(self.nodes.get(node).into_iter().flat_map(|row| &row.cells))
             .filter_map(move |(agent, cell)| {
                 let (state, since) = cell.state?;
                 let is_healthy = state == State::Ready

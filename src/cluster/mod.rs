@@ -2,9 +2,11 @@
 //!
 //! A source fills one store for each query. The stores' changes update two pure tables.
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use crate::check::Supply;
+use ipnet::IpNet;
+
+use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::sys::{EventLoop, Token};
 
@@ -13,22 +15,28 @@ mod api;
 mod events;
 mod file;
 mod objects;
+mod pages;
+mod ports;
 mod reflector;
 mod selector;
-mod service_ports;
+mod services;
 mod source;
 mod splitter;
 mod store;
+mod supply;
 
-pub use agents::{Agent, Agents, State};
+pub use agents::Agent;
+use agents::Agents;
 pub use api::{ApiServer, Secrets};
 use events::BindFailure;
 use objects::{Kind, Object, Query};
+use ports::{Budget, Ports};
 pub use selector::Selector;
-use service_ports::ServicePorts;
+use services::Services;
 pub use source::Origin;
 use source::Source;
 use store::{Change, Store};
+pub use supply::Supply;
 
 /// What kube-proxy leaves to others.
 const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";
@@ -45,7 +53,8 @@ pub struct Config {
 pub enum Role {
     /// `serve`: the whole cluster, and a check that says how the source is doing.
     Serve {
-        service_health: bool,
+        /// With `--service-health`, the ranges that its ports open in; none means everywhere.
+        service_ports: Option<Vec<IpNet>>,
         node_selector: Selector,
         source: Supply,
     },
@@ -53,19 +62,26 @@ pub enum Role {
     Gate(Vec<Supply>),
 }
 
-pub struct Cluster {
+struct Cluster {
     source: Source,
     /// The agents' come first, in their order.
     stores: Vec<Store>,
-    pub agents: Agents,
-    pub ports: ServicePorts,
+    agents: Agents,
+    services: Services,
+    ports: Option<Ports>,
     node: String,
     role: Role,
     logged: Vec<Failure>,
 }
 
+impl Config {
+    pub fn launcher(self) -> Launcher {
+        Box::new(|event_loop| Ok(Box::new(Cluster::start(self, event_loop)?)))
+    }
+}
+
 impl Cluster {
-    pub fn start(config: Config, event_loop: &mut EventLoop) -> Result<Self, String> {
+    fn start(config: Config, event_loop: &mut EventLoop) -> Result<Self, String> {
         let Config {
             origin,
             node,
@@ -80,12 +96,16 @@ impl Cluster {
             node: pods_on.clone(),
         };
         let mut queries: Vec<Query> = agents.iter().map(pods).collect();
+        let mut ports = None;
         if let Role::Serve {
-            service_health,
+            service_ports,
             node_selector,
             ..
         } = &role
         {
+            ports = service_ports
+                .clone()
+                .map(|ranges| Ports::new(ranges, event_loop));
             if !agents.is_empty() {
                 queries.push(Query {
                     kind: Kind::Node,
@@ -95,7 +115,7 @@ impl Cluster {
             }
             for kind in [Kind::Service, Kind::EndpointSlice]
                 .into_iter()
-                .filter(|_| *service_health)
+                .filter(|_| service_ports.is_some())
             {
                 queries.push(Query {
                     kind,
@@ -106,15 +126,16 @@ impl Cluster {
         }
         let stores: Vec<Store> = queries.into_iter().map(Store::new).collect();
         let source = Source::start(origin, &stores, event_loop)?;
-        let (agents, ports, node) = (
+        let (agents, services, node) = (
             Agents::new(agents),
-            ServicePorts::default(),
+            Services::default(),
             node.unwrap_or_default(),
         );
         let mut cluster = Self {
             source,
             stores,
             agents,
+            services,
             ports,
             node,
             role,
@@ -124,8 +145,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Says whether the token was the cluster's.
-    pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+    /// Says whether the token was the source's.
+    fn advance_source(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
         if !self.source.advance(token, &mut self.stores, event_loop) {
             return false;
         }
@@ -159,10 +180,10 @@ impl Cluster {
                             self.agents.count_pod(place, &node, is_ready, step)
                         }
                         Some(Object::Service(port)) => self
-                            .ports
+                            .services
                             .sync_service(key.clone(), (step > 0).then_some(port)),
                         Some(Object::Slice { service, ips }) => {
-                            self.ports.sync_endpoints(&service, &ips, step)
+                            self.services.sync_endpoints(&service, &ips, step)
                         }
                         None => {}
                     }
@@ -170,6 +191,9 @@ impl Cluster {
             }
         }
         self.agents.settle(is_source_good, now);
+        if let Some(ports) = &mut self.ports {
+            ports.follow(&mut self.services);
+        }
     }
 
     fn supply_checks(&mut self, condition: Option<Verdict>) {
@@ -209,27 +233,78 @@ impl Cluster {
         }
     }
 
-    /// Logs, and posts an Event if there is an API server, in kube-proxy's words.
-    pub fn report_bind_failure(&mut self, service: &str, cause: &str, time: SystemTime) {
-        let Some(wanted) = self.ports.get(service) else {
-            return;
+    fn advance_ports(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        let Some(ports) = &mut self.ports else {
+            return false;
         };
-        let (node, name) = (&self.node, crate::model::text::quoted(service));
-        let note = format!(
-            "node {node} failed to start healthcheck {name} on port {}: {cause}",
-            wanted.port
-        );
-        log::warn!("{note}");
-        if let Source::Api(_, events) = &mut self.source {
-            events.post(
-                &BindFailure {
-                    service,
-                    uid: &wanted.uid,
-                    node,
-                    note: &note,
-                },
-                time,
-            );
+        let (node, time) = (&self.node, event_loop.wall_time());
+        // In kube-proxy's words.
+        let mut report = |service: &str, cause: &str| {
+            let Some(wanted) = self.services.get(service) else {
+                return;
+            };
+            let (name, port) = (crate::model::text::quoted(service), wanted.port);
+            let note =
+                &format!("node {node} failed to start healthcheck {name} on port {port}: {cause}");
+            log::warn!("{note}");
+            if let Source::Api(_, events) = &mut self.source {
+                let uid = &wanted.uid;
+                events.post(
+                    &BindFailure {
+                        service,
+                        uid,
+                        node,
+                        note,
+                    },
+                    time,
+                );
+            }
+        };
+        ports.advance(token, &self.services, &mut report, event_loop)
+    }
+}
+
+impl Extension for Cluster {
+    fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        self.advance_source(token, event_loop) || self.advance_ports(token, event_loop)
+    }
+
+    fn follows(&self, probe: Probe) -> bool {
+        probe == Probe::Liveness && self.ports.is_some()
+    }
+
+    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>) {
+        if let (Probe::Liveness, Some(ports)) = (probe, &mut self.ports) {
+            ports.is_proxy_healthy = answer.is_ok();
         }
+    }
+
+    fn look_up(&self, service: &str, now: Instant) -> Lookup {
+        match service.strip_prefix("node/") {
+            Some(path) if !self.agents.agents.is_empty() => Lookup {
+                answer: self.agents.judge(path, now),
+                may_change: true,
+            },
+            _ => Lookup::default(),
+        }
+    }
+
+    fn open_page(&self, path: &str) -> Option<Page> {
+        pages::open(path).filter(|_| !self.agents.agents.is_empty())
+    }
+
+    fn write_page(&self, page: &mut Page, text: &mut String, now: Instant) -> bool {
+        pages::write(&self.agents, page, text, now)
+    }
+
+    fn descriptors(&self, limit: usize) -> usize {
+        let budget = self.ports.as_ref().map(|_| Budget::within(limit));
+        budget.map_or(self.stores.len(), |budget| {
+            budget.listeners + budget.connections
+        })
+    }
+
+    fn stop(&mut self) {
+        self.ports = None;
     }
 }

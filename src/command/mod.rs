@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::task::Poll;
 
 use crate::check::Named;
+use crate::extension::Launcher;
 use crate::health::{Finding, Scope};
 use crate::model::reason::{Verdict, status_word};
 use crate::model::text::{quoted, quoted_or_null};
@@ -69,8 +70,7 @@ pub struct Plan {
     pub log_filter: Option<String>,
     /// To be logged at the start.
     pub warnings: Vec<&'static str>,
-    #[cfg(feature = "cluster")]
-    pub cluster: Option<crate::cluster::Config>,
+    pub extension: Option<Launcher>,
 }
 
 impl Plan {
@@ -80,9 +80,10 @@ impl Plan {
             .iter()
             .for_each(|warning| log::warn!("{warning}"));
         let mut event_loop = EventLoop::new()?;
-        let monitor = Monitor::new(self.checks, self.settings, &mut event_loop);
-        #[cfg(feature = "cluster")]
-        let monitor = monitor.with_cluster(self.cluster, &mut event_loop)?;
+        let mut monitor = Monitor::new(self.checks, self.settings, &mut event_loop);
+        if let Some(launch) = self.extension {
+            monitor.extend(launch(&mut event_loop)?, &mut event_loop);
+        }
         Ok((event_loop, monitor))
     }
 

@@ -19,9 +19,6 @@ pub struct Serve {
     pub explain: bool,
     pub notify_socket: Option<String>,
     pub watchdog: Option<Duration>,
-    /// With `--service-health`, the ranges that its ports open in.
-    #[cfg(feature = "cluster")]
-    pub service_ports: Option<Vec<ipnet::IpNet>>,
 }
 
 impl Serve {
@@ -47,17 +44,9 @@ impl Serve {
             .transpose()
             .map_err(|error| format!("cannot use NOTIFY_SOCKET: {}", text::os_error(error)))?;
 
-        #[cfg(feature = "cluster")]
-        let mut port_keeper = (self.service_ports)
-            .map(|ranges| crate::server::PortKeeper::new(ranges, &mut server, &mut event_loop));
-
         while signals.received().is_none() {
             let token = event_loop.next()?;
             server.advance(token, &mut event_loop);
-            #[cfg(feature = "cluster")]
-            if let Some(port_keeper) = &mut port_keeper {
-                port_keeper.advance(token, &mut server, &mut event_loop);
-            }
             if let Some(systemd) = &mut systemd {
                 systemd.advance(token, &mut server.backend.monitor, event_loop.now());
             }

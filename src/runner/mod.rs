@@ -100,7 +100,6 @@ impl Runner {
     }
 
     /// Has a run that is waiting step again, as what its check reads may have changed.
-    #[cfg(feature = "cluster")]
     pub fn nudge(&mut self) {
         if let Some(run @ Run { taken: Some(_), .. }) = &mut self.run {
             run.yielded = true;

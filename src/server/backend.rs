@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-#[cfg(feature = "cluster")]
-use crate::cluster::Agents;
+use crate::extension::Lookup;
 use crate::monitor::Monitor;
 
 /// The server lends this to each connection in turn.
@@ -12,16 +11,7 @@ pub struct Backend {
     /// Fail Check with a status that carries the reason.
     pub explain: bool,
     pub is_stopping: bool,
-    /// What Service health ports report as `serviceProxyHealthy`.
-    #[cfg(feature = "cluster")]
-    pub proxy_health: Option<crate::monitor::Subscription>,
     has_hinted_at_tls: bool,
-}
-
-pub struct Lookup {
-    /// `None` for a name that is not known.
-    pub answer: Option<Result<(), String>>,
-    pub may_change: bool,
 }
 
 impl Backend {
@@ -30,33 +20,14 @@ impl Backend {
             monitor,
             explain,
             is_stopping: false,
-            #[cfg(feature = "cluster")]
-            proxy_health: None,
             has_hinted_at_tls: false,
         }
     }
 
-    /// The agents' table, if there are agents.
-    #[cfg(feature = "cluster")]
-    pub fn agents(&self) -> Option<&Agents> {
-        let agents = &self.monitor.cluster.as_ref()?.agents;
-        (!agents.agents.is_empty()).then_some(agents)
-    }
-
-    /// The answer for a service name that needs no run: `node/NODE` or `node/NODE/AGENT`.
-    #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+    /// The answer for a service name that is no check's.
     pub fn look_up(&self, service: &str, now: Instant) -> Lookup {
-        #[cfg(feature = "cluster")]
-        if let (Some(agents), Some(path)) = (self.agents(), service.strip_prefix("node/")) {
-            return Lookup {
-                answer: agents.judge(path, now),
-                may_change: true,
-            };
-        }
-        Lookup {
-            answer: None,
-            may_change: false,
-        }
+        let extension = self.monitor.extension.as_ref();
+        extension.map_or_else(Lookup::default, |extension| extension.look_up(service, now))
     }
 
     pub fn hint_at_tls(&mut self) {

@@ -3,8 +3,10 @@
 use std::mem;
 use std::time::Instant;
 
-use super::limits::{Load, PATIENCE, Room};
-use super::{Backend, grpc, http};
+use super::backend::Backend;
+use super::context::ServerContext;
+use super::limits::{Capacity, Load, PATIENCE};
+use super::{grpc, http};
 use crate::sys::{EventLoop, Task, Token};
 use crate::transport::net::Stream;
 
@@ -12,20 +14,10 @@ use crate::transport::net::Stream;
 const PREFACE_START: &[u8] = b"PRI ";
 const TLS_HANDSHAKE: u8 = 0x16;
 
-/// The kind of listener that a connection came through.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Door {
-    Tcp,
-    Unix,
-    /// The health port of this `NAMESPACE/NAME`.
-    #[cfg(feature = "cluster")]
-    Service(std::rc::Rc<str>),
-}
-
 pub struct Connection {
     task: Task,
     state: State,
-    pub door: Door,
+    is_unix: bool,
     pub load: Load,
 }
 
@@ -36,19 +28,8 @@ enum State {
     Closed,
 }
 
-/// What a connection is lent for one turn.
-pub struct Turn<'a> {
-    pub backend: &'a mut Backend,
-    pub event_loop: &'a EventLoop,
-    pub task: &'a Task,
-    pub door: &'a Door,
-    pub load: &'a mut Load,
-    pub room: Room,
-    pub now: Instant,
-}
-
 impl Connection {
-    pub fn new(stream: Stream, door: Door, task: Task, now: Instant) -> Self {
+    pub fn new(stream: Stream, is_unix: bool, task: Task, now: Instant) -> Self {
         task.wake_at(Some(now + PATIENCE));
         Self {
             task,
@@ -56,7 +37,7 @@ impl Connection {
                 stream,
                 inbox: Vec::new(),
             },
-            door,
+            is_unix,
             load: Load::new(now),
         }
     }
@@ -70,24 +51,32 @@ impl Connection {
     }
 
     /// Says whether the connection is still open.
-    pub fn advance(&mut self, backend: &mut Backend, room: Room, event_loop: &EventLoop) -> bool {
+    pub fn advance(
+        &mut self,
+        backend: &mut Backend,
+        capacity: Capacity,
+        event_loop: &EventLoop,
+    ) -> bool {
         let now = event_loop.now();
-        let turn = &mut Turn {
+        let server = &mut ServerContext {
             backend,
             event_loop,
             task: &self.task,
-            door: &self.door,
             load: &mut self.load,
-            room,
+            capacity,
             now,
         };
         if let State::Sniffing { .. } = self.state {
-            self.state = sniff(mem::replace(&mut self.state, State::Closed), turn);
+            self.state = sniff(
+                mem::replace(&mut self.state, State::Closed),
+                self.is_unix,
+                server,
+            );
         }
         match &mut self.state {
             State::Sniffing { .. } => true,
-            State::Grpc(connection) => connection.advance(turn).is_some(),
-            State::Http(connection) => connection.advance(turn).is_some(),
+            State::Grpc(connection) => connection.advance(server).is_some(),
+            State::Http(connection) => connection.advance(server).is_some(),
             State::Closed => false,
         }
     }
@@ -108,7 +97,7 @@ impl Connection {
     }
 }
 
-fn sniff(state: State, turn: &mut Turn<'_>) -> State {
+fn sniff(state: State, is_unix: bool, server: &mut ServerContext<'_>) -> State {
     let State::Sniffing {
         mut stream,
         mut inbox,
@@ -116,23 +105,20 @@ fn sniff(state: State, turn: &mut Turn<'_>) -> State {
     else {
         return state;
     };
-    let deadline = turn.load.last_request + PATIENCE;
-    if stream.receive(&mut inbox, turn.task).is_err() {
+    let deadline = server.load.last_request + PATIENCE;
+    if stream.receive(&mut inbox, server.task).is_err() {
         return State::Closed;
     }
-    if inbox.starts_with(PREFACE_START) && matches!(turn.door, Door::Tcp | Door::Unix) {
+    if inbox.starts_with(PREFACE_START) {
         State::Grpc(Box::new(grpc::Connection::new(
-            stream,
-            inbox,
-            *turn.door == Door::Unix,
-            deadline,
+            stream, inbox, is_unix, deadline,
         )))
     } else if inbox.first() == Some(&TLS_HANDSHAKE) {
-        turn.backend.hint_at_tls();
+        server.backend.hint_at_tls();
         State::Closed
     } else if !PREFACE_START.starts_with(&inbox) {
         State::Http(Box::new(http::Connection::new(stream, inbox, deadline)))
-    } else if stream.has_ended() || turn.now >= deadline || turn.backend.is_stopping {
+    } else if stream.has_ended() || server.now >= deadline || server.backend.is_stopping {
         State::Closed
     } else {
         State::Sniffing { stream, inbox }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+pub use crate::transport::http_server::PATIENCE;
+
 pub const CONNECTIONS: usize = 256;
 /// Never closed for want of descriptors.
 pub const ALWAYS_KEPT: usize = 2;
@@ -11,8 +13,6 @@ pub const STREAMS_PER_CONNECTION: usize = 100;
 pub const WATCHERS: usize = 768;
 pub const WATCHERS_PER_CONNECTION: usize = 90;
 pub const REQUEST_MESSAGE: usize = 4 * 1024;
-/// The time to finish a handshake or a request, or to take a reply.
-pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The sum of the connections' weights. The other limits multiply to far more than 12 MiB.
 const MEMORY: usize = 8 * 1024 * 1024;
 /// A connection that has just come may still be asking, or reading its answer. It does not count
@@ -27,7 +27,7 @@ const NEWCOMER_HOLD: Duration = Duration::from_micros(600);
 pub struct Load {
     pub streams: usize,
     pub watchers: usize,
-    /// Whether it waits for a verdict.
+    /// Whether it waits for a verdict, or for the rest of a page.
     pub is_asking: bool,
     /// An estimate of its memory in bytes, from above.
     pub weight: usize,
@@ -55,12 +55,12 @@ impl Load {
 
 /// What is left of the limits that all connections share.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct Capacity {
     pub streams: usize,
     pub watchers: usize,
 }
 
-impl Room {
+impl Capacity {
     pub fn beside<'a>(loads: impl Iterator<Item = &'a Load>) -> Self {
         loads.fold(
             Self {
@@ -76,14 +76,17 @@ impl Room {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Way {
+pub enum Eviction {
     Close(usize),
     /// Leave the new one in the backlog until then.
     Wait(Instant),
 }
 
 /// The connection to close for a new one: the longest idle, else a watcher's, else any.
-pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant) -> Option<Way> {
+pub fn choose_eviction<'a>(
+    loads: impl Iterator<Item = &'a Load> + Clone,
+    now: Instant,
+) -> Option<Eviction> {
     let is_idle = |load: &Load| !load.is_asking && load.watchers == 0;
     let is_newcomer = |load: &Load| is_idle(load) && now < load.came + NEWCOMER_AGE;
     let count = loads.clone().count();
@@ -99,9 +102,9 @@ pub fn gives_way<'a>(loads: impl Iterator<Item = &'a Load> + Clone, now: Instant
         .min_by_key(|(_, load)| (claim(load), load.last_request))?;
     let held_until = load.came + NEWCOMER_HOLD * count as u32;
     Some(if is_newcomer(load) && now < held_until {
-        Way::Wait(held_until)
+        Eviction::Wait(held_until)
     } else {
-        Way::Close(place)
+        Eviction::Close(place)
     })
 }
 
@@ -142,27 +145,33 @@ mod tests {
         };
         let (idle, newcomer) = (Load::new(start + Duration::from_secs(5)), Load::new(now));
         assert_eq!(
-            gives_way([asking, watching, idle, newcomer].iter(), now),
-            Some(Way::Close(2))
+            choose_eviction([asking, watching, idle, newcomer].iter(), now),
+            Some(Eviction::Close(2))
         );
         assert_eq!(
-            gives_way([asking, watching, newcomer].iter(), now),
-            Some(Way::Close(1))
+            choose_eviction([asking, watching, newcomer].iter(), now),
+            Some(Eviction::Close(1))
         );
         assert_eq!(
-            gives_way([newcomer, asking].iter(), now),
-            Some(Way::Close(1))
+            choose_eviction([newcomer, asking].iter(), now),
+            Some(Eviction::Close(1))
         );
         let mut half_asked = newcomer;
         half_asked.note_request(now);
         assert_eq!(
-            gives_way([half_asked, watching].iter(), now),
-            Some(Way::Close(1))
+            choose_eviction([half_asked, watching].iter(), now),
+            Some(Eviction::Close(1))
         );
         let crowd = [vec![watching], vec![newcomer; 9]].concat();
         let held_until = now + NEWCOMER_HOLD * 10;
-        assert_eq!(gives_way(crowd.iter(), now), Some(Way::Wait(held_until)));
-        assert_eq!(gives_way(crowd.iter(), held_until), Some(Way::Close(1)));
+        assert_eq!(
+            choose_eviction(crowd.iter(), now),
+            Some(Eviction::Wait(held_until))
+        );
+        assert_eq!(
+            choose_eviction(crowd.iter(), held_until),
+            Some(Eviction::Close(1))
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
-use super::Backend;
+use super::backend::Backend;
 use crate::health::BUCKETS;
 use crate::model::duration::seconds;
 use crate::model::reason::Code;
@@ -75,57 +75,7 @@ pub fn render(backend: &Backend, now: Instant) -> String {
         page.sample("_sum", &check, &seconds(histogram.sum));
         page.sample("_count", &check, &histogram.count);
     }
-    #[cfg(feature = "cluster")]
-    if let Some(agents) = backend.agents() {
-        render_agents(&mut page, agents, now);
-    }
     page.text
-}
-
-/// Under Katalyst's names. Its totals go down as well as up, so they are no counters; a gauge may
-/// not end in `_total`, so they have no type.
-#[cfg(feature = "cluster")]
-fn render_agents(page: &mut Page, agents: &crate::cluster::Agents, now: Instant) {
-    use crate::cluster::State;
-
-    for (state, total, by_node) in [
-        (State::Ready, "agent_ready_total", None),
-        (
-            State::NotReady,
-            "agent_not_ready_total",
-            Some("agent_not_ready"),
-        ),
-        (
-            State::NotFound,
-            "agent_not_found_total",
-            Some("agent_not_found"),
-        ),
-    ] {
-        let entries = || agents.entries(now).filter(|entry| entry.state == state);
-        page.family(
-            total,
-            "untyped",
-            &format!("Nodes where the agent is {state:?}."),
-        );
-        for agent in &agents.agents {
-            let count = entries().filter(|entry| entry.agent == agent.name).count();
-            page.sample("", &format!("agentName={}", quoted(&agent.name)), &count);
-        }
-        let Some(by_node) = by_node else { continue };
-        page.family(
-            by_node,
-            "gauge",
-            &format!("1 for each node where the agent is {state:?}."),
-        );
-        for entry in entries() {
-            let node = quoted(&crate::model::text::excerpt(entry.node));
-            page.sample(
-                "",
-                &format!("agentName={},nodeName={node}", quoted(entry.agent)),
-                &1,
-            );
-        }
-    }
 }
 
 #[derive(Default)]

@@ -13,19 +13,16 @@ use crate::transport::net::{Listener, Stream};
 
 mod backend;
 mod connection;
+mod context;
 mod grpc;
 mod http;
 mod limits;
 mod metrics;
-#[cfg(feature = "cluster")]
-mod service_ports;
 mod systemd;
 
 pub use backend::Backend;
-use connection::{Connection, Door};
-use limits::{Load, Room, Way};
-#[cfg(feature = "cluster")]
-pub use service_ports::PortKeeper;
+use connection::Connection;
+use limits::{Capacity, Eviction, Load};
 pub use systemd::Systemd;
 
 /// New connections get to speak before more of them can push them out.
@@ -48,7 +45,7 @@ pub struct Server {
 struct Listening {
     listener: Listener,
     task: Task,
-    door: Door,
+    is_unix: bool,
 }
 
 impl Server {
@@ -78,20 +75,6 @@ impl Server {
         address: &Address,
         event_loop: &mut EventLoop,
     ) -> Result<String, String> {
-        let door = if matches!(address, Address::Tcp { .. }) {
-            Door::Tcp
-        } else {
-            Door::Unix
-        };
-        self.listen_at(address, door, event_loop)
-    }
-
-    fn listen_at(
-        &mut self,
-        address: &Address,
-        door: Door,
-        event_loop: &mut EventLoop,
-    ) -> Result<String, String> {
         let task = event_loop.task();
         let listener = Listener::bind(address, event_loop, &task)
             .map_err(|error| format!("cannot listen on {address}: {}", text::os_error(error)))?;
@@ -99,7 +82,7 @@ impl Server {
         self.listeners.push(Listening {
             listener,
             task,
-            door,
+            is_unix: !matches!(address, Address::Tcp { .. }),
         });
         Ok(name)
     }
@@ -124,7 +107,7 @@ impl Server {
     }
 
     fn advance_connection(&mut self, place: usize, event_loop: &mut EventLoop) {
-        let room = Room::beside(self.loads());
+        let room = Capacity::beside(self.loads());
         let connection = self.connections.get_mut(place);
         if !connection
             .is_some_and(|connection| connection.advance(&mut self.backend, room, event_loop))
@@ -151,15 +134,15 @@ impl Server {
                 return;
             }
             let is_full = self.connections.len() >= self.capacity();
-            let way = is_full.then(|| self.way(event_loop.now())).flatten();
-            if let Some(Way::Wait(until)) = way {
+            let eviction = is_full.then(|| self.eviction(event_loop.now())).flatten();
+            if let Some(Eviction::Wait(until)) = eviction {
                 return listening.task.wake_at(Some(until));
             }
             match listening.listener.accept() {
                 Ok(socket) => {
-                    let door = listening.door.clone();
-                    self.make_way(way, event_loop);
-                    self.admit(socket, door, event_loop);
+                    let is_unix = listening.is_unix;
+                    self.make_room(eviction, event_loop);
+                    self.admit(socket, is_unix, event_loop);
                 }
                 Err(Errno::AGAIN) => return,
                 Err(Errno::INTR | Errno::CONNABORTED) => {}
@@ -176,11 +159,11 @@ impl Server {
             .inspect(|listening| listening.task.yield_turn());
     }
 
-    fn admit(&mut self, socket: OwnedFd, door: Door, event_loop: &mut EventLoop) {
+    fn admit(&mut self, socket: OwnedFd, is_unix: bool, event_loop: &mut EventLoop) {
         let task = event_loop.task();
         if let Ok(stream) = Stream::accepted(socket, event_loop, &task) {
             self.connections
-                .push(Connection::new(stream, door, task, event_loop.now()));
+                .push(Connection::new(stream, is_unix, task, event_loop.now()));
         }
     }
 
@@ -188,16 +171,16 @@ impl Server {
     fn free_descriptors(&mut self, event_loop: &EventLoop) {
         self.read_descriptor_limit();
         (0..self.descriptor_reserve())
-            .for_each(|_| self.make_way(self.way(event_loop.now()), event_loop));
+            .for_each(|_| self.make_room(self.eviction(event_loop.now()), event_loop));
     }
 
-    fn way(&self, now: Instant) -> Option<Way> {
-        limits::gives_way(self.loads(), now)
+    fn eviction(&self, now: Instant) -> Option<Eviction> {
+        limits::choose_eviction(self.loads(), now)
             .filter(|_| self.connections.len() > limits::ALWAYS_KEPT)
     }
 
-    fn make_way(&mut self, way: Option<Way>, event_loop: &EventLoop) {
-        if let Some(Way::Close(place)) = way {
+    fn make_room(&mut self, eviction: Option<Eviction>, event_loop: &EventLoop) {
+        if let Some(Eviction::Close(place)) = eviction {
             self.evict(place, "connections", event_loop);
         }
     }
@@ -215,8 +198,9 @@ impl Server {
     }
 
     fn capacity(&self) -> usize {
-        let free = self
-            .descriptors
+        let extension = self.backend.monitor.extension.as_ref();
+        let taken = extension.map_or(0, |extension| extension.descriptors(self.descriptors));
+        let free = (self.descriptors.saturating_sub(taken))
             .saturating_sub(self.listeners.len() + self.descriptor_reserve());
         free.min(limits::CONNECTIONS)
     }
@@ -234,7 +218,7 @@ impl Server {
     pub fn stop(&mut self, cut_off: Instant) {
         self.listeners.clear();
         self.backend.is_stopping = true;
-        self.backend.monitor.cut_off(cut_off);
+        self.backend.monitor.stop(cut_off);
         self.connections.iter().for_each(Connection::wake);
     }
 

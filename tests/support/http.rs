@@ -50,11 +50,34 @@ impl Connection {
     #[track_caller]
     pub fn receive(&mut self) -> Response {
         let mut response = self.receive_head();
-        let length = response.header("content-length").expect("no length");
-        let mut body = vec![0; length.parse().unwrap()];
-        self.0.read_exact(&mut body).unwrap();
-        response.body = String::from_utf8(body).unwrap();
+        response.body = String::from_utf8(self.receive_body(&response)).unwrap();
         response
+    }
+
+    #[track_caller]
+    pub fn receive_body(&mut self, head: &Response) -> Vec<u8> {
+        if head.header("transfer-encoding") != Some("chunked") {
+            let length = head.header("content-length").expect("no length");
+            return self.receive_bytes(length.parse().unwrap());
+        }
+        let mut body = Vec::new();
+        loop {
+            let mut line = String::new();
+            self.0.read_line(&mut line).unwrap();
+            let length = usize::from_str_radix(line.trim_end(), 16).expect("the body is cut");
+            body.extend(self.receive_bytes(length));
+            assert_eq!(self.receive_bytes(2), b"\r\n");
+            if length == 0 {
+                return body;
+            }
+        }
+    }
+
+    #[track_caller]
+    fn receive_bytes(&mut self, count: usize) -> Vec<u8> {
+        let mut bytes = vec![0; count];
+        self.0.read_exact(&mut bytes).unwrap();
+        bytes
     }
 
     #[track_caller]

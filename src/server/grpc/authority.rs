@@ -7,7 +7,7 @@
 const NAME: &[u8] = b"\x0a:authority";
 
 /// Follows one header block, which may come in any pieces.
-pub enum Mender {
+pub enum AuthorityRewriter {
     /// How much of the name has been seen.
     Name(usize),
     Length,
@@ -22,14 +22,14 @@ pub enum Mender {
     Done,
 }
 
-impl Default for Mender {
+impl Default for AuthorityRewriter {
     fn default() -> Self {
         Self::Name(0)
     }
 }
 
-impl Mender {
-    pub fn mend(&mut self, block: &mut [u8]) {
+impl AuthorityRewriter {
+    pub fn rewrite(&mut self, block: &mut [u8]) {
         for byte in block {
             let low_bits = usize::from(*byte & 0x7f);
             *self = match *self {
@@ -38,7 +38,7 @@ impl Mender {
                 }
                 Self::Name(seen) if seen + 1 < NAME.len() => Self::Name(seen + 1),
                 Self::Name(_) => Self::Length,
-                // The top bit says Huffman, which cannot be mended in place.
+                // The top bit says Huffman, which cannot be rewritten in place.
                 Self::Length if *byte > 0x7f => Self::Done,
                 Self::Length if *byte == 0x7f => Self::LongLength {
                     sum: low_bits,
@@ -70,10 +70,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_path_is_mended_to_its_last_byte_and_no_further() {
+    fn a_long_path_is_rewritten_to_its_last_byte_and_no_further() {
         let block = |filler| [NAME, &[0x7f, 3], &[filler; 130], b"/next"].concat();
         let mut bytes = block(b'%');
-        Mender::default().mend(&mut bytes);
+        AuthorityRewriter::default().rewrite(&mut bytes);
         assert_eq!(bytes, block(b'-'));
     }
 }

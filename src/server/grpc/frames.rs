@@ -1,7 +1,7 @@
 //! Follows the frame boundaries in what a client sends. h2 parses the frames, but it does not say
 //! when one is half sent, how many it took, or how far its buffers have grown.
 
-use super::authority::Mender;
+use super::authority::AuthorityRewriter;
 
 const PREFACE_LENGTH: usize = 24;
 const HEADERS: u8 = 1;
@@ -24,7 +24,7 @@ pub struct Frames {
     pub has_said_goodbye: bool,
     largest: usize,
     progress: Progress,
-    mender: Option<Mender>,
+    rewriter: Option<AuthorityRewriter>,
 }
 
 #[derive(Default, Debug, PartialEq)]
@@ -35,7 +35,7 @@ pub struct Progress {
 }
 
 impl Frames {
-    pub fn new(mends_authority: bool) -> Self {
+    pub fn new(rewrites_authority: bool) -> Self {
         Self {
             header: [0; 9],
             header_filled: 0,
@@ -45,7 +45,7 @@ impl Frames {
             has_said_goodbye: false,
             largest: 0,
             progress: Progress::default(),
-            mender: mends_authority.then(Mender::default),
+            rewriter: rewrites_authority.then(AuthorityRewriter::default),
         }
     }
 
@@ -84,7 +84,7 @@ impl Frames {
             self.progress.frames += 1;
             if kind == HEADERS {
                 self.open_block = Some(0);
-                self.mender = self.mender.as_ref().map(|_| Mender::default());
+                self.rewriter = self.rewriter.as_ref().map(|_| AuthorityRewriter::default());
             }
         }
     }
@@ -98,7 +98,9 @@ impl Frames {
         if let Some(length) = &mut self.open_block {
             *length += piece.len();
             self.largest = self.largest.max(*length);
-            self.mender.iter_mut().for_each(|mender| mender.mend(piece));
+            self.rewriter
+                .iter_mut()
+                .for_each(|rewriter| rewriter.rewrite(piece));
         }
     }
 
@@ -167,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn any_split_mends_the_authority_and_nothing_else() {
+    fn any_split_rewrites_the_authority_and_nothing_else() {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..1000 {
             let (mut frames, mut bytes) =

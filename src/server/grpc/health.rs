@@ -13,8 +13,8 @@ use crate::monitor::{Question, Subscription};
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
-use crate::server::Backend;
-use crate::server::connection::Turn;
+use crate::server::backend::Backend;
+use crate::server::context::ServerContext;
 use crate::transport::grpc::{Status, status};
 
 const LONGEST_NAME: usize = 512;
@@ -32,31 +32,36 @@ impl Asking {
     pub fn check(
         request: &[u8],
         patience: Option<Duration>,
-        turn: &mut Turn<'_>,
+        server: &mut ServerContext<'_>,
     ) -> Result<Self, Status> {
-        let (service, monitor) = (service(request)?, &mut turn.backend.monitor);
+        let (service, monitor) = (service(request)?, &mut server.backend.monitor);
         if let Some(scope) = monitor.health().scope(&service) {
             return Ok(Self::Check(
-                monitor.ask(scope, patience, turn.task, turn.now),
+                monitor.ask(scope, patience, server.task, server.now),
                 scope,
             ));
         }
-        let answer = turn.backend.look_up(&service, turn.now).answer;
+        let answer = server.backend.look_up(&service, server.now).answer;
         answer
             .map(Self::Known)
             .ok_or_else(|| Status::new(Status::NOT_FOUND, "unknown service"))
     }
 
-    pub fn list(patience: Option<Duration>, turn: &mut Turn<'_>) -> Self {
+    pub fn list(patience: Option<Duration>, server: &mut ServerContext<'_>) -> Self {
         Self::List(
-            turn.backend
+            server
+                .backend
                 .monitor
-                .ask(Scope::Readiness, patience, turn.task, turn.now),
+                .ask(Scope::Readiness, patience, server.task, server.now),
         )
     }
 
-    pub fn advance(&mut self, reply: &mut Reply, turn: &mut Turn<'_>) -> Poll<Result<(), Status>> {
-        let (monitor, now) = (&mut turn.backend.monitor, turn.now);
+    pub fn advance(
+        &mut self,
+        reply: &mut Reply,
+        server: &mut ServerContext<'_>,
+    ) -> Poll<Result<(), Status>> {
+        let (monitor, now) = (&mut server.backend.monitor, server.now);
         let answer = match self {
             Self::Known(answer) => answer.clone(),
             Self::Check(question, scope) => {
@@ -71,7 +76,7 @@ impl Asking {
         };
         if let Err(reason) = &answer {
             reply.trailers.insert(REASON, status::header_text(reason));
-            if turn.backend.explain {
+            if server.backend.explain {
                 return Poll::Ready(Err(Status::new(Status::UNAVAILABLE, reason)));
             }
         }
@@ -114,10 +119,10 @@ enum Subject {
 }
 
 impl Watching {
-    pub fn new(request: &[u8], turn: &mut Turn<'_>) -> Result<Self, Status> {
-        let (service, monitor) = (service(request)?, &mut turn.backend.monitor);
+    pub fn new(request: &[u8], server: &mut ServerContext<'_>) -> Result<Self, Status> {
+        let (service, monitor) = (service(request)?, &mut server.backend.monitor);
         let subject = match monitor.health().scope(&service) {
-            Some(scope) => Subject::Checks(monitor.subscribe(scope, turn.task, turn.now)),
+            Some(scope) => Subject::Checks(monitor.subscribe(scope, server.task, server.now)),
             // No name that can become known is longer, and so a watcher stays small.
             None => Subject::Name(text::one_line(&service, LONGEST_NAME)),
         };
@@ -129,20 +134,21 @@ impl Watching {
     }
 
     /// Has a reply only while that has room, so a slow watcher skips to the newest status.
-    pub fn advance(&mut self, reply: Option<&mut Reply>, turn: &Turn<'_>) -> Poll<()> {
+    pub fn advance(&mut self, reply: Option<&mut Reply>, server: &ServerContext<'_>) -> Poll<()> {
         self.next_look = None;
         let Some(reply) = reply else {
             return Poll::Pending;
         };
-        let monitor = &turn.backend.monitor;
+        let monitor = &server.backend.monitor;
         let status = match &self.subject {
-            _ if turn.backend.is_stopping => Some(ServingStatus::NotServing),
-            Subject::Checks(subscription) => {
-                monitor.latest(subscription, turn.now).as_ref().map(serving)
-            }
+            _ if server.backend.is_stopping => Some(ServingStatus::NotServing),
+            Subject::Checks(subscription) => monitor
+                .latest(subscription, server.now)
+                .as_ref()
+                .map(serving),
             Subject::Name(name) => {
-                let lookup = turn.backend.look_up(name, turn.now);
-                self.next_look = lookup.may_change.then(|| turn.now + monitor.interval());
+                let lookup = server.backend.look_up(name, server.now);
+                self.next_look = lookup.may_change.then(|| server.now + monitor.interval());
                 Some(
                     lookup
                         .answer
@@ -156,7 +162,7 @@ impl Watching {
         {
             reply.send(&response(status));
         }
-        if turn.backend.is_stopping {
+        if server.backend.is_stopping {
             Poll::Ready(())
         } else {
             Poll::Pending

@@ -8,13 +8,14 @@ use bytes::Bytes;
 use h2::Reason;
 use h2::server::{Builder, Handshake};
 
-use super::connection::Turn;
+use super::context::ServerContext;
 use super::limits::{self, PATIENCE};
 use crate::sys::{EventLoop, Task, earliest};
 use crate::transport::grpc::{HEADER_LIMIT, Pipe, Wire};
 use crate::transport::net::Stream;
 
 mod authority;
+mod body;
 mod frames;
 mod health;
 mod reflection;
@@ -96,59 +97,62 @@ impl Connection {
     }
 
     /// Returns `None` once the connection is over.
-    pub fn advance(&mut self, turn: &mut Turn<'_>) -> Option<()> {
+    pub fn advance(&mut self, server: &mut ServerContext<'_>) -> Option<()> {
         if self.read_by.is_some() {
-            self.flush(turn)?;
+            self.flush(server)?;
         }
         // A peer that does not read is not read either, so it cannot pile up replies.
-        let has_news = self.read_by.is_none() && self.receive(turn)?;
+        let has_news = self.read_by.is_none() && self.receive(server)?;
         if self.wire.has_ended() {
             return None;
         }
         let mut has_spoken = matches!(self.h2, H2::Greeting(_));
         let is_open = self
-            .advance_streams(has_news, &mut has_spoken, turn)
+            .advance_streams(has_news, &mut has_spoken, server)
             .is_some();
         let may_wait = !has_spoken
             && self.wire.unsent() <= ACKNOWLEDGEMENTS
             && (is_open || self.frames.has_said_goodbye);
-        let flush_by = self.flush_by.unwrap_or(turn.now + ACKNOWLEDGE_WITHIN);
+        let flush_by = self.flush_by.unwrap_or(server.now + ACKNOWLEDGE_WITHIN);
         self.flush_by =
-            Some(flush_by).filter(|time| may_wait && self.wire.unsent() > 0 && turn.now < *time);
+            Some(flush_by).filter(|time| may_wait && self.wire.unsent() > 0 && server.now < *time);
         if self.flush_by.is_none() {
-            self.flush(turn)?;
+            self.flush(server)?;
         }
         if !is_open {
             return None;
         }
 
         let own_deadline = earliest([self.speak_by, self.read_by]);
-        if own_deadline.is_some_and(|deadline| deadline <= turn.now) || self.is_flooding(turn.now) {
-            self.dismiss(turn.event_loop, turn.task);
+        if own_deadline.is_some_and(|deadline| deadline <= server.now)
+            || self.is_flooding(server.now)
+        {
+            self.dismiss(server.event_loop, server.task);
             return None;
         }
-        let deadlines = self.rpcs.iter().map(|rpc| rpc.deadline(turn.backend));
-        turn.task
+        let deadlines = self.rpcs.iter().map(|rpc| rpc.deadline(server.backend));
+        server
+            .task
             .wake_at(earliest(deadlines.chain([own_deadline, self.flush_by])));
-        self.report_load(turn);
+        self.report_load(server);
         Some(())
     }
 
-    fn flush(&mut self, turn: &Turn<'_>) -> Option<()> {
+    fn flush(&mut self, server: &ServerContext<'_>) -> Option<()> {
         let was_held_back = self.wire.unsent() >= BACKLOG_LIMIT;
-        self.wire.send(turn.event_loop).ok()?;
+        self.wire.send(server.event_loop).ok()?;
         let is_behind = self.wire.unsent() > 0;
         if was_held_back && !is_behind {
-            turn.task.yield_turn();
+            server.task.yield_turn();
         }
-        self.read_by = is_behind.then(|| self.read_by.unwrap_or(turn.now + PATIENCE));
+        self.read_by = is_behind.then(|| self.read_by.unwrap_or(server.now + PATIENCE));
         Some(())
     }
 
-    fn receive(&mut self, turn: &Turn<'_>) -> Option<bool> {
+    fn receive(&mut self, server: &ServerContext<'_>) -> Option<bool> {
         let has_news = self
             .wire
-            .receive(turn.task, &mut |bytes| self.frames.scan(bytes))
+            .receive(server.task, &mut |bytes| self.frames.scan(bytes))
             .ok()?;
         let progress = self.frames.take_progress();
         self.idle_frames.1 += progress.frames;
@@ -156,7 +160,7 @@ impl Connection {
             self.speak_by = None;
         }
         if !self.frames.is_at_rest() {
-            self.speak_by.get_or_insert(turn.now + PATIENCE);
+            self.speak_by.get_or_insert(server.now + PATIENCE);
         }
         Some(has_news)
     }
@@ -166,9 +170,9 @@ impl Connection {
         &mut self,
         mut must_poll: bool,
         has_spoken: &mut bool,
-        turn: &mut Turn<'_>,
+        server: &mut ServerContext<'_>,
     ) -> Option<()> {
-        if turn.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
+        if server.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
             let H2::Open(connection) = &mut self.h2 else {
                 return None;
             };
@@ -177,17 +181,17 @@ impl Connection {
         }
         loop {
             if must_poll {
-                self.accept_streams(turn)?;
-                turn.task.take_wake();
+                self.accept_streams(server)?;
+                server.task.take_wake();
             }
             let may_send = self.wire.unsent() < BACKLOG_LIMIT;
             self.rpcs.retain_mut(|rpc| {
-                let is_over = rpc.advance(may_send, turn).is_ready();
+                let is_over = rpc.advance(may_send, server).is_ready();
                 self.cut_off = (self.cut_off + usize::from(is_over && rpc.is_cut_off()))
                     .min(REMEMBERED_RESETS);
                 !is_over
             });
-            must_poll = turn.task.take_wake();
+            must_poll = server.task.take_wake();
             if !must_poll {
                 return Some(());
             }
@@ -195,8 +199,8 @@ impl Connection {
         }
     }
 
-    fn accept_streams(&mut self, turn: &mut Turn<'_>) -> Option<()> {
-        let context = &mut turn.task.context();
+    fn accept_streams(&mut self, server: &mut ServerContext<'_>) -> Option<()> {
+        let context = &mut server.task.context();
         loop {
             let connection = match &mut self.h2 {
                 H2::Open(connection) => connection,
@@ -212,22 +216,22 @@ impl Connection {
                 return Some(());
             };
             let (request, respond) = accepted?.ok()?;
-            let room = self.room_left(turn);
-            self.rpcs.push(Rpc::new(request, respond, room, turn.now));
+            let room = self.room_left(server);
+            self.rpcs.push(Rpc::new(request, respond, room, server.now));
             self.most_streams = self.most_streams.max(self.rpcs.len());
             self.idle_frames.1 = self.idle_frames.1.saturating_sub(FRAMES_PER_REQUEST);
-            turn.load.note_request(turn.now);
+            server.load.note_request(server.now);
         }
     }
 
-    fn room_left(&self, turn: &Turn<'_>) -> limits::Room {
+    fn room_left(&self, server: &ServerContext<'_>) -> limits::Capacity {
         let (streams, watchers) = (self.open_streams(), self.watchers());
-        limits::Room {
+        limits::Capacity {
             // A connection's first stream may be the kubelet's, so it always gets in.
-            streams: (turn.room.streams + turn.load.streams)
+            streams: (server.capacity.streams + server.load.streams)
                 .max(1)
                 .saturating_sub(streams),
-            watchers: (turn.room.watchers + turn.load.watchers)
+            watchers: (server.capacity.watchers + server.load.watchers)
                 .min(limits::WATCHERS_PER_CONNECTION)
                 .saturating_sub(watchers),
         }
@@ -240,11 +244,11 @@ impl Connection {
         self.idle_frames.1 > IDLE_FRAMES_PER_SECOND
     }
 
-    fn report_load(&self, turn: &mut Turn<'_>) {
-        turn.load.streams = self.open_streams();
-        turn.load.watchers = self.watchers();
-        turn.load.is_asking = self.rpcs.iter().any(Rpc::is_asking);
-        turn.load.weight = CONNECTION_WEIGHT
+    fn report_load(&self, server: &mut ServerContext<'_>) {
+        server.load.streams = self.open_streams();
+        server.load.watchers = self.watchers();
+        server.load.is_asking = self.rpcs.iter().any(Rpc::is_asking);
+        server.load.weight = CONNECTION_WEIGHT
             + (self.most_streams + self.cut_off) * STREAM_WEIGHT
             + self.rpcs.iter().map(Rpc::buffered).sum::<usize>()
             + self.frames.weight()

@@ -5,8 +5,8 @@ use std::task::Poll;
 use h2::RecvStream;
 use prost::Message;
 
+use super::body::next_chunk;
 use super::reply::Reply;
-use super::rpc::next_chunk;
 use crate::proto::reflection::server_reflection_request::MessageRequest;
 use crate::proto::reflection::server_reflection_response::MessageResponse;
 use crate::proto::reflection::{

@@ -9,14 +9,15 @@ use h2::server::SendResponse;
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
 
+use super::body::next_chunk;
 use super::health::{Asking, Watching};
 use super::reflection::Reflecting;
 use super::reply::Reply;
 use crate::model::text::excerpt;
 use crate::proto::health::CHECK;
-use crate::server::Backend;
-use crate::server::connection::Turn;
-use crate::server::limits::{PATIENCE, REQUEST_MESSAGE, Room};
+use crate::server::backend::Backend;
+use crate::server::context::ServerContext;
+use crate::server::limits::{Capacity, PATIENCE, REQUEST_MESSAGE};
 use crate::transport::grpc::frame::Single;
 use crate::transport::grpc::{Status, is_grpc, status};
 
@@ -59,7 +60,7 @@ impl Rpc {
     pub fn new(
         request: Request<RecvStream>,
         respond: SendResponse<Bytes>,
-        room: Room,
+        room: Capacity,
         now: Instant,
     ) -> Self {
         let (head, body) = request.into_parts();
@@ -89,50 +90,55 @@ impl Rpc {
     }
 
     /// Ready once the stream is over. `may_send` is false while the socket is behind.
-    pub fn advance(&mut self, may_send: bool, turn: &mut Turn<'_>) -> Poll<()> {
-        let context = &mut turn.task.context();
+    pub fn advance(&mut self, may_send: bool, server: &mut ServerContext<'_>) -> Poll<()> {
+        let context = &mut server.task.context();
         // First, so that a caller that has left asks for nothing, and a late message makes room.
         if self.reply.poll(context).is_ready() {
             return Poll::Ready(());
         }
-        if let Poll::Ready(outcome) = self.advance_state(may_send && self.reply.unsent() == 0, turn)
+        if let Poll::Ready(outcome) =
+            self.advance_state(may_send && self.reply.unsent() == 0, server)
         {
             self.reply
                 .finish(&outcome.err().unwrap_or(Status::new(Status::OK, "")));
             self.state = State::Finishing {
-                give_up: turn.now + PATIENCE,
+                give_up: server.now + PATIENCE,
                 is_refused: false,
             };
         }
         match self.state {
-            State::Finishing { give_up, .. } if give_up <= turn.now => Poll::Ready(()),
+            State::Finishing { give_up, .. } if give_up <= server.now => Poll::Ready(()),
             State::Receiving(_) | State::Asking(_) => Poll::Pending,
             _ => self.reply.poll(context).map(drop),
         }
     }
 
     /// Ready with the stream's status.
-    fn advance_state(&mut self, may_send: bool, turn: &mut Turn<'_>) -> Poll<Result<(), Status>> {
+    fn advance_state(
+        &mut self,
+        may_send: bool,
+        server: &mut ServerContext<'_>,
+    ) -> Poll<Result<(), Status>> {
         if let State::Receiving(receiving) = &mut self.state {
-            let request = ready!(receiving.poll(&mut turn.task.context(), turn.now))?;
+            let request = ready!(receiving.poll(&mut server.task.context(), server.now))?;
             self.has_whole_request = true;
             let patience = receiving
                 .timeout
-                .map(|timeout| answer_within(timeout).saturating_sub(turn.now - receiving.began));
+                .map(|timeout| answer_within(timeout).saturating_sub(server.now - receiving.began));
             self.state = match receiving.method {
-                Method::Watch => State::Watching(Watching::new(&request, turn)?),
-                Method::List => State::Asking(Asking::list(patience, turn)),
-                _ => State::Asking(Asking::check(&request, patience, turn)?),
+                Method::Watch => State::Watching(Watching::new(&request, server)?),
+                Method::List => State::Asking(Asking::list(patience, server)),
+                _ => State::Asking(Asking::check(&request, patience, server)?),
             };
         }
         match &mut self.state {
-            State::Asking(asking) => asking.advance(&mut self.reply, turn),
+            State::Asking(asking) => asking.advance(&mut self.reply, server),
             State::Watching(watching) => watching
-                .advance(may_send.then_some(&mut self.reply), turn)
+                .advance(may_send.then_some(&mut self.reply), server)
                 .map(Ok),
-            State::Reflecting(_) if turn.backend.is_stopping => Poll::Ready(Ok(())),
+            State::Reflecting(_) if server.backend.is_stopping => Poll::Ready(Ok(())),
             State::Reflecting(reflecting) => {
-                reflecting.advance(may_send.then_some(&mut self.reply), turn.task)
+                reflecting.advance(may_send.then_some(&mut self.reply), server.task)
             }
             _ => Poll::Pending,
         }
@@ -220,16 +226,10 @@ impl Receiving {
     }
 }
 
-/// A reset reads as the end; the reply notices it.
-pub fn next_chunk(body: &mut RecvStream, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
-    let chunk = ready!(body.poll_data(context)).and_then(Result::ok);
-    Poll::Ready(chunk.filter(|chunk| body.flow_control().release_capacity(chunk.len()).is_ok()))
-}
-
 /// Refuses what grpc-go refuses, with the same statuses.
 fn admit(
     head: &Parts,
-    room: Room,
+    room: Capacity,
     reply: &mut Reply,
 ) -> Result<(Method, Option<Duration>), Status> {
     let mut refuse = |http_status, code, text: &str| {

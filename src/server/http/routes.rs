@@ -3,14 +3,17 @@
 use std::fmt::Write;
 use std::time::Instant;
 
-use super::message::{Request, Response};
+use crate::extension::Page;
 use crate::health::{Finding, Health, Scope};
 use crate::model::duration;
 use crate::model::text;
-use crate::server::{Backend, metrics};
+use crate::server::backend::Backend;
+use crate::server::metrics;
+use crate::transport::http_server::{Request, Response};
 
 pub enum Route {
-    Answer(Response),
+    /// The page, if any, follows the response's own body.
+    Answer(Response, Option<Page>),
     Ask(Query),
 }
 
@@ -24,30 +27,41 @@ pub struct Query {
 pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
     if request.method != "GET" && request.method != "HEAD" {
         let refusal = Response::text("405 Method Not Allowed", "only GET and HEAD\n");
-        return Route::Answer(Response {
-            more_headers: "Allow: GET, HEAD\r\n".into(),
-            ..refusal
-        });
+        return Route::Answer(
+            Response {
+                more_headers: "Allow: GET, HEAD\r\n".into(),
+                ..refusal
+            },
+            None,
+        );
     }
     let (path, query) = request
         .target
         .split_once('?')
         .unwrap_or((&request.target, ""));
     let path = text::percent_decode(path.as_bytes());
-    #[cfg(feature = "cluster")]
-    if let ("/agents", Some(agents)) = (path.as_str(), backend.agents()) {
-        return Route::Answer(super::cluster::agent_table(agents, now));
-    }
+    let extension = backend.monitor.extension.as_ref();
+    let page = extension.and_then(|extension| extension.open_page(&path));
     let (service, word) = match path.as_str() {
         "/healthz" => (Some("liveness"), "healthz"),
         "/livez" => (Some("liveness"), "livez"),
         "/readyz" => (Some("readiness"), "readyz"),
         "/metrics" => {
             let metrics = Response::health(true, metrics::render(backend, now));
-            return Route::Answer(Response {
-                content_type: metrics::CONTENT_TYPE,
-                ..metrics
-            });
+            return Route::Answer(
+                Response {
+                    content_type: metrics::CONTENT_TYPE,
+                    ..metrics
+                },
+                page,
+            );
+        }
+        _ if page.is_some() => {
+            let head = Response {
+                content_type: page.as_ref().map_or("", |page| page.content_type),
+                ..Response::health(true, "")
+            };
+            return Route::Answer(head, page);
         }
         path => (path.strip_prefix("/healthz/"), "healthz"),
     };
@@ -65,6 +79,7 @@ pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
             Some(answer) => plain(answer),
             None => Response::text("404 Not Found", "not found; try /readyz?verbose\n"),
         },
+        None,
     )
 }
 

@@ -99,6 +99,11 @@ impl Stream {
         Ok(())
     }
 
+    /// Whether the peer has answered what was sent with a reset.
+    pub fn is_reset(&self) -> bool {
+        rustix::net::sockopt::socket_error(&self.source.fd) != Ok(Ok(()))
+    }
+
     pub fn finish_sending(&self) {
         // If the peer is gone, the next read says so.
         let _ = rustix::net::shutdown(&self.source.fd, Shutdown::Write);

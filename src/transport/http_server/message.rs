@@ -1,9 +1,9 @@
 //! HTTP/1.1 requests in, responses out. Pure.
 
-use crate::server::limits::REQUEST_MESSAGE;
 use crate::transport::grpc::HEADER_LIMIT;
 
-pub const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+const BODY_LIMIT: usize = 4 * 1024;
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, PartialEq)]
 pub struct Request {
@@ -76,7 +76,7 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Request>, Response> {
         }
     }
     let length = match body_length.unwrap_or(0) {
-        body_length @ ..=REQUEST_MESSAGE => head_length + body_length,
+        body_length @ ..=BODY_LIMIT => head_length + body_length,
         _ => {
             return Err(Response::text(
                 "413 Content Too Large",
@@ -123,7 +123,7 @@ impl Response {
     }
 
     /// In the order that Go's server writes, which Service health ports are held to.
-    pub fn render(&self, style: Style) -> Vec<u8> {
+    pub fn render(&self, style: Style, has_more: bool) -> Vec<u8> {
         let Self {
             status,
             content_type,
@@ -135,13 +135,32 @@ impl Response {
             (true, true) => "Connection: keep-alive\r\n",
             _ => "",
         };
-        let (version, length) = (if style.is_old { "1.0" } else { "1.1" }, body.len());
-        let body = if style.is_head { "" } else { body };
+        let version = if style.is_old { "1.0" } else { "1.1" };
+        let length = match (has_more, style.is_old) {
+            (false, _) => format!("Content-Length: {}\r\n", body.len()),
+            (true, false) => "Transfer-Encoding: chunked\r\n".into(),
+            (true, true) => String::new(),
+        };
+        let body = match (style.is_head, has_more) {
+            (true, _) => "",
+            (false, true) => &chunk(body, style, true),
+            (false, false) => body,
+        };
         format!(
             "HTTP/{version} {status}\r\nContent-Type: {content_type}\r\nX-Content-Type-Options: nosniff\r\n\
-             {more_headers}Content-Length: {length}\r\n{connection}\r\n{body}"
+             {more_headers}{length}{connection}\r\n{body}"
         )
         .into()
+    }
+}
+
+/// One piece of a body whose length is not known ahead.
+pub fn chunk(piece: &str, style: Style, has_more: bool) -> String {
+    let end = if has_more { "" } else { "0\r\n\r\n" };
+    match piece.len() {
+        _ if style.is_old => piece.into(),
+        0 => end.into(),
+        length => format!("{length:x}\r\n{piece}\r\n{end}"),
     }
 }
 

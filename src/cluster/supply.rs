@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Call, Check, Input, Named, Step};
+use crate::check::{Call, Check, Input, Named, Step};
 use crate::model::reason::{Code, Failure, Verdict};
 
 /// Holds `None` while the verdict is not known. Nudge the check's runner after a change.

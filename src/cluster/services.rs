@@ -9,14 +9,14 @@ use std::net::IpAddr;
 use super::objects::HealthPort;
 
 #[derive(Default)]
-pub struct ServicePorts {
+pub struct Services {
     services: BTreeMap<Box<str>, HealthPort>,
     /// By Service: how many times its slices name each local address. Slices can come first.
     endpoints: BTreeMap<Box<str>, BTreeMap<IpAddr, u32>>,
     moved: BTreeSet<Box<str>>,
 }
 
-impl ServicePorts {
+impl Services {
     /// `None` for a Service that is gone, or has no health port any more.
     pub fn sync_service(&mut self, service: Box<str>, wanted: Option<HealthPort>) {
         let port = wanted.as_ref().map(|wanted| wanted.port);
@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn only_a_new_number_moves_a_port() {
-        let mut ports = ServicePorts::default();
+        let mut ports = Services::default();
         for (wanted, moves) in [
             (port(1, None), 1),
             (port(1, Some(true)), 0),
@@ -97,7 +97,7 @@ mod tests {
             .iter()
             .map(|ip| ip.parse().unwrap())
             .collect();
-        let mut ports = ServicePorts::default();
+        let mut ports = Services::default();
         ports.sync_endpoints("ns/web", &ips, 1);
         ports.sync_endpoints("ns/web", &ips[..1], 1);
         assert_eq!(ports.local_endpoints("ns/web", false), None);

@@ -1,0 +1,111 @@
+//! `/agents` and the agents' metrics, written in pieces straight from the table. Pure.
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use super::agents::{Agents, Entry, State};
+use crate::extension::{PIECE, Page};
+use crate::model::reason::status_word;
+use crate::model::text::{excerpt, quoted};
+
+/// Bounds the work for a piece, also where few nodes have anything to show.
+const NODES_PER_PIECE: usize = 2000;
+
+#[derive(Clone, Copy)]
+enum Section {
+    Text(&'static str),
+    Table,
+    Totals(State, &'static str),
+    Nodes(State, &'static str),
+    End,
+}
+
+const AGENTS: usize = 0;
+const METRICS: usize = 4;
+/// The metrics have Katalyst's names. Its totals go down as well as up, so they are no counters;
+/// a gauge may not end in `_total`, so they have no type.
+const SECTIONS: [Section; 9] = [
+    Section::Text("{\"agents\":["),
+    Section::Table,
+    Section::Text("\n]}\n"),
+    Section::End,
+    Section::Totals(State::Ready, "agent_ready_total"),
+    Section::Totals(State::NotReady, "agent_not_ready_total"),
+    Section::Nodes(State::NotReady, "agent_not_ready"),
+    Section::Totals(State::NotFound, "agent_not_found_total"),
+    Section::Nodes(State::NotFound, "agent_not_found"),
+];
+
+pub fn open(path: &str) -> Option<Page> {
+    let section = match path {
+        "/agents" => AGENTS,
+        "/metrics" => METRICS,
+        _ => return None,
+    };
+    Some(Page {
+        content_type: "application/json",
+        section,
+        after: None,
+    })
+}
+
+/// Says whether more will follow.
+pub fn write(agents: &Agents, page: &mut Page, text: &mut String, now: Instant) -> bool {
+    loop {
+        let section = *SECTIONS.get(page.section).unwrap_or(&Section::End);
+        match section {
+            Section::End => return false,
+            Section::Text(fixed) => text.push_str(fixed),
+            Section::Totals(state, name) => write_totals(agents, state, name, text),
+            Section::Nodes(state, name) if page.after.is_none() => {
+                let help = format!("1 for each node where the agent is {state:?}.");
+                let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+            }
+            Section::Nodes(..) | Section::Table => {}
+        }
+        if let Section::Nodes(..) | Section::Table = section {
+            let after = page.after.take();
+            let mut is_first = after.is_none();
+            for (place, node) in agents.nodes_after(after.as_deref()).enumerate() {
+                for entry in agents.entries(node, now) {
+                    write_entry(section, &entry, std::mem::take(&mut is_first), text);
+                }
+                if text.len() >= PIECE || place >= NODES_PER_PIECE {
+                    page.after = Some(node.into());
+                    return true;
+                }
+            }
+        }
+        page.section += 1;
+    }
+}
+
+fn write_totals(agents: &Agents, state: State, name: &str, text: &mut String) {
+    let help = format!("Nodes where the agent is {state:?}.");
+    let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} untyped");
+    for (agent, count) in agents.totals(state) {
+        let _ = writeln!(text, "{name}{{agentName={}}} {count}", quoted(agent));
+    }
+}
+
+fn write_entry(section: Section, entry: &Entry<'_>, is_first: bool, text: &mut String) {
+    let _ = match section {
+        Section::Table => write!(
+            text,
+            "{}\n{{\"node\":{},\"agent\":{},\"state\":\"{:?}\",\"seconds\":{},\"verdict\":\"{}\"}}",
+            if is_first { "" } else { "," },
+            quoted(entry.node),
+            quoted(entry.agent),
+            entry.state,
+            entry.age.as_secs(),
+            status_word(entry.is_healthy),
+        ),
+        Section::Nodes(state, name) if entry.state == state => writeln!(
+            text,
+            "{name}{{agentName={},nodeName={}}} 1",
+            quoted(entry.agent),
+            quoted(&excerpt(entry.node))
+        ),
+        _ => Ok(()),
+    };
+}
