@@ -1,10 +1,13 @@
 //! Standard error and output, which may be closed or full.
 
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use log::LevelFilter;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 
+use super::is_ready;
 use crate::model::text;
 
 /// Under `PIPE_BUF`, so that a pipe with any room takes a whole line without blocking.
@@ -18,9 +21,16 @@ pub fn start(verbose: bool, filter: Option<&str>) {
     } else {
         LevelFilter::Info
     });
-    if let (false, Some(filter)) = (verbose, filter) {
-        builder.parse_filters(filter);
+    // env_logger would report a bad filter with a write that can block or panic.
+    let (mut usable, mut unusable) = (String::new(), None);
+    let filter = filter.filter(|_| !verbose).unwrap_or_default();
+    for directive in filter.split_inclusive(',') {
+        match env_filter::Builder::new().try_parse(&(usable.clone() + directive)) {
+            Ok(_) => usable += directive,
+            Err(_) => unusable = Some(directive),
+        }
     }
+    builder.parse_filters(&usable);
     // No time stamp: container runtimes and journald add their own.
     builder.format(|line, record| {
         let message = text::one_line(&record.args().to_string(), LINE_LIMIT);
@@ -31,11 +41,25 @@ pub fn start(verbose: bool, filter: Option<&str>) {
     })));
     // It fails only if there is a logger already.
     let _ = builder.try_init();
+    if let Some(directive) = unusable {
+        log::warn!("RUST_LOG: {} is ignored", text::quoted(directive));
+    }
 }
 
-/// One line on standard error, outside the log.
+/// One line on standard error, outside the log. A slow reader is given a second, but one that has
+/// stopped must not keep the process from exiting.
 pub fn say(line: &str) {
-    let _ = io::stderr().write_all((text::one_line(line, LINE_LIMIT) + "\n").as_bytes());
+    static PATIENCE: AtomicU8 = AtomicU8::new(1);
+    let line = text::one_line(line, LINE_LIMIT) + "\n";
+    if !write_stderr(line.as_bytes(), PATIENCE.load(Ordering::Relaxed)) {
+        PATIENCE.store(0, Ordering::Relaxed);
+    }
+}
+
+/// O_NONBLOCK would be simpler, but it is shared with whoever else holds the pipe.
+fn write_stderr(line: &[u8], seconds: u8) -> bool {
+    let stderr = io::stderr();
+    is_ready(stderr.as_fd(), PollFlags::OUT, seconds) && rustix::io::write(&stderr, line).is_ok()
 }
 
 /// A command's result. If nobody reads it, the exit status still tells.
@@ -57,12 +81,7 @@ impl Write for LossyStderr {
             }
         };
         output.extend_from_slice(line);
-
-        // O_NONBLOCK would be simpler, but it is shared with whoever else holds the pipe.
-        let stderr = io::stderr();
-        let mut watched = [PollFd::new(&stderr, PollFlags::OUT)];
-        let has_room = poll(&mut watched, Some(&Timespec::default())) == Ok(1);
-        self.dropped = match has_room && rustix::io::write(&stderr, &output).is_ok() {
+        self.dropped = match write_stderr(&output, 0) {
             true => 0,
             false => self.dropped.saturating_add(1),
         };

@@ -3,9 +3,11 @@
 mod event_loop;
 pub mod file;
 pub mod logging;
+mod ready;
 mod signals;
 mod task;
 
 pub use event_loop::{EventLoop, Source, earliest};
+pub use ready::is_ready;
 pub use signals::Signals;
 pub use task::{Task, Token};

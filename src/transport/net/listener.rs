@@ -3,10 +3,10 @@
 use std::fs;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
@@ -14,7 +14,7 @@ use super::resolve::resolve;
 use super::{SOCKET_FLAGS, SocketFile, Stream, new_socket, socket_file};
 use crate::model::reason::Code;
 use crate::model::{Address, known_ips};
-use crate::sys::{EventLoop, Source, Task};
+use crate::sys::{EventLoop, Source, Task, is_ready};
 
 const BACKLOG: i32 = 1024;
 
@@ -57,8 +57,7 @@ impl Listener {
 
     /// Cheaper than an `accept` that fails, which first builds a socket.
     pub fn has_backlog(&self) -> bool {
-        let mut watched = [PollFd::new(&self.source.fd, PollFlags::IN)];
-        poll(&mut watched, Some(&Timespec::default())) != Ok(0)
+        is_ready(self.source.fd.as_fd(), PollFlags::IN, 0)
     }
 
     pub fn accept(&self) -> Result<OwnedFd, Errno> {

@@ -74,3 +74,27 @@ fn a_full_pipe_and_the_log_resumes_once_it_is_read() {
     server.stop();
     assert!(log.join().unwrap().contains("refused: "));
 }
+
+#[test]
+fn a_full_pipe_keeps_no_command_from_exiting_with_its_code() {
+    let (_reader, mut writer) = io::pipe().unwrap();
+    let filling = vec![b'\n'; os::shrink_pipe(&writer)];
+    writer.write_all(&filling).unwrap();
+    let node = Node::new();
+    let runs = [
+        (format!("wait {CSI} --deadline 50ms"), 2),
+        (format!("serve {CSI} --listen unix:$ROOT/absent/a.sock"), 1),
+        ("serve --no-such-flag".into(), 1),
+        ("probe -no-such-flag".into(), 1),
+        ("probe -v -addr=unix:absent -connect-timeout=50ms".into(), 2),
+    ];
+    let started = runs.map(|(line, code)| {
+        let mut command = node.command(&line);
+        command.env("RUST_LOG", "plugprobe=no-such-level");
+        let child = command.stderr(writer.try_clone().unwrap()).spawn().unwrap();
+        (Process::adopt(child), line, code)
+    });
+    for (process, line, code) in started {
+        assert_eq!(process.finish().status.code(), Some(code), "{line}");
+    }
+}
