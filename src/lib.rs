@@ -51,6 +51,7 @@ mod health;
 mod check;
 
 // Sockets, and the protocols that are spoken on them.
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod transport;
 
 // Poll, wake-ups, timers, signals and files. Nothing else reads the clock.
@@ -66,6 +67,11 @@ const FEATURES: &str = if cfg!(feature = "cluster") {
 } else {
     "default"
 };
+
+#[cfg(feature = "cluster")]
+const LOAD_TLS: Option<transport::net::LoadTls> = Some(cluster::tls::load);
+#[cfg(not(feature = "cluster"))]
+const LOAD_TLS: Option<transport::net::LoadTls> = None;
 
 /// Runs the command that this process's arguments name.
 pub fn run() -> ExitCode {

@@ -7,11 +7,9 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::command::{Command, Probe};
-#[cfg(feature = "cluster")]
 use crate::model::Address;
 use crate::model::duration;
 use crate::model::text::quoted;
-#[cfg(feature = "cluster")]
 use crate::transport::net::TlsOptions;
 
 const USAGE: &str = "\
@@ -189,7 +187,6 @@ impl<'a> GoFlags<'a> {
             rpc_timeout,
             verbose: self.is_on("v"),
             options: self.describe(addr, connect_timeout, rpc_timeout),
-            #[cfg(feature = "cluster")]
             tls: self.is_on("tls").then(|| self.tls_options(addr)),
             headers: self.headers,
         })
@@ -222,13 +219,12 @@ impl<'a> GoFlags<'a> {
         if let Some(flag) = ["alts", "spiffe", "gzip"].into_iter().find(is_on) {
             return Err(format!("-{flag} is not supported by plugprobe"));
         }
-        match self.is_on("tls") && !cfg!(feature = "cluster") {
+        match self.is_on("tls") && crate::LOAD_TLS.is_none() {
             true => Err("-tls needs the cluster build of plugprobe (--features cluster)".into()),
             false => Ok(()),
         }
     }
 
-    #[cfg(feature = "cluster")]
     fn tls_options(&self, addr: &str) -> TlsOptions {
         let given = |name| self.text(name).filter(|text| !text.is_empty());
         let path = |name| given(name).map(std::path::PathBuf::from);
@@ -238,6 +234,7 @@ impl<'a> GoFlags<'a> {
             skips_verification: self.is_on("tls-no-verify"),
             identity: path("tls-client-cert").zip(path("tls-client-key")),
             server_name: given("tls-server-name").map_or(host, String::from),
+            is_http1: false,
         }
     }
 

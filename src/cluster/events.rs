@@ -101,12 +101,13 @@ fn request(failure: &BindFailure<'_>, time: SystemTime) -> Request {
         "note": text::one_line(failure.note, NOTE_LIMIT),
     });
     Request {
+        method: http::Method::POST,
         target: format!(
             "/apis/events.k8s.io/v1/namespaces/{}/events",
             escape(namespace)
         ),
         accept: "application/json",
-        body: Some(event.to_string()),
+        body: Some(("application/json", event.to_string())),
         timeout: POST_LIMIT,
     }
 }

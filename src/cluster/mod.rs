@@ -24,6 +24,7 @@ mod source;
 mod splitter;
 mod store;
 mod supply;
+pub mod tls;
 
 pub use agents::Agent;
 use agents::Agents;

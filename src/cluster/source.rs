@@ -11,7 +11,6 @@ use super::reflector::Reflector;
 use super::store::Store;
 use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task, Token, earliest};
-use crate::transport::net::Tls;
 
 pub enum Origin {
     Api(ApiServer),
@@ -50,7 +49,7 @@ impl Source {
         server
             .secrets
             .as_ref()
-            .map(|secrets| Tls::load(&secrets.tls))
+            .map(|secrets| super::tls::load(&secrets.tls))
             .transpose()?;
         let feed = |_| {
             let (task, seed) = (event_loop.task(), RandomState::new().hash_one(()));

@@ -1,7 +1,7 @@
 //! `probe`: one Check, with `grpc_health_probe`'s lines and exit codes.
 
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use prost::Message;
@@ -14,7 +14,8 @@ use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, Servin
 use crate::sys::logging::say;
 use crate::sys::{EventLoop, Task, earliest};
 use crate::transport::grpc::{self, Call, CallError, Channel, Status, status};
-use crate::transport::net::{Dial, Stream};
+use crate::transport::net::{Tls, TlsOptions};
+use crate::transport::{Connector, Greeting};
 
 const CONNECTION_FAILED: u8 = 2;
 const RPC_FAILED: u8 = 3;
@@ -31,18 +32,7 @@ pub struct Probe {
     pub verbose: bool,
     /// What `-v` says of the flags.
     pub options: Vec<String>,
-    #[cfg(feature = "cluster")]
-    pub tls: Option<crate::transport::net::TlsOptions>,
-}
-
-/// Puts TLS on a stream, if that is asked for.
-type Secure = Box<dyn Fn(Stream) -> Result<Stream, String>>;
-
-enum Connecting {
-    Dialing(Dial),
-    /// As in grpc-go, a connection counts only once the server has spoken.
-    Greeting(Box<Channel>),
-    Pausing(Instant),
+    pub tls: Option<TlsOptions>,
 }
 
 impl Probe {
@@ -51,8 +41,9 @@ impl Probe {
         let task = event_loop.task();
         self.options.iter().for_each(|line| self.trace(line));
         self.trace("establishing connection");
-        let secure = match self.load_tls() {
-            Ok(secure) => secure,
+        let tls = crate::LOAD_TLS.zip(self.tls.as_ref());
+        let tls = match tls.map(|(load, options)| load(options)).transpose() {
+            Ok(tls) => tls,
             Err(error) => {
                 say(&format!(
                     "failed to initialize tls credentials. error={error}"
@@ -71,7 +62,7 @@ impl Probe {
                 return Ok(CONNECTION_FAILED);
             }
         };
-        let Some(mut channel) = self.connect(&address, &secure, event_loop, &task)? else {
+        let Some(mut channel) = self.connect(&address, tls, event_loop, &task)? else {
             let (addr, within) = (quoted(&self.addr), format(self.connect_timeout));
             say(&format!(
                 "timeout: failed to connect service {addr} within {within}"
@@ -100,66 +91,42 @@ impl Probe {
     fn connect(
         &self,
         address: &Address,
-        secure: &Secure,
+        tls: Option<Tls>,
         event_loop: &mut EventLoop,
         task: &Task,
     ) -> Result<Option<Box<Channel>>, String> {
         let deadline = event_loop.now() + self.connect_timeout;
-        let mut state = Connecting::Dialing(Dial::new(address.clone()));
+        let (mut connector, mut next_try) = (None, event_loop.now());
         let mut last_reason = String::new();
         while event_loop.now() < deadline {
-            let mut pause = |why: &str, now: Instant| {
-                if std::mem::replace(&mut last_reason, why.into()) != why {
-                    self.trace(&format!("not connected yet: {why}"));
-                }
-                Connecting::Pausing(now + REDIAL_PAUSE)
-            };
-            let (now, mut next_try) = (event_loop.now(), None);
-            state = match state {
-                Connecting::Pausing(until) if now < until => {
-                    Connecting::Pausing(*next_try.insert(until))
-                }
-                Connecting::Pausing(_) => Connecting::Dialing(Dial::new(address.clone())),
-                Connecting::Dialing(mut dial) => match dial.advance(event_loop, task) {
-                    Poll::Ready(Ok(stream)) => {
-                        Connecting::Greeting(Box::new(Channel::new(secure(stream)?)?))
-                    }
-                    Poll::Ready(Err(failure)) => pause(&failure.to_string(), now),
-                    Poll::Pending => {
-                        next_try = Some(dial.deadline().unwrap_or(deadline));
-                        Connecting::Dialing(dial)
-                    }
-                },
-                Connecting::Greeting(mut channel) => {
-                    channel.receive(task);
-                    if channel.is_greeted() && channel.closed().is_none() {
-                        return Ok(Some(channel));
-                    }
-                    channel.flush(event_loop, task);
-                    match channel.closed() {
-                        Some(why) => pause(why, now),
-                        None => {
-                            next_try = Some(deadline);
-                            Connecting::Greeting(channel)
-                        }
-                    }
-                }
-            };
-            if next_try.is_some() {
-                task.wake_at(earliest([next_try, Some(deadline)]));
-                event_loop.next()?;
+            if connector.is_none() && event_loop.now() >= next_try {
+                connector = Some(Connector::new(address.clone(), tls.clone()));
             }
+            // As in grpc-go, a connection counts only once the server has spoken.
+            let outcome = (connector.as_mut())
+                .map(|connector| connector.poll_channel(Greeting::Await, event_loop, task));
+            let reason = match outcome {
+                Some(Poll::Ready(Ok(channel))) => match channel.closed() {
+                    None => return Ok(Some(channel)),
+                    Some(why) => Some(why.into()),
+                },
+                Some(Poll::Ready(Err(failure))) => Some(failure.to_string()),
+                _ => None,
+            };
+            if let Some(reason) = reason {
+                if reason != last_reason {
+                    self.trace(&format!("not connected yet: {reason}"));
+                }
+                (connector, next_try, last_reason) =
+                    (None, event_loop.now() + REDIAL_PAUSE, reason);
+            }
+            let next = connector
+                .as_ref()
+                .map_or(Some(next_try), Connector::deadline);
+            task.wake_at(earliest([next, Some(deadline)]));
+            event_loop.next()?;
         }
         Ok(None)
-    }
-
-    fn load_tls(&self) -> Result<Secure, String> {
-        #[cfg(feature = "cluster")]
-        if let Some(options) = &self.tls {
-            let tls = crate::transport::net::Tls::load(options)?;
-            return Ok(Box::new(move |stream| stream.secure(&tls)));
-        }
-        Ok(Box::new(Ok))
     }
 
     fn call(
@@ -202,7 +169,9 @@ impl Probe {
                     "the reply is not a HealthCheckResponse",
                 )),
                 Err(CallError::Status(status) | CallError::Malformed(status)) => Err(status),
-                Err(CallError::Broken(why)) => Err(Status::new(Status::UNAVAILABLE, why)),
+                Err(CallError::Lost(why) | CallError::Broken(why)) => {
+                    Err(Status::new(Status::UNAVAILABLE, why))
+                }
             },
         )
     }

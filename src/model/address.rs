@@ -75,7 +75,6 @@ impl Address {
     }
 
     /// The name that a server's certificate must have.
-    #[cfg(feature = "cluster")]
     pub fn server_name(&self) -> String {
         match self {
             Self::Tcp { host, .. } if !host.is_empty() => host.clone(),

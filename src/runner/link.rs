@@ -11,7 +11,8 @@ use crate::model::reason::{Code, Failure};
 use crate::model::text::excerpt;
 use crate::sys::{EventLoop, Task, earliest};
 use crate::transport::grpc::{self, CallError, Channel};
-use crate::transport::net::{Dial, SocketFile, Stream};
+use crate::transport::net::SocketFile;
+use crate::transport::{Connector, Greeting, NO_ANSWER};
 
 /// A call that has hung for this long is made once more when somebody asks again. It may be only
 /// its connection that is dead, and no socket file would show that.
@@ -35,10 +36,7 @@ pub struct Link {
 enum State {
     Closed,
     Idle(Box<Channel>),
-    Dialing(Dial),
-    /// A call that cannot be dropped waits for the peer to speak, or a stopped peer would find
-    /// one from every run when it wakes.
-    Greeting(Box<Channel>),
+    Connecting(Connector),
     Calling(Box<Channel>, grpc::Call),
     Getting(Get),
     Replied(Option<Box<Channel>>, Reply),
@@ -117,24 +115,14 @@ impl Link {
                     State::Idle(channel)
                 }
             }
-            State::Dialing(mut dial) => match dial.advance(event_loop, task) {
-                Poll::Pending => State::Dialing(dial),
-                Poll::Ready(Err(failure)) => self.failed(failure),
-                Poll::Ready(Ok(stream)) => {
-                    self.state = self.connected(stream, now);
-                    return self.advance_state(event_loop, task);
-                }
-            },
-            State::Greeting(mut channel) => {
-                channel.receive(task);
-                if channel.is_greeted() {
-                    self.state = self.send(channel, now);
-                    return self.advance_state(event_loop, task);
-                }
-                channel.flush(event_loop, task);
-                match channel.closed() {
-                    Some(why) => self.failed(Failure::new(Code::Protocol, why)),
-                    None => State::Greeting(channel),
+            State::Connecting(mut connector) => {
+                match self.connect(&mut connector, event_loop, task) {
+                    Poll::Pending => State::Connecting(connector),
+                    Poll::Ready(Err(failure)) => self.failed(failure),
+                    Poll::Ready(Ok(state)) => {
+                        self.state = state;
+                        return self.advance_state(event_loop, task);
+                    }
                 }
             }
             State::Calling(mut channel, mut call) => {
@@ -170,7 +158,7 @@ impl Link {
 
     fn redial(&mut self, now: Instant) -> State {
         (self.inherited, self.give_up) = (false, self.patience(now));
-        State::Dialing(Dial::new(self.call.address.clone()))
+        State::Connecting(Connector::new(self.call.address.clone(), None))
     }
 
     fn patience(&self, now: Instant) -> Option<Instant> {
@@ -180,17 +168,25 @@ impl Link {
         }
     }
 
-    fn connected(&mut self, stream: Stream, now: Instant) -> State {
-        match &self.call.request {
-            Request::Get { path } => State::Getting(Get::new(stream, &self.call.address, path)),
-            Request::Grpc { .. } => match Channel::new(stream) {
-                Ok(channel) if matches!(self.call.manner, Manner::Queued(_)) => {
-                    State::Greeting(Box::new(channel))
-                }
-                Ok(channel) => self.send(Box::new(channel), now),
-                Err(why) => self.failed(Failure::new(Code::Protocol, why)),
-            },
+    fn connect(
+        &mut self,
+        connector: &mut Connector,
+        event_loop: &mut EventLoop,
+        task: &Task,
+    ) -> Poll<Result<State, Failure>> {
+        if let Request::Get { path } = &self.call.request {
+            let stream = connector.poll_stream(event_loop, task);
+            return stream
+                .map_ok(|stream| State::Getting(Get::new(stream, &self.call.address, path)));
         }
+        // A call that cannot be dropped waits for the peer to speak, or a stopped peer would find
+        // one from every run when it wakes.
+        let greeting = match self.call.manner {
+            Manner::Queued(_) => Greeting::Await,
+            _ => Greeting::Skip,
+        };
+        let channel = connector.poll_channel(greeting, event_loop, task);
+        channel.map_ok(|channel| self.send(channel, event_loop.now()))
     }
 
     fn send(&mut self, mut channel: Box<Channel>, now: Instant) -> State {
@@ -209,9 +205,9 @@ impl Link {
 
     fn handle_error(&mut self, error: CallError, now: Instant) -> State {
         self.failed(match error {
-            CallError::Broken(_) if !self.awaited => return State::Closed,
-            CallError::Broken(_) if self.inherited => return self.redial(now),
-            CallError::Broken(why) => Failure::new(Code::Protocol, why),
+            CallError::Lost(_) | CallError::Broken(_) if !self.awaited => return State::Closed,
+            CallError::Lost(_) | CallError::Broken(_) if self.inherited => return self.redial(now),
+            CallError::Lost(why) | CallError::Broken(why) => Failure::new(Code::Protocol, why),
             CallError::Malformed(status) => Failure::new(Code::Protocol, status.message),
             CallError::Status(status) => {
                 let (code, message) = (status.code_name(), excerpt(&status.message));
@@ -266,24 +262,22 @@ impl Link {
     }
 
     fn is_dialing(&self) -> bool {
-        matches!(self.state, State::Dialing(_))
+        matches!(&self.state, State::Connecting(connector) if !connector.is_connected())
     }
 
     pub fn is_connected(&self) -> bool {
         matches!(
             self.state,
-            State::Greeting(_) | State::Calling(..) | State::Idle(_) | State::Replied(Some(_), _)
-        )
+            State::Connecting(_) | State::Calling(..) | State::Idle(_) | State::Replied(Some(_), _)
+        ) && !self.is_dialing()
     }
 
     /// How the call is stuck, if it is outstanding.
     pub fn stall(&self) -> Option<Failure> {
         let (code, cause) = match &self.state {
             _ if self.is_queued() => (Code::Busy, "still waiting, though GetInfo answers"),
-            State::Dialing(dial) => (Code::Timeout, dial.obstacle()),
-            State::Greeting(_) | State::Calling(..) | State::Getting(_) => {
-                (Code::Timeout, "no answer in time")
-            }
+            State::Connecting(connector) => (Code::Timeout, connector.obstacle()),
+            State::Calling(..) | State::Getting(_) => (Code::Timeout, NO_ANSWER),
             _ => return None,
         };
         Some(self.call.failure(code, cause))
@@ -291,8 +285,10 @@ impl Link {
 
     pub fn deadline(&self) -> Option<Instant> {
         let own = match &self.state {
-            State::Dialing(dial) => earliest([dial.deadline(), self.give_up]),
-            State::Greeting(_) | State::Calling(..) if self.awaited => self.give_up,
+            State::Connecting(connector) if self.is_dialing() => {
+                earliest([connector.deadline(), self.give_up])
+            }
+            State::Connecting(_) | State::Calling(..) if self.awaited => self.give_up,
             _ => None,
         };
         earliest([

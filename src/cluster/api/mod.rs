@@ -16,12 +16,12 @@ use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text;
 use crate::sys::file;
 use crate::sys::{EventLoop, Task, earliest};
-use crate::transport::net::{Dial, Tls, TlsOptions};
+use crate::transport::http_client::{self, Exchange, Part};
+use crate::transport::net::{Stream, TlsOptions};
+use crate::transport::{Connector, Greeting, NO_ANSWER, grpc};
 
-mod plain;
 mod secure;
 
-use plain::Plain;
 use secure::Secure;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -49,10 +49,11 @@ impl fmt::Display for ApiServer {
 }
 
 pub struct Request {
+    pub method: Method,
     pub target: String,
     pub accept: &'static str,
-    /// JSON to post.
-    pub body: Option<String>,
+    /// A content type, and content of that type.
+    pub body: Option<(&'static str, String)>,
     pub timeout: Duration,
 }
 
@@ -64,6 +65,20 @@ pub enum Arrival {
     },
     Body(Bytes),
     End(Verdict),
+}
+
+impl From<Part> for Arrival {
+    fn from(part: Part) -> Self {
+        match part {
+            Part::Head(head) => Self::Head {
+                status: head.status,
+                retry_after: head
+                    .header("retry-after")
+                    .and_then(|value| retry_after(value.as_bytes())),
+            },
+            Part::Body(bytes) => Self::Body(bytes.into()),
+        }
+    }
 }
 
 pub struct Client {
@@ -79,9 +94,10 @@ pub struct Client {
 
 enum State {
     Closed,
-    Dialing(Dial, Instant),
+    Connecting(Connector, Instant),
     Secure(Box<Secure>),
-    Plain(Plain),
+    /// HTTP/1.1, which is all that `kubectl proxy` speaks.
+    Plain(Exchange),
 }
 
 impl Client {
@@ -121,7 +137,7 @@ impl Client {
             .is_some_and(|(_, deadline)| *deadline <= event_loop.now());
         let ending = match outcome {
             Poll::Pending if !is_late => return arrivals,
-            Poll::Pending => Err(Failure::new(Code::Timeout, "no answer in time")),
+            Poll::Pending => Err(Failure::new(Code::Timeout, NO_ANSWER)),
             Poll::Ready(Err(_)) if self.request.is_none() || mem::take(&mut self.may_retry) => {
                 self.state = State::Closed;
                 return self.advance(event_loop, task);
@@ -146,37 +162,50 @@ impl Client {
     ) -> Poll<Verdict> {
         let now = event_loop.now();
         if matches!(self.state, State::Closed) && self.request.is_some() {
-            self.state =
-                State::Dialing(Dial::new(self.server.address.clone()), now + CONNECT_LIMIT);
+            // The CA file is read again too, as it can be rotated.
+            let tls = self
+                .server
+                .secrets
+                .as_ref()
+                .map(|secrets| super::tls::load(&secrets.tls));
+            let tls = tls
+                .transpose()
+                .map_err(|cause| Failure::new(Code::BadFile, cause))?;
+            let connector = Connector::new(self.server.address.clone(), tls);
+            self.state = State::Connecting(connector, now + CONNECT_LIMIT);
         }
-        if let State::Dialing(dial, deadline) = &mut self.state {
-            let stream = match dial.advance(event_loop, task)? {
-                Poll::Ready(stream) => stream,
-                Poll::Pending if now < *deadline => return Poll::Pending,
-                Poll::Pending => Err(Failure::new(Code::Timeout, dial.obstacle()))?,
+        if let (State::Connecting(connector, deadline), Some((request, _))) =
+            (&mut self.state, &self.request)
+        {
+            let connected = match self.server.secrets {
+                Some(_) => (connector.poll_channel(Greeting::Skip, event_loop, task)?)
+                    .map(|channel| State::Secure(Box::new(Secure::new(channel, now)))),
+                None => (connector.poll_stream(event_loop, task)?)
+                    .map(|stream| State::Plain(start_plain(stream, &self.server, request))),
             };
-            self.state = match (&self.server.secrets, &self.request) {
-                // The CA file is read again too, as it can be rotated.
-                (Some(secrets), _) => {
-                    let tls = Tls::load(&secrets.tls)
-                        .map_err(|cause| Failure::new(Code::BadFile, cause))?;
-                    State::Secure(Box::new(Secure::new(stream, &tls, now).map_err(protocol)?))
-                }
-                (None, Some((request, _))) => {
-                    State::Plain(Plain::new(stream, &self.server, request))
-                }
-                (None, None) => State::Closed,
+            self.state = match connected {
+                Poll::Ready(state) => state,
+                Poll::Pending if now < *deadline => return Poll::Pending,
+                Poll::Pending => Err(Failure::new(Code::Timeout, connector.obstacle()))?,
             };
         }
         match &mut self.state {
-            State::Closed | State::Dialing(..) => Poll::Pending,
-            State::Plain(plain) => plain.advance(arrivals, event_loop, task).map_err(protocol),
+            State::Closed | State::Connecting(..) => Poll::Pending,
+            State::Plain(exchange) => {
+                let mut parts = Vec::new();
+                let outcome = exchange.advance(&mut parts, event_loop, task);
+                arrivals.extend(parts.into_iter().map(Arrival::from));
+                outcome.map_err(|cause| match cause.as_str() {
+                    http_client::NOT_HTTP => protocol(cause + "; should the URL be https://?"),
+                    _ => protocol(cause),
+                })
+            }
             State::Secure(secure) => {
                 if let Some((request, _)) = self.request.as_ref().filter(|_| secure.is_idle()) {
                     let head = secure_head(&self.server, request, &mut self.token)?;
                     secure
-                        .send(head, request.body.clone().unwrap_or_default().into(), now)
-                        .map_err(protocol)?;
+                        .send(head, request.body.clone().unwrap_or_default().1.into(), now)
+                        .map_err(|fault| protocol(fault.text))?;
                 }
                 secure.advance(arrivals, event_loop, task)
             }
@@ -186,7 +215,9 @@ impl Client {
     pub fn deadline(&self) -> Option<Instant> {
         let overall = self.request.as_ref().map(|(_, deadline)| *deadline);
         match &self.state {
-            State::Dialing(dial, deadline) => earliest([overall, dial.deadline(), Some(*deadline)]),
+            State::Connecting(connector, deadline) => {
+                earliest([overall, connector.deadline(), Some(*deadline)])
+            }
             State::Secure(secure) => earliest([overall, secure.deadline()]),
             State::Closed | State::Plain(_) => overall,
         }
@@ -202,17 +233,35 @@ impl Client {
     }
 }
 
+fn start_plain(stream: Stream, server: &ApiServer, request: &Request) -> Exchange {
+    stream.keep_alive();
+    let host = server.address.authority();
+    let mut headers = vec![
+        ("Host", host.as_str()),
+        ("User-Agent", grpc::USER_AGENT),
+        ("Accept", request.accept),
+    ];
+    let mut body = "";
+    if let Some((content_type, content)) = &request.body {
+        headers.push(("Content-Type", content_type));
+        body = content;
+    }
+    let request = http_client::Request {
+        method: request.method.as_str(),
+        target: &format!("{}{}", server.prefix, request.target),
+        headers: &headers,
+        body: body.as_bytes(),
+    };
+    Exchange::new(stream, &request)
+}
+
 fn secure_head(
     server: &ApiServer,
     request: &Request,
     token: &mut String,
 ) -> Result<http::Request<()>, Failure> {
     let mut head = http::Request::builder()
-        .method(if request.body.is_some() {
-            Method::POST
-        } else {
-            Method::GET
-        })
+        .method(&request.method)
         .uri(format!(
             "https://{}{}{}",
             server.address.authority(),
@@ -220,9 +269,9 @@ fn secure_head(
             request.target
         ))
         .header(ACCEPT, request.accept)
-        .header(USER_AGENT, crate::transport::grpc::USER_AGENT);
-    if request.body.is_some() {
-        head = head.header(CONTENT_TYPE, "application/json");
+        .header(USER_AGENT, grpc::USER_AGENT);
+    if let Some((content_type, _)) = request.body {
+        head = head.header(CONTENT_TYPE, content_type);
     }
     // The token rotates, so it is read for each request.
     if let Some(path) = server
@@ -281,6 +330,7 @@ mod tests {
         let (mut client, now) = (Client::new(server.into()), Instant::now());
         client.start(
             Request {
+                method: Method::GET,
                 target: "/".into(),
                 accept: "",
                 body: None,

@@ -12,15 +12,14 @@ use http::header::RETRY_AFTER;
 use super::{Arrival, protocol, retry_after};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::sys::{EventLoop, Task};
-use crate::transport::grpc::{Channel, describe};
-use crate::transport::net::{Stream, Tls};
+use crate::transport::grpc::{Channel, Fault};
 
 /// A watch can be silent for minutes, so silence alone proves nothing.
 const PING_AFTER: Duration = Duration::from_secs(15);
 const PONG_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Secure {
-    channel: Channel,
+    channel: Box<Channel>,
     pings: Option<PingPong>,
     response: Response,
     heard: Instant,
@@ -34,15 +33,14 @@ enum Response {
 }
 
 impl Secure {
-    pub fn new(stream: Stream, tls: &Tls, now: Instant) -> Result<Self, String> {
-        let mut channel = Channel::new(stream.secure(tls)?)?;
-        Ok(Self {
+    pub fn new(mut channel: Box<Channel>, now: Instant) -> Self {
+        Self {
             pings: channel.take_pings(),
             channel,
             response: Response::None,
             heard: now,
             pinged: None,
-        })
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -54,7 +52,7 @@ impl Secure {
         head: http::Request<()>,
         body: Bytes,
         now: Instant,
-    ) -> Result<(), String> {
+    ) -> Result<(), Fault> {
         (self.response, self.heard) = (Response::Head(self.channel.send(head, body)?), now);
         Ok(())
     }
@@ -83,7 +81,7 @@ impl Secure {
         self.channel.flush(event_loop, task);
         match (outcome, self.channel.closed()) {
             (Poll::Pending, Some(why)) => Poll::Ready(Err(protocol(why.into()))),
-            (outcome, _) => outcome.map_err(|error| protocol(describe(error))),
+            (outcome, _) => outcome.map_err(|error| protocol(Fault::from(error).text)),
         }
     }
 

@@ -142,6 +142,7 @@ impl Reflector {
             _ => "application/json",
         };
         Some(Request {
+            method: http::Method::GET,
             target: target(&store.query, &parameters),
             accept,
             body: None,

@@ -9,9 +9,8 @@ use http::header::{self, HeaderValue};
 use http::uri::{Parts, PathAndQuery, Scheme};
 use http::{Method, Request, Uri};
 
-use super::channel::describe;
 use super::frame::{self, Single};
-use super::{CONTENT_TYPE, Channel, Status, USER_AGENT, is_grpc};
+use super::{CONTENT_TYPE, Channel, Fault, Status, USER_AGENT, is_grpc};
 use crate::model::Address;
 use crate::sys::{EventLoop, Task};
 
@@ -32,8 +31,20 @@ pub enum CallError {
     Status(Status),
     /// An answer that breaks the rules of gRPC.
     Malformed(Status),
-    /// The connection or the stream ended without an answer.
+    /// The connection ended, or the peer said GOAWAY or refused the stream, before any answer. One
+    /// more try on a new connection is right.
+    Lost(String),
+    /// Any other fault of the connection or the stream.
     Broken(String),
+}
+
+impl CallError {
+    fn unanswered(fault: Fault) -> Self {
+        match fault.is_transient {
+            true => Self::Lost(fault.text),
+            false => Self::Broken(fault.text),
+        }
+    }
 }
 
 pub fn request_head(address: &Address, method: &'static str) -> Request<()> {
@@ -59,7 +70,7 @@ impl Call {
     ) -> Result<Self, CallError> {
         let response = channel
             .send(head, frame::encode(message))
-            .map_err(CallError::Broken)?;
+            .map_err(CallError::unanswered)?;
         Ok(Self {
             state: State::Headers(response),
             reply: Single::new(REPLY_LIMIT),
@@ -80,18 +91,22 @@ impl Call {
         if outcome.is_pending() {
             channel.flush(event_loop, task);
         }
-        match (outcome, channel.closed()) {
-            (Poll::Pending, Some(why)) => Poll::Ready(Err(CallError::Broken(why.into()))),
+        match (outcome, channel.fault()) {
+            (Poll::Pending, Some(fault)) => Poll::Ready(Err(match self.state {
+                State::Headers(_) => CallError::unanswered(fault.clone()),
+                State::Body(_) => CallError::Broken(fault.text.clone()),
+            })),
             (outcome, _) => outcome,
         }
     }
 
     fn poll_reply(&mut self, context: &mut Context<'_>) -> Poll<Result<Vec<u8>, CallError>> {
-        let broken = |error| CallError::Broken(describe(error));
+        let broken = |error| CallError::Broken(Fault::from(error).text);
         let status = loop {
             match &mut self.state {
                 State::Headers(response) => {
-                    let response = ready!(Pin::new(response).poll(context)).map_err(broken)?;
+                    let response = ready!(Pin::new(response).poll(context))
+                        .map_err(|error| CallError::unanswered(error.into()))?;
                     let (head, body) = response.into_parts();
                     match Status::from_headers(&head.headers) {
                         Some(status) if body.is_end_stream() => break Some(status),

@@ -12,6 +12,7 @@ use super::{HEADER_LIMIT, Pipe, Wire};
 use crate::model::text;
 use crate::sys::{EventLoop, Task};
 use crate::transport::net::Stream;
+use crate::transport::{CLOSED, describe_io};
 
 const FRAME_HEADER: usize = 9;
 /// A peer that makes us answer but never reads gets no further than this.
@@ -25,7 +26,7 @@ pub struct Channel {
     /// The start of the peer's first frame.
     greeting: Vec<u8>,
     /// Why the connection is over, once it is.
-    closed: Option<String>,
+    closed: Option<Fault>,
 }
 
 impl Channel {
@@ -48,13 +49,13 @@ impl Channel {
         }
     }
 
-    pub fn send(&mut self, head: Request<()>, body: Bytes) -> Result<ResponseFuture, String> {
-        let (response, mut stream) = self
-            .sender
-            .send_request(head, body.is_empty())
-            .map_err(describe)?;
+    pub fn send(&mut self, head: Request<()>, body: Bytes) -> Result<ResponseFuture, Fault> {
+        if let Some(fault) = &self.closed {
+            return Err(fault.clone());
+        }
+        let (response, mut stream) = self.sender.send_request(head, body.is_empty())?;
         if !body.is_empty() {
-            stream.send_data(body, true).map_err(describe)?;
+            stream.send_data(body, true)?;
         }
         Ok(response)
     }
@@ -70,21 +71,22 @@ impl Channel {
             Ok(true) if could_be_settings(&self.greeting) => self.poll_connection(task),
             Ok(true) => {
                 let start = text::quoted(&String::from_utf8_lossy(&self.greeting));
-                self.close(format!(
+                self.close(Fault::lasting(format!(
                     "the peer does not speak HTTP/2: it began with {start}"
-                ));
+                )));
             }
-            Err(error) => self.close(broken(error)),
+            Err(error) => self.close(error.into()),
         }
         true
     }
 
     pub fn flush(&mut self, event_loop: &EventLoop, task: &Task) {
         self.poll_connection(task);
-        // A peer that has closed may have answered first, so leave the verdict to the next read.
-        match self.wire.send(event_loop) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => self.close(broken(error)),
-            _ if self.wire.unsent() > UNSENT_LIMIT => self.close("the peer does not read".into()),
+        match self.wire.send_or_drain(event_loop, task) {
+            Err(error) => self.close(error.into()),
+            _ if self.wire.unsent() > UNSENT_LIMIT => {
+                self.close(Fault::lasting("the peer does not read".into()))
+            }
             _ => {}
         }
     }
@@ -93,16 +95,15 @@ impl Channel {
         if self.closed.is_none()
             && let Poll::Ready(outcome) = Pin::new(&mut self.connection).poll(&mut task.context())
         {
-            self.close(outcome.map_or_else(describe, |()| CLOSED.into()));
+            self.close(outcome.map_or_else(Fault::from, |()| Fault::closed()));
         }
     }
 
-    #[cfg(feature = "cluster")]
     pub fn take_pings(&mut self) -> Option<h2::PingPong> {
         self.connection.ping_pong()
     }
 
-    fn close(&mut self, why: String) {
+    fn close(&mut self, why: Fault) {
         self.closed.get_or_insert(why);
     }
 
@@ -112,33 +113,65 @@ impl Channel {
     }
 
     pub fn closed(&self) -> Option<&str> {
-        self.closed.as_deref()
+        self.fault().map(|fault| fault.text.as_str())
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.closed.as_ref()
     }
 }
-
-const CLOSED: &str = "the peer closed the connection";
 
 /// h2 would wait in silence for the rest of whatever frame garbage seems to begin.
 fn could_be_settings(start: &[u8]) -> bool {
     matches!(start, [] | [0] | [0, _] | [0, _, _] | [0, _, _, 4, ..])
 }
 
-fn broken(error: io::Error) -> String {
-    match error.kind() {
-        // TLS says its own piece.
-        io::ErrorKind::InvalidData => error.to_string(),
-        _ => format!("the connection broke: {}", text::os_error(error)),
+/// Why a connection or one of its streams is over.
+#[derive(Clone)]
+pub struct Fault {
+    pub text: String,
+    /// The peer hung up, said GOAWAY or refused the stream, so a new connection may fare better.
+    pub is_transient: bool,
+}
+
+impl Fault {
+    fn closed() -> Self {
+        Self {
+            text: CLOSED.into(),
+            is_transient: true,
+        }
+    }
+
+    fn lasting(text: String) -> Self {
+        Self {
+            text,
+            is_transient: false,
+        }
     }
 }
 
-pub fn describe(error: h2::Error) -> String {
-    match error.reason() {
-        _ if error.is_io() => CLOSED.into(),
-        Some(reason) if error.is_remote() && error.is_go_away() => {
-            format!("the peer sent GOAWAY ({reason:?})")
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self {
+            is_transient: error.kind() != io::ErrorKind::InvalidData,
+            text: describe_io(error),
         }
-        Some(reason) if error.is_remote() => format!("the peer reset the stream ({reason:?})"),
-        Some(reason) => format!("the peer broke the rules of HTTP/2 ({reason:?})"),
-        None => CLOSED.into(),
+    }
+}
+
+impl From<h2::Error> for Fault {
+    fn from(error: h2::Error) -> Self {
+        let Some(reason) = error.reason() else {
+            return Self::closed();
+        };
+        let (deed, is_transient) = match (error.is_remote(), error.is_go_away()) {
+            (true, true) => ("sent GOAWAY", true),
+            (true, false) => ("reset the stream", reason == h2::Reason::REFUSED_STREAM),
+            (false, _) => ("broke the rules of HTTP/2", false),
+        };
+        Self {
+            text: format!("the peer {deed} ({reason:?})"),
+            is_transient,
+        }
     }
 }

@@ -7,9 +7,7 @@ pub mod status;
 mod wire;
 
 pub use call::{Call, CallError, request_head};
-pub use channel::Channel;
-#[cfg(feature = "cluster")]
-pub use channel::describe;
+pub use channel::{Channel, Fault};
 pub use status::Status;
 pub use wire::{Pipe, Wire};
 

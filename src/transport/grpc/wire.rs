@@ -59,6 +59,12 @@ impl Wire {
             .send(&mut self.buffers.borrow_mut().outbox, event_loop)
     }
 
+    /// See [`Stream::send_or_drain`].
+    pub fn send_or_drain(&mut self, event_loop: &EventLoop, task: &Task) -> io::Result<()> {
+        self.stream
+            .send_or_drain(&mut self.buffers.borrow_mut().outbox, event_loop, task)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.stream.has_ended()
     }

@@ -5,19 +5,17 @@ mod listener;
 mod resolve;
 mod socket_file;
 mod stream;
-#[cfg(feature = "cluster")]
-mod tls;
+pub mod tls;
 
 use std::os::fd::OwnedFd;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-pub use dial::Dial;
+pub(super) use dial::Dial;
 pub use listener::Listener;
 pub use socket_file::{SocketFile, path_failure};
 pub use stream::Stream;
-#[cfg(feature = "cluster")]
-pub use tls::{Tls, TlsOptions};
+pub use tls::{LoadTls, Tls, TlsOptions};
 
 const SOCKET_FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
+use super::tls::TlsSession;
 use crate::sys::{EventLoop, Source, Task};
 
 /// What one peer may have us read in one turn, so that it cannot starve the others.
@@ -15,8 +16,10 @@ pub struct Stream {
     source: Source,
     ended: bool,
     awaits_writable: bool,
-    #[cfg(feature = "cluster")]
-    tls: Option<Box<super::tls::Session>>,
+    /// The peer takes no more, so what has arrived by now is all that counts.
+    is_draining: bool,
+    /// With the records that the socket has not taken yet.
+    tls: Option<(Box<dyn TlsSession>, Vec<u8>)>,
 }
 
 impl Stream {
@@ -25,7 +28,7 @@ impl Stream {
             source,
             ended: false,
             awaits_writable: false,
-            #[cfg(feature = "cluster")]
+            is_draining: false,
             tls: None,
         }
     }
@@ -42,9 +45,12 @@ impl Stream {
                 // A short read has emptied the socket, and more data will raise a new edge.
                 let dry = count < READ_BUDGET;
                 self.source.set_readable(!dry);
-                self.ended = count == 0 || (dry && self.source.has_hung_up());
+                self.ended = count == 0 || (dry && (self.source.has_hung_up() || self.is_draining));
             }
-            Err(Errno::AGAIN) => self.source.set_readable(false),
+            Err(Errno::AGAIN) => {
+                self.source.set_readable(false);
+                self.ended = self.is_draining;
+            }
             Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
@@ -55,8 +61,7 @@ impl Stream {
     }
 
     fn deliver(&mut self, bytes: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
-        #[cfg(feature = "cluster")]
-        if let Some(tls) = &mut self.tls {
+        if let Some((tls, _)) = &mut self.tls {
             return tls.decrypt(bytes, inbox);
         }
         inbox.extend_from_slice(bytes);
@@ -70,15 +75,35 @@ impl Stream {
 
     /// Sends what the socket takes. If some is left, the task is woken when there is room.
     pub fn send(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {
-        #[cfg(feature = "cluster")]
-        if let Some(mut tls) = self.tls.take() {
-            let sent = (self.send_bytes(&mut tls.unsent, event_loop))
-                .and_then(|()| tls.encrypt(outbox))
-                .and_then(|()| self.send_bytes(&mut tls.unsent, event_loop));
-            self.tls = Some(tls);
+        if let Some((mut tls, mut records)) = self.tls.take() {
+            let sent = (self.send_bytes(&mut records, event_loop))
+                .and_then(|()| tls.encrypt(outbox, &mut records))
+                .and_then(|()| self.send_bytes(&mut records, event_loop));
+            self.tls = Some((tls, records));
             return sent;
         }
         self.send_bytes(outbox, event_loop)
+    }
+
+    /// Sends as a client. A peer that takes no more may have answered first, so that is no error:
+    /// the stream ends once what has arrived is read, also if the peer keeps its other half open.
+    pub fn send_or_drain(
+        &mut self,
+        outbox: &mut Vec<u8>,
+        event_loop: &EventLoop,
+        task: &Task,
+    ) -> io::Result<()> {
+        match self.send(outbox, event_loop) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                outbox.clear();
+                if !std::mem::replace(&mut self.is_draining, true) {
+                    self.source.set_readable(true);
+                    task.wake();
+                }
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn send_bytes(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {
@@ -108,14 +133,10 @@ impl Stream {
         // If the peer is gone, the next read says so.
         let _ = rustix::net::shutdown(&self.source.fd, Shutdown::Write);
     }
-}
 
-#[cfg(feature = "cluster")]
-impl Stream {
     /// Wraps all that follows in TLS. The handshake needs a send after each receive.
-    pub fn secure(mut self, tls: &super::Tls) -> Result<Self, String> {
-        self.tls = Some(Box::new(tls.start()?));
-        Ok(self)
+    pub fn secure(&mut self, session: Box<dyn TlsSession>) {
+        self.tls = Some((session, Vec::new()));
     }
 
     /// Has the kernel notice a dead peer within half a minute.

@@ -3,6 +3,7 @@
 mod crowds;
 mod faulty_plugins;
 mod floods;
+mod half_closed;
 mod hang_ups;
 mod limits;
 mod speeches;

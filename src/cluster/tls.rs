@@ -1,0 +1,226 @@
+//! TLS for outgoing connections, by rustls.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
+
+use crate::model::text;
+use crate::transport::net::tls::{Tls, TlsConfig, TlsOptions, TlsSession};
+
+const SYSTEM_BUNDLES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
+
+struct Config {
+    config: Arc<ClientConfig>,
+    server_name: ServerName<'static>,
+    /// For error messages.
+    ca_file: PathBuf,
+}
+
+pub fn load(options: &TlsOptions) -> Result<Tls, String> {
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but ring is the small provider"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let algorithms = provider.signature_verification_algorithms;
+    let (mut trust, mut ca_file) = (None, PathBuf::new());
+    if !options.skips_verification {
+        let file = options.ca_file.clone().or_else(system_bundle);
+        let file = file.ok_or("no CA file was given, and this system has no certificates")?;
+        let (certificates, mut roots) = (read_certificates(&file)?, RootCertStore::empty());
+        roots.add_parsable_certificates(certificates.iter().cloned());
+        let chains =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
+                .build();
+        trust = Some((
+            chains.map_err(|_| format!("{} holds no usable certificate", file.display()))?,
+            certificates,
+        ));
+        ca_file = file;
+    }
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { trust, algorithms }));
+    let mut config = match &options.identity {
+        None => builder.with_no_client_auth(),
+        Some((certificate, key)) => {
+            let secret = PrivateKeyDer::from_pem_slice(&read(key)?);
+            let secret =
+                secret.map_err(|_| format!("{} holds no PEM private key", key.display()))?;
+            let config = builder.with_client_auth_cert(read_certificates(certificate)?, secret);
+            config.map_err(|error| format!("cannot use the key {}: {error}", key.display()))?
+        }
+    };
+    config.alpn_protocols = vec![if options.is_http1 { "http/1.1" } else { "h2" }.into()];
+    let server_name = ServerName::try_from(options.server_name.clone()).map_err(|_| {
+        format!(
+            "{} is not a server name",
+            text::quoted(&options.server_name)
+        )
+    })?;
+    Ok(Rc::new(Config {
+        config: config.into(),
+        server_name,
+        ca_file,
+    }))
+}
+
+impl TlsConfig for Config {
+    fn start(&self) -> Result<Box<dyn TlsSession>, String> {
+        let connection = ClientConnection::new(Arc::clone(&self.config), self.server_name.clone());
+        Ok(Box::new(Session {
+            connection: connection.map_err(|error| describe(error, &self.ca_file))?,
+            ca_file: self.ca_file.clone(),
+        }))
+    }
+}
+
+/// Go and OpenSSL take the same variable, and an image from scratch has no bundle of its own.
+fn system_bundle() -> Option<PathBuf> {
+    let named = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty());
+    let mut usual = SYSTEM_BUNDLES.iter().map(PathBuf::from);
+    named
+        .map(PathBuf::from)
+        .or_else(|| usual.find(|path| path.exists()))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    crate::sys::file::read_small(path)
+        .map_err(|error| format!("cannot read {}: {}", path.display(), text::os_error(error)))
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?)
+        .flatten()
+        .collect();
+    match certificates.is_empty() {
+        true => Err(format!("{} holds no PEM certificate", path.display())),
+        false => Ok(certificates),
+    }
+}
+
+struct Session {
+    connection: ClientConnection,
+    ca_file: PathBuf,
+}
+
+impl TlsSession for Session {
+    fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
+        while !records.is_empty() && self.connection.read_tls(&mut records)? > 0 {
+            let processed = self.connection.process_new_packets();
+            processed.map_err(|error| {
+                io::Error::new(io::ErrorKind::InvalidData, describe(error, &self.ca_file))
+            })?;
+            // It ends with `WouldBlock`, or at the peer's close, which the socket reports too.
+            let _ = self.connection.reader().read_to_end(inbox);
+        }
+        Ok(())
+    }
+
+    fn encrypt(&mut self, outbox: &mut Vec<u8>, records: &mut Vec<u8>) -> io::Result<()> {
+        if records.is_empty() {
+            outbox.drain(..self.connection.writer().write(outbox)?);
+        }
+        while self.connection.wants_write() {
+            self.connection.write_tls(records)?;
+        }
+        Ok(())
+    }
+}
+
+fn describe(error: Error, ca_file: &Path) -> String {
+    match &error {
+        Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        ) => {}
+        _ if is_own_authority(&error) => {}
+        _ => return format!("TLS: {error}"),
+    }
+    format!(
+        "TLS: the server's certificate is not signed by any CA in {}",
+        ca_file.display()
+    )
+}
+
+fn is_own_authority(error: &Error) -> bool {
+    let Error::InvalidCertificate(CertificateError::Other(other)) = error else {
+        return false;
+    };
+    matches!(
+        other.0.downcast_ref(),
+        Some(webpki::Error::CaUsedAsEndEntity)
+    )
+}
+
+/// rustls's own verifier and, as in Go, a server may present a trusted certificate itself.
+#[derive(Debug)]
+struct Verifier {
+    /// `None` with `-tls-no-verify`.
+    trust: Option<(Arc<WebPkiServerVerifier>, Vec<CertificateDer<'static>>)>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let Some((chains, trusted)) = &self.trust else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            // webpki has checked the dates by the time it raises this.
+            Err(error)
+                if is_own_authority(&error) && trusted.iter().any(|known| known == certificate) =>
+            {
+                verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
