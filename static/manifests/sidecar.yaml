@@ -1,4 +1,5 @@
 # A DRA driver with plugprobe beside it. Put in your driver's name and both images.
+# With hostNetwork, change 51515 to a free port below 30000, and pass it as --healthcheck-port.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -42,6 +43,13 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           ports:
             - {name: plugprobe, containerPort: 51515}
+          # Asks nothing of the plugin, and replaces a hung sidecar before the probes above give up.
+          livenessProbe:
+            httpGet: {port: 51515, path: /metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 3
+            terminationGracePeriodSeconds: 1
           resources:
             requests: {cpu: 5m, memory: 16Mi}
             limits: {memory: 16Mi}

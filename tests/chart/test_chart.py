@@ -22,7 +22,11 @@ class Defaults(unittest.TestCase):
         for probe in PROBES:
             self.assertEqual(plugin[probe]["grpc"]["port"], sidecar["ports"][0]["containerPort"])
             self.assertEqual(plugin[probe]["timeoutSeconds"], 10)
-            self.assertNotIn(probe, sidecar)
+
+    def test_sidecar_has_one_probe_of_its_own(self):
+        sidecar = pod()["containers"][1]
+        self.assertEqual(sidecar.keys() & PROBES, {"livenessProbe"})
+        self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/metrics", "port": 51515})
 
     def test_sidecar_explains_waits_out_busy_and_knows_its_pod(self):
         sidecar = pod()["containers"][1]
@@ -118,6 +122,15 @@ class Port(unittest.TestCase):
         self.assertIn("--healthcheck-port=65535", sidecar["args"])
         self.assertEqual({plugin[probe]["grpc"]["port"] for probe in PROBES}, {65535})
 
+    def test_host_network_keeps_off_the_ephemeral_range(self):
+        for port in (None, 32768, 60999):
+            with self.subTest(port), self.assertRaisesRegex(Refused, "outgoing connection.*set port"):
+                render({"plugprobe": {"hostNetwork": True, "port": port}})
+        for port in (-1, 9815, 61000):
+            self.assertEqual(
+                pod({"plugprobe": {"hostNetwork": True, "port": port}}), pod({"plugprobe": {"port": port}})
+            )
+
     def test_extra_arguments_cannot_move_it_behind_the_probes(self):
         with self.assertRaisesRegex(Refused, "set port, not --healthcheck-port"):
             render({"plugprobe": {"extraArgs": ["--healthcheck-port=0"]}})
@@ -138,6 +151,23 @@ class Overrides(unittest.TestCase):
         plugin, sidecar = pod({"plugprobe": {"timeoutSeconds": 30}})["containers"]
         self.assertIn("--timeout=30s", sidecar["args"])
         self.assertEqual({plugin[probe]["timeoutSeconds"] for probe in PROBES}, {30})
+
+    def test_sidecars_probe_follows_a_quicker_plugin_probe_unless_it_is_set(self):
+        quick = {"timeoutSeconds": 4, "livenessProbe": {"periodSeconds": 1}}
+        for values, period in [(quick, 1), (quick | {"sidecarProbe": {"periodSeconds": 7}}, 7)]:
+            probe = pod({"plugprobe": values})["containers"][1]["livenessProbe"]
+            self.assertEqual((probe["periodSeconds"], probe["timeoutSeconds"]), (period, period))
+
+    def test_non_root_plugin_and_selinux_reach_sidecar_and_gate(self):
+        own = {"capabilities": {"add": ["KILL"]}, "seLinuxOptions": {"level": "s0"}}
+        values = {
+            "clientImage": "client",
+            "plugprobe": {"nonRootPlugin": True, "seLinuxType": "spc_t", "securityContext": own},
+        }
+        for container in (pod(values)["containers"][1], pod(values, name="driver-client")["initContainers"][0]):
+            context = container["securityContext"]
+            self.assertEqual(context["capabilities"], {"drop": ["ALL"], "add": ["KILL", "DAC_OVERRIDE"]})
+            self.assertEqual(context["seLinuxOptions"], {"level": "s0", "type": "spc_t"})
 
     def test_no_busy_grace(self):
         self.assertIn(

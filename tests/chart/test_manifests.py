@@ -13,6 +13,29 @@ def manifest(name):
     return spec.get("template", {"spec": spec})["spec"]
 
 
+def readme_containers():
+    return yaml.safe_load(re.search(r"```yaml\n(containers:.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1])
+
+
+def timing(probe):
+    return probe.get("periodSeconds", 10), probe.get("timeoutSeconds", 1), probe.get("failureThreshold", 3)
+
+
+class Recipes(unittest.TestCase):
+    def test_a_hung_sidecar_is_gone_in_half_the_time_that_the_plugin_is_given(self):
+        for name, spec in {"README": readme_containers(), "manifest": manifest("sidecar"), "chart": pod()}.items():
+            with self.subTest(name):
+                plugin, sidecar = spec["containers"]
+                period, timeout, failures = timing(plugin["livenessProbe"])
+                soonest = (failures - 1) * max(period, timeout) + timeout
+                period, timeout, failures = timing(sidecar["livenessProbe"])
+                # The kubelet waits at least two seconds before SIGKILL.
+                grace = max(2, sidecar["livenessProbe"].get("terminationGracePeriodSeconds", 30))
+                self.assertLessEqual(failures * max(period, timeout) + timeout + grace, soonest / 2)
+                self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/metrics", "port": 51515})
+                self.assertEqual(plugin["readinessProbe"]["grpc"]["service"], "readiness")
+
+
 class Manifests(unittest.TestCase):
     def assert_same(self, plain, rendered, *keys):
         self.assertEqual({key: plain[key] for key in keys}, {key: rendered[key] for key in keys})
@@ -29,6 +52,7 @@ class Manifests(unittest.TestCase):
             chart_sidecar,
             "image",
             "ports",
+            "livenessProbe",
             "resources",
             "securityContext",
             "volumeMounts",

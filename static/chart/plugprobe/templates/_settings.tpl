@@ -5,6 +5,7 @@ image:
   tag: 0.1.0
   pullPolicy: IfNotPresent
 port: 51515
+hostNetwork: false
 kubeletRoot: /var/lib/kubelet
 timeoutSeconds: 10
 grace: 0s
@@ -14,6 +15,9 @@ gateArgs: []
 startupProbe: {periodSeconds: 2, failureThreshold: 300}
 livenessProbe: {periodSeconds: 10, failureThreshold: 3}
 readinessProbe: {periodSeconds: 10, failureThreshold: 3}
+sidecarProbe: {failureThreshold: 3, terminationGracePeriodSeconds: 1}
+nonRootPlugin: false
+seLinuxType: ""
 resources:
   requests: {cpu: 5m, memory: 16Mi}
   limits: {memory: 16Mi}
@@ -37,6 +41,16 @@ securityContext:
 {{- $port := int $settings.port }}
 {{- if or (eq $port 0) (gt $port 65535) }}
   {{- fail (printf "plugprobe: port %v cannot be probed: give a port from 1 to 65535, or a negative one to leave out the sidecar and its probes" $settings.port) }}
+{{- end }}
+{{- if and $settings.hostNetwork (ge $port 32768) (le $port 60999) }}
+  {{- fail (printf "plugprobe: with hostNetwork, any outgoing connection of the node may hold port %d, as Linux hands out 32768 to 60999: set port to a free one below 30000, such as 9815" $port) }}
+{{- end }}
+{{- if $settings.nonRootPlugin }}
+  {{- $capabilities := $settings.securityContext.capabilities }}
+  {{- $_ := set $capabilities "add" (append ($capabilities.add | default list) "DAC_OVERRIDE" | uniq) }}
+{{- end }}
+{{- with $settings.seLinuxType }}
+  {{- include "plugprobe.overlay" (list $settings.securityContext (dict "seLinuxOptions" (dict "type" .))) }}
 {{- end }}
 {{- range $settings.extraArgs }}
   {{- if hasPrefix "--healthcheck-port" . }}

@@ -28,8 +28,21 @@ Every public template takes (dict "driver" NAME "values" .Values.plugprobe), and
   ports:
     - name: {{ $settings.name | quote }}
       containerPort: {{ int $settings.port }}
+  livenessProbe: {{- include "plugprobe.sidecarProbe" $settings | nindent 4 }}
   {{- include "plugprobe.container" $settings | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{/*
+A sidecar that hangs fails the plugin's probes too, so it must be replaced before they give up.
+Its period is a tenth of the least time that they take, and from 1 to 3 seconds.
+*/}}
+{{- define "plugprobe.sidecarProbe" -}}
+{{- $pause := max .livenessProbe.periodSeconds .timeoutSeconds }}
+{{- $patience := add (mul (sub .livenessProbe.failureThreshold 1) $pause) .timeoutSeconds }}
+{{- $period := .sidecarProbe.periodSeconds | default (div $patience 10 | min 3 | max 1) | int }}
+{{- $call := dict "httpGet" (dict "path" "/metrics" "port" (int .port)) "periodSeconds" $period "timeoutSeconds" $period }}
+{{- merge $call .sidecarProbe | toYaml }}
 {{- end }}
 
 {{/* Fields for the PLUGIN's container: the kubelet restarts the container that holds the probe. */}}
