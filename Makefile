@@ -72,4 +72,5 @@ clean: ## Remove what was built
 	rm -rf target dist
 
 include tests/peers/peers.mk
+-include tests/upstream/upstream.mk
 -include static/release.mk

@@ -9,6 +9,8 @@ driver_folder=/var/lib/kubelet/plugins/$driver
 # Liveness each second, so that a case need not wait for the default ten. Start-up probes
 # are rare, because the kubelet drops a pod's events after the first 25.
 quick=(--set 'plugprobe.livenessProbe.periodSeconds=1,plugprobe.startupProbe.periodSeconds=5')
+# A stopped process does not act on SIGTERM, and a crowded machine must not cost a sidecar its life.
+quick+=(--set 'plugprobe.livenessProbe.terminationGracePeriodSeconds=1,plugprobe.sidecarProbe.periodSeconds=5')
 
 # release HELM_FLAG...: installs or upgrades the example chart.
 release() {
@@ -29,6 +31,15 @@ apply_manifest() { sed "s/gpu\.example\.com/$driver/g" "$root/static/manifests/$
 prepare_does() { echo "$1" >"$driver_folder/control"; }
 
 events() { kube events --for "$1"; }
+
+sidecar_log() { kube logs "$pod" --container plugprobe; }
+
+# expect_event PROBE REASON: waits for that probe's event, and shows it.
+expect_event() {
+  local pattern="$1 probe failed: .* desc = $2"
+  eventually "an event says '$2'" prints "$pattern" events "$pod"
+  events "$pod" | grep -oE -m1 "$pattern.*" || true
+}
 
 # metric POD PATTERN: the sum of the sidecar's series that match.
 metric() {
@@ -62,8 +73,31 @@ expect_restart_for() {
   expect "the sidecar was not restarted" restarts_are "$pod" plugprobe 0
 }
 
-# start_claimant NAME: the kubelet starts this pod only after a registered plugin has prepared its claim.
+# kill_and_hang COMMAND...: the plugin is killed, and then hangs. After each restart, COMMAND NAME must get a pod served.
+# The sidecar needs a short --interval, as the kubelet does not probe a dead container.
+kill_and_hang() {
+  kill -KILL "$(pid_of "$pod" plugin)"
+  eventually "the sidecar's log says why the killed plugin fails" prints 'refused: .*\.sock' sidecar_log
+  eventually "the killed plugin is restarted" restarts_are "$pod" plugin 1
+  eventually "the pod is ready again" ready_is "$pod" True
+  "$@" after-kill
+
+  kill -STOP "$(pid_of "$pod" plugin)"
+  expect_event Liveness 'timeout: .*\.sock'
+  eventually "the hung plugin is restarted" restarts_are "$pod" plugin 2
+  eventually "the pod is ready again" ready_is "$pod" True
+  "$@" after-hang
+  expect "the sidecar was not restarted" restarts_are "$pod" plugprobe 0
+}
+
+# start_claimant NAME: a pod that the test plugin serves.
 start_claimant() {
+  claim_device "$1"
+  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" kube logs "$pod" --container plugin
+}
+
+# claim_device NAME: the kubelet starts this pod only after a registered plugin has prepared its claim.
+claim_device() {
   kube apply --filename - >/dev/null <<END
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaim
@@ -78,5 +112,4 @@ spec:
   containers: [{name: main, image: "localhost/busybox:local", resources: {claims: [{name: device}]}}]
 END
   eventually "a pod with a ResourceClaim runs" ready_is "pod/$1" True
-  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" kube logs "$pod" --container plugin
 }

@@ -4,6 +4,8 @@
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 one_node_cluster=$root/tests/e2e/one-node-cluster
 namespace=default
+# shellcheck disable=SC2034 # for the cases
+version=$(sed -n 's/^appVersion: //p' "$root/static/chart/plugprobe/Chart.yaml")
 
 fail() {
   echo "FAILED: $*" >&2
@@ -25,7 +27,7 @@ eventually() {
       "${@:2}" || fail "gave up waiting until $1"
       break
     fi
-    sleep 1
+    sleep "${POLL_SECONDS:-1}"
   done
   echo "ok: $1"
 }
@@ -117,7 +119,8 @@ run_cases() {
 run_case() {
   kubectl create namespace "$2" >/dev/null
   # shellcheck disable=SC2016 # the new shell expands them
-  bash -euo pipefail -O inherit_errexit -c 'source "$0"; namespace=$2; source "$1"' "$root/tests/e2e/lib.sh" "$@"
+  bash -euo pipefail -O inherit_errexit -c 'source "$0"; namespace=$2; source "$1"; echo "took $SECONDS s"' \
+    "$root/tests/e2e/lib.sh" "$@"
 }
 
 describe_namespace() {

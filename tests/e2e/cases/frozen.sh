@@ -3,7 +3,6 @@
 # shellcheck source=tests/e2e/driver.sh
 source "$root/tests/e2e/driver.sh"
 
-# A stopped process does not act on SIGTERM.
-start_driver "${quick[@]}" --set plugprobe.timeoutSeconds=4,plugprobe.livenessProbe.terminationGracePeriodSeconds=1
+start_driver "${quick[@]}" --set plugprobe.timeoutSeconds=4
 kill -STOP "$(pid_of "$pod" plugin)"
 expect_restart_for timeout

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
-# The sidecar, as process 1, ends on SIGTERM instead of using up the grace period of 30 s.
+# The sidecar, as process 1, ends on SIGTERM instead of using up the grace period.
 # shellcheck source=tests/e2e/driver.sh
 source "$root/tests/e2e/driver.sh"
 
@@ -11,8 +11,6 @@ kubectl --namespace "$namespace" get "$pod" --watch >"$exit_codes" \
 trap 'kill $!' EXIT
 eventually "the pod is being watched" test -s "$exit_codes"
 
-started=${EPOCHREALTIME/[.,]/}
-kube delete "$pod" >/dev/null
-milliseconds=$(((${EPOCHREALTIME/[.,]/} - started) / 1000))
-expect "the pod is gone in under half the grace period: $milliseconds ms" test "$milliseconds" -lt 15000
+kube delete "$pod" --grace-period=3600 --wait=false >/dev/null
+eventually "the pod is gone, long before its hour is up" never_prints "$pod" kube get pods --output name
 eventually "the sidecar has exited with 0" grep -x exit=0 "$exit_codes"

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154,SC2034 # shares variables with lib.sh and the cases
+# Pods made of the programs in target/peers and target/upstream, by way of tests/e2e/chart.
+# shellcheck source=tests/e2e/driver.sh
+source "$root/tests/e2e/driver.sh"
+
+device_plugins=/var/lib/kubelet/device-plugins
+resource=example.com/$namespace
+control_file=$driver_folder/control
+mkdir -p "$driver_folder"
+
+csi_driver="csi-mock-driver -driver-name=$driver -socket=$driver_folder/csi.sock"
+csi_registrar="csi-node-driver-registrar --csi-address=$driver_folder/csi.sock"
+csi_registrar+=" --kubelet-registration-path=$driver_folder/csi.sock --plugin-registration-path=$registry"
+faulty_registrar="registrar -driver-name=$driver -socket=$registry/$driver-reg.sock"
+faulty_registrar+=" -endpoint=$driver_folder/csi.sock -control-file=$control_file"
+faulty_device_plugin="device-plugin -resource=$resource -socket=$device_plugins/$namespace.sock"
+faulty_device_plugin+=" -kubelet-socket=$device_plugins/kubelet.sock -control-file=$control_file"
+generic_device_plugin="generic-device-plugin --domain=example.com --listen=:0"
+generic_device_plugin+=" --device={\"name\":\"$namespace\",\"groups\":[{\"count\":8,\"paths\":[{\"path\":\"/dev/null\"}]}]}"
+# It ends the name with the time of its start.
+generic_sockets="$device_plugins/gdp-$(printf %s "$resource" | base64)-*.sock"
+
+# deploy CHECK PLUGIN REGISTRAR HELM_FLAG...: sets $pod. PLUGIN and REGISTRAR are command lines; REGISTRAR may be empty.
+deploy() {
+  helm template driver /run/chart/programs --namespace "$namespace" --set "driver=$driver" "${quick[@]}" \
+    --set plugprobe.timeoutSeconds=4,plugprobe.readinessProbe.periodSeconds=2,plugprobe.readinessProbe.failureThreshold=2 \
+    --set-literal "check=$1" --set-literal "commands.plugin=$2" ${3:+--set-literal "commands.registrar=$3"} "${@:4}" |
+    kube apply --filename - >/dev/null
+  pod=$(pod_of app=driver)
+}
+
+# start CHECK PLUGIN REGISTRAR HELM_FLAG...: the same, and waits until the pod is ready.
+start() {
+  deploy "$@"
+  eventually "the pod is ready" ready_is "$pod" True
+}
+
+# control TEXT: what the faulty programs are to do.
+control() { echo "$1" >"$control_file.new" && mv "$control_file.new" "$control_file"; }
+
+# start_consumer NAME SPEC: the kubelet starts this pod only after a plugin has given it what SPEC asks for.
+start_consumer() {
+  kube run "$1" --image=localhost/busybox:local --override-type=strategic --overrides="{\"spec\": $2}" >/dev/null
+  eventually "pod $1 runs" ready_is "pod/$1" True
+}
+
+# use_device NAME
+use_device() {
+  start_consumer "$1" "{\"containers\": [{\"name\": \"$1\", \"resources\": {\"limits\": {\"$resource\": 1}}}]}"
+}
+
+# use_volume NAME ID: the mock driver has volumes 1, 2 and 3.
+use_volume() {
+  kube apply --filename - >/dev/null <<END
+apiVersion: v1
+kind: List
+items:
+  - {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: $driver}, spec: {attachRequired: false}}
+  - apiVersion: v1
+    kind: PersistentVolume
+    metadata: {name: $namespace-$1}
+    spec:
+      accessModes: [ReadWriteOnce]
+      capacity: {storage: 1Mi}
+      claimRef: {namespace: $namespace, name: $1}
+      csi: {driver: $driver, volumeHandle: "$2"}
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: $1}
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}, volumeName: $namespace-$1}
+END
+  start_consumer "$1" "{\"volumes\": [{\"name\": \"data\", \"persistentVolumeClaim\": {\"claimName\": \"$1\"}}],
+    \"containers\": [{\"name\": \"$1\", \"volumeMounts\": [{\"name\": \"data\", \"mountPath\": \"/data\"}]}]}"
+}

@@ -1,0 +1,20 @@
+# Drivers that other people wrote, built from their Go modules for `make e2e`. Paths are relative to the project's root.
+
+UPSTREAM_DIR := $(CURDIR)/target/upstream
+UPSTREAM_GO := CGO_ENABLED=0 go -C tests/upstream
+# Most of a cold build is Kubernetes' generated code, which need not run fast here.
+UPSTREAM_BUILD_FLAGS := -trimpath -ldflags='-s -w' -gcflags='k8s.io/...=-N -l -dwarf=false'
+
+.PHONY: upstream lint-upstream
+
+upstream: ## Build dra-example-driver, generic-device-plugin and a CSI driver with its registrar into target/upstream/
+	$(UPSTREAM_GO) build $(UPSTREAM_BUILD_FLAGS) -o $(UPSTREAM_DIR)/ tool
+	ln -sfn "$$($(UPSTREAM_GO) list -m -f '{{.Dir}}' sigs.k8s.io/dra-example-driver)/deployments/helm/dra-example-driver" \
+		$(UPSTREAM_DIR)/dra-example-chart
+
+lint-upstream:
+	test -z "$$(gofmt -l tests/upstream)"
+	$(UPSTREAM_GO) vet -trimpath ./...
+
+e2e: upstream
+lint-peers: lint-upstream
