@@ -14,6 +14,7 @@ use crate::monitor::Settings;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod flags;
+mod go_flags;
 mod help;
 mod probe;
 

@@ -1,15 +1,15 @@
-//! `grpc_health_probe`'s flags, in Go's syntax: one dash or two, and `-switch=false`.
+//! `grpc_health_probe`'s flags.
 
 use std::ffi::OsString;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::go_flags::{self, SignedDuration, Slot};
 use crate::command::{Command, Probe};
-use crate::model::Address;
-use crate::model::duration;
-use crate::model::text::quoted;
+use crate::model::text::{self, quoted};
+use crate::model::{Address, duration};
 use crate::transport::net::TlsOptions;
 
 const USAGE: &str = "\
@@ -33,250 +33,211 @@ Examples:
   plugprobe probe -addr=unix:///run/health.sock -rpc-timeout=5s
 ";
 
-const SWITCHES: [&str; 7] = [
-    "v",
-    "version",
-    "tls",
-    "tls-no-verify",
-    "alts",
-    "spiffe",
-    "gzip",
-];
-const TLS_TEXTS: [&str; 4] = [
-    "tls-ca-cert",
-    "tls-client-cert",
-    "tls-client-key",
-    "tls-server-name",
-];
-const TEXTS: [&str; 3] = ["addr", "service", "user-agent"];
-const TIMEOUTS: [&str; 2] = ["connect-timeout", "rpc-timeout"];
+/// grpc-go sends its own of these, whatever the caller gives.
+const RESERVED_HEADERS: &str = "content-type te user-agent grpc-encoding grpc-message \
+    grpc-message-type grpc-status grpc-timeout";
 
 /// Under our own name, `--help` is no mistake.
 pub fn parse(words: Vec<OsString>, is_subcommand: bool) -> Command {
-    let words: Vec<String> = words
-        .iter()
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
     if is_subcommand && words.first().is_some_and(|word| word == "--help") {
         return Command::Print(USAGE.into());
     }
-    match GoFlags::read(&words) {
-        Err(mistake) => Command::Refuse(format!("{mistake}{USAGE}")),
-        Ok(flags) if flags.is_on("version") => Command::Print(super::help::version()),
-        Ok(flags) => flags
-            .into_probe()
-            .map_or_else(Command::Refuse, Command::Probe),
+    let mut flags = Flags::default();
+    let [mut connect_timeout, mut rpc_timeout] = [SignedDuration::seconds(1); 2];
+    flags.user_agent = "grpc_health_probe".into();
+    let read = go_flags::read(
+        &words,
+        &mut [
+            ("addr", Slot::Text(&mut flags.addr)),
+            ("service", Slot::Text(&mut flags.service)),
+            ("user-agent", Slot::Text(&mut flags.user_agent)),
+            ("connect-timeout", Slot::Duration(&mut connect_timeout)),
+            ("rpc-timeout", Slot::Duration(&mut rpc_timeout)),
+            (
+                "rpc-header",
+                Slot::Each(&mut |header| add_header(&mut flags.headers, header)),
+            ),
+            ("tls", Slot::Switch(&mut flags.tls)),
+            ("tls-no-verify", Slot::Switch(&mut flags.no_verify)),
+            ("tls-ca-cert", Slot::Text(&mut flags.ca_cert)),
+            ("tls-client-cert", Slot::Text(&mut flags.client_cert)),
+            ("tls-client-key", Slot::Text(&mut flags.client_key)),
+            ("tls-server-name", Slot::Text(&mut flags.server_name)),
+            ("alts", Slot::Switch(&mut flags.alts)),
+            ("spiffe", Slot::Switch(&mut flags.spiffe)),
+            ("gzip", Slot::Switch(&mut flags.gzip)),
+            ("v", Slot::Switch(&mut flags.verbose)),
+            ("version", Slot::Switch(&mut flags.version)),
+        ],
+    );
+    match read {
+        Err(mistake) => Command::Refuse(mistake + USAGE),
+        Ok(()) if flags.version => Command::Print(super::help::version()),
+        Ok(()) => match flags.into_probe(connect_timeout, rpc_timeout) {
+            Ok(probe) => Command::Probe(probe),
+            Err(error) => Command::Refuse(format!("error: {error}")),
+        },
     }
 }
 
 #[derive(Default)]
-struct GoFlags<'a> {
-    values: Vec<(&'a str, &'a str)>,
+struct Flags {
+    addr: String,
+    service: String,
+    user_agent: String,
     headers: HeaderMap,
+    tls: bool,
+    no_verify: bool,
+    ca_cert: String,
+    client_cert: String,
+    client_key: String,
+    server_name: String,
+    alts: bool,
+    spiffe: bool,
+    gzip: bool,
+    verbose: bool,
+    version: bool,
 }
 
-impl<'a> GoFlags<'a> {
-    /// Stops at `--` or at the first word that is no flag. An error is empty or ends its line.
-    fn read(words: &'a [String]) -> Result<Self, String> {
-        let (mut flags, mut words) = (Self::default(), words.iter());
-        while let Some(word) = words
-            .next()
-            .filter(|word| word.starts_with('-') && *word != "-" && *word != "--")
-        {
-            let flag = word
-                .strip_prefix("--")
-                .or(word.strip_prefix('-'))
-                .unwrap_or(word);
-            if flag.starts_with(['-', '=']) {
-                return Err(format!("bad flag syntax: {word}\n"));
-            }
-            let (name, value) = flag
-                .split_once('=')
-                .map_or((flag, None), |(name, value)| (name, Some(value)));
-            let takes_value = TEXTS
-                .iter()
-                .chain(&TLS_TEXTS)
-                .chain(&TIMEOUTS)
-                .chain(&["rpc-header"])
-                .any(|known| *known == name);
-            let value = match value {
-                _ if name == "h" || name == "help" => return Err(String::new()),
-                _ if SWITCHES.contains(&name) => switch(value.unwrap_or("true"), name)?,
-                _ if !takes_value => {
-                    return Err(format!("flag provided but not defined: -{name}\n"));
-                }
-                Some(value) => value,
-                None => words
-                    .next()
-                    .ok_or_else(|| format!("flag needs an argument: -{name}\n"))?,
-            };
-            flags.set(name, value).map_err(|why| {
-                format!("invalid value {} for flag -{name}: {why}\n", quoted(value))
-            })?;
+impl Flags {
+    fn into_probe(
+        mut self,
+        connect_timeout: SignedDuration,
+        rpc_timeout: SignedDuration,
+    ) -> Result<Probe, String> {
+        if self.addr.is_empty() {
+            return Err("-addr not specified".into());
         }
-        Ok(flags)
-    }
-
-    fn set(&mut self, name: &'a str, value: &'a str) -> Result<(), String> {
-        if TIMEOUTS.contains(&name) {
-            duration::parse_go(value.strip_prefix('-').unwrap_or(value)).ok_or("parse error")?;
-        } else if name == "rpc-header" {
-            let (name, value) = value.split_once(':').ok_or_else(|| {
-                format!(
-                    "invalid RPC header, expected 'key: value', got {}",
-                    quoted(value)
-                )
-            })?;
-            let name = HeaderName::try_from(name).map_err(|_| "not a header name")?;
-            let value =
-                HeaderValue::try_from(value.trim_ascii()).map_err(|_| "not a header value")?;
-            self.headers
-                .try_append(name, value)
-                .map_err(|_| "too many headers")?;
-        }
-        self.values.push((name, value));
-        Ok(())
-    }
-
-    /// The last use wins.
-    fn text(&self, name: &str) -> Option<&'a str> {
-        self.values
-            .iter()
-            .rev()
-            .find(|(given, _)| *given == name)
-            .map(|(_, value)| *value)
-    }
-
-    fn is_on(&self, name: &str) -> bool {
-        self.text(name).is_some_and(|value| !value.is_empty())
-    }
-
-    fn timeout(&self, name: &str) -> Result<Duration, String> {
-        let text = self.text(name).unwrap_or("1s");
-        let (sign, size) = text
-            .strip_prefix('-')
-            .map_or(("", text), |size| ("-", size));
-        match duration::parse_go(size).unwrap_or_default() {
-            size if sign.is_empty() && !size.is_zero() => Ok(size),
-            size => Err(format!(
-                "-{name} must be greater than zero (specified: {sign}{})",
-                duration::format(size)
-            )),
-        }
-    }
-
-    /// An error is the whole line.
-    fn into_probe(mut self) -> Result<Probe, String> {
-        let error = |text: String| format!("error: {text}");
-        let addr = self
-            .text("addr")
-            .filter(|addr| !addr.is_empty())
-            .ok_or("error: -addr not specified")?;
-        let connect_timeout = self.timeout("connect-timeout").map_err(error)?;
-        let rpc_timeout = self.timeout("rpc-timeout").map_err(error)?;
-        self.refuse_conflicts().map_err(error)?;
-        let agent = HeaderValue::try_from(self.text("user-agent").unwrap_or("grpc_health_probe"));
+        let connect_timeout = connect_timeout.positive("connect-timeout")?;
+        let rpc_timeout = rpc_timeout.positive("rpc-timeout")?;
+        self.refuse_conflicts()?;
+        let agent = HeaderValue::try_from(self.user_agent.as_str());
         self.headers.insert(
             USER_AGENT,
-            agent.map_err(|_| "error: -user-agent is not a header value")?,
+            agent.or(Err("-user-agent is not a header value"))?,
         );
         Ok(Probe {
-            addr: addr.into(),
-            service: self.text("service").unwrap_or_default().into(),
+            options: self.describe(
+                &duration::format(connect_timeout),
+                &duration::format(rpc_timeout),
+            ),
+            tls: self.tls.then(|| self.tls_options()),
+            authority: Some(self.server_name).filter(|name| !name.is_empty()),
+            addr: self.addr,
+            service: self.service,
             connect_timeout,
             rpc_timeout,
-            verbose: self.is_on("v"),
-            options: self.describe(addr, connect_timeout, rpc_timeout),
-            tls: self.is_on("tls").then(|| self.tls_options(addr)),
+            verbose: self.verbose,
             headers: self.headers,
         })
     }
 
     fn refuse_conflicts(&self) -> Result<(), String> {
-        let is_on = |flag: &&str| self.is_on(flag);
-        let mut tls_options = ["tls-no-verify"].into_iter().chain(TLS_TEXTS);
-        if let Some(option) = tls_options.find(is_on).filter(|_| !self.is_on("tls")) {
-            return Err(format!("specified -{option} without specifying -tls"));
-        }
-        for (one, other) in [
-            ("tls-client-cert", "tls-client-key"),
-            ("tls-client-key", "tls-client-cert"),
+        let tls = ("tls", self.tls);
+        let ca_cert = ("tls-ca-cert", !self.ca_cert.is_empty());
+        let client_cert = ("tls-client-cert", !self.client_cert.is_empty());
+        let client_key = ("tls-client-key", !self.client_key.is_empty());
+        let server_name = ("tls-server-name", !self.server_name.is_empty());
+        for ((flag, is_given), (needed, is_met)) in &[
+            (("tls-no-verify", self.no_verify), tls),
+            (ca_cert, tls),
+            (client_cert, tls),
+            (server_name, tls),
+            (client_cert, client_key),
+            (client_key, client_cert),
         ] {
-            if self.is_on(one) && !self.is_on(other) {
-                return Err(format!("specified -{one} without specifying -{other}"));
+            if *is_given && !is_met {
+                return Err(format!("specified -{flag} without specifying -{needed}"));
             }
         }
-        for (flag, why) in [
-            ("tls-ca-cert", "CA cert"),
-            ("tls-server-name", "server name"),
-        ] {
-            if self.is_on("tls-no-verify") && self.is_on(flag) {
+        for ((flag, is_given), what) in &[(ca_cert, "CA cert"), (server_name, "server name")] {
+            if *is_given && self.no_verify {
                 return Err(format!(
-                    "cannot specify -{flag} with -tls-no-verify ({why} would not be used)"
+                    "cannot specify -{flag} with -tls-no-verify ({what} would not be used)"
                 ));
             }
         }
-        if let Some(flag) = ["alts", "spiffe", "gzip"].into_iter().find(is_on) {
-            return Err(format!("-{flag} is not supported by plugprobe"));
+        for (flag, is_given) in &[
+            ("alts", self.alts),
+            ("spiffe", self.spiffe),
+            ("gzip", self.gzip),
+        ] {
+            if *is_given {
+                return Err(format!("-{flag} is not supported by plugprobe"));
+            }
         }
-        match self.is_on("tls") && crate::LOAD_TLS.is_none() {
+        match self.tls && crate::LOAD_TLS.is_none() {
             true => Err("-tls needs the cluster build of plugprobe (--features cluster)".into()),
             false => Ok(()),
         }
     }
 
-    fn tls_options(&self, addr: &str) -> TlsOptions {
-        let given = |name| self.text(name).filter(|text| !text.is_empty());
-        let path = |name| given(name).map(std::path::PathBuf::from);
-        let host = Address::parse(addr).map_or("localhost".into(), |address| address.server_name());
+    fn tls_options(&self) -> TlsOptions {
+        let path = |path: &String| (!path.is_empty()).then(|| PathBuf::from(path));
+        // As in grpc-go, the name is an authority, and may have a port.
+        let named = match self.server_name.as_str() {
+            "" => Address::parse(&self.addr),
+            name => Address::parse_tcp(name, Some(0)),
+        };
         TlsOptions {
-            ca_file: path("tls-ca-cert"),
-            skips_verification: self.is_on("tls-no-verify"),
-            identity: path("tls-client-cert").zip(path("tls-client-key")),
-            server_name: given("tls-server-name").map_or(host, String::from),
+            ca_file: path(&self.ca_cert),
+            skips_verification: self.no_verify,
+            identity: path(&self.client_cert).zip(path(&self.client_key)),
+            server_name: match named {
+                Ok(address) => address.server_name(),
+                Err(_) if self.server_name.is_empty() => "localhost".into(),
+                Err(_) => self.server_name.clone(),
+            },
             is_http1: false,
         }
     }
 
-    fn describe(
-        &self,
-        addr: &str,
-        connect_timeout: Duration,
-        rpc_timeout: Duration,
-    ) -> Vec<String> {
-        let (connect, rpc) = (
-            duration::format(connect_timeout),
-            duration::format(rpc_timeout),
+    /// The headers are left out, as they may hold a token.
+    fn describe(&self, connect_timeout: &str, rpc_timeout: &str) -> String {
+        let Self {
+            addr,
+            tls,
+            no_verify,
+            ca_cert,
+            client_cert,
+            client_key,
+            server_name,
+            ..
+        } = self;
+        let mut lines = format!(
+            "parsed options:\n> addr={addr} conn_timeout={connect_timeout} \
+             rpc_timeout={rpc_timeout}\n> tls={tls}\n"
         );
-        let mut lines = vec![
-            "parsed options:".into(),
-            format!("> addr={addr} conn_timeout={connect} rpc_timeout={rpc}"),
-            format!("> tls={}", self.is_on("tls")),
-        ];
-        if self.is_on("tls") {
-            lines.push(format!("  > no-verify={} ", self.is_on("tls-no-verify")));
-            let line = |flag: &str| {
-                format!(
-                    "  > {}={}",
-                    flag.trim_start_matches("tls-"),
-                    self.text(flag).unwrap_or_default()
-                )
-            };
-            lines.extend(TLS_TEXTS.map(line));
+        if *tls && crate::LOAD_TLS.is_some() {
+            lines += &format!(
+                "  > no-verify={no_verify} \n  > ca-cert={ca_cert}\n  > client-cert={client_cert}\n  \
+                 > client-key={client_key}\n  > server-name={server_name}\n"
+            );
         }
-        lines.extend(["> alts=false", "> spiffe=false"].map(String::from));
-        lines
+        lines + "> alts=false\n> spiffe=false"
     }
 }
 
-/// A switch that is off is kept as empty, like a text that is not given.
-fn switch(value: &str, name: &str) -> Result<&'static str, String> {
-    match value {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Ok("true"),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(""),
-        _ => Err(format!(
-            "invalid boolean value {} for -{name}: parse error\n",
-            quoted(value)
-        )),
+fn add_header(headers: &mut HeaderMap, header: &str) -> Result<(), String> {
+    let Some((name, value)) = header.split_once(':') else {
+        let header = quoted(header);
+        return Err(format!(
+            "invalid RPC header, expected 'key: value', got {header}"
+        ));
+    };
+    let name = HeaderName::try_from(name).or(Err("not a header name"))?;
+    let value = match name.as_str().ends_with("-bin") {
+        true => text::base64(value.trim_ascii_start().as_bytes(), *b"+/"),
+        false => value.trim_ascii().into(),
+    };
+    let value = HeaderValue::try_from(value).or(Err("not a header value"))?;
+    if !RESERVED_HEADERS
+        .split(' ')
+        .any(|reserved| reserved == name.as_str())
+    {
+        headers
+            .try_append(name, value)
+            .or(Err("too many headers"))?;
     }
+    Ok(())
 }

@@ -7,23 +7,28 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
-    SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct,
+    Error, RootCertStore, SignatureScheme,
 };
 
 use crate::model::text;
-use crate::transport::net::tls::{Tls, TlsConfig, TlsOptions, TlsSession};
+use crate::transport::net::tls::{Tls, TlsConfig, TlsOptions, TlsSession, UNSUPPORTED};
 
 const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/cert.pem",
 ];
+
+const P521: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
 struct Config {
     config: Arc<ClientConfig>,
@@ -54,7 +59,7 @@ pub fn load(options: &TlsOptions) -> Result<Tls, String> {
         ));
         ca_file = file;
     }
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .dangerous()
@@ -62,11 +67,8 @@ pub fn load(options: &TlsOptions) -> Result<Tls, String> {
     let mut config = match &options.identity {
         None => builder.with_no_client_auth(),
         Some((certificate, key)) => {
-            let secret = PrivateKeyDer::from_pem_slice(&read(key)?);
-            let secret =
-                secret.map_err(|_| format!("{} holds no PEM private key", key.display()))?;
-            let config = builder.with_client_auth_cert(read_certificates(certificate)?, secret);
-            config.map_err(|error| format!("cannot use the key {}: {error}", key.display()))?
+            let identity = load_identity(certificate, key, &provider)?;
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
     };
     config.alpn_protocols = vec![if options.is_http1 { "http/1.1" } else { "h2" }.into()];
@@ -81,6 +83,30 @@ pub fn load(options: &TlsOptions) -> Result<Tls, String> {
         server_name,
         ca_file,
     }))
+}
+
+/// rustls's own loader refuses an X.509 v1 certificate, which is for the server to judge.
+fn load_identity(
+    certificate: &Path,
+    key: &Path,
+    provider: &CryptoProvider,
+) -> Result<CertifiedKey, String> {
+    let (chain, name) = (read_certificates(certificate)?, key.display());
+    let secret = PrivateKeyDer::from_pem_slice(&read(key)?);
+    let secret = secret.map_err(|_| format!("{name} holds no PEM private key"))?;
+    let signer = provider.key_provider.load_private_key(secret).map_err(|_| {
+        format!("cannot use the key {name}: it should be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
+    })?;
+    let certified = chain
+        .first()
+        .and_then(|first| webpki::anchor_from_trusted_cert(first).ok());
+    match certified.map(|anchor| webpki::spki_for_anchor(&anchor)) == signer.public_key() {
+        true => Ok(CertifiedKey::new(chain, signer)),
+        false => Err(format!(
+            "{name} is not the key of {}",
+            certificate.display()
+        )),
+    }
 }
 
 impl TlsConfig for Config {
@@ -147,26 +173,45 @@ impl TlsSession for Session {
 }
 
 fn describe(error: Error, ca_file: &Path) -> String {
-    match &error {
-        Error::InvalidCertificate(
-            CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        ) => {}
-        _ if is_own_authority(&error) => {}
-        _ => return format!("TLS: {error}"),
+    use CertificateError::{BadSignature, UnknownIssuer};
+
+    let ca_file = ca_file.display();
+    match (&error, webpki_error(&error)) {
+        (Error::InvalidCertificate(UnknownIssuer | BadSignature), _) => {
+            format!("TLS: the server's certificate is not signed by any CA in {ca_file}")
+        }
+        (_, Some(webpki::Error::CaUsedAsEndEntity)) => format!(
+            "{UNSUPPORTED}the server's certificate says CA:TRUE, and is not itself in {ca_file}"
+        ),
+        (_, Some(webpki::Error::UnsupportedCertVersion)) => {
+            format!("{UNSUPPORTED}the server's certificate is X.509 v1; only v3 can be verified")
+        }
+        _ if is_unknown_algorithm(&error) => format!(
+            "{UNSUPPORTED}the server's certificate is signed by a kind of key or hash that \
+             plugprobe lacks, such as P-521"
+        ),
+        (Error::AlertReceived(AlertDescription::HandshakeFailure), _) => format!(
+            "{UNSUPPORTED}the server ended the handshake: it needs a kind of key or cipher that \
+             plugprobe lacks, such as P-521, or a client certificate"
+        ),
+        _ => format!("TLS: {error}"),
     }
-    format!(
-        "TLS: the server's certificate is not signed by any CA in {}",
-        ca_file.display()
-    )
 }
 
-fn is_own_authority(error: &Error) -> bool {
-    let Error::InvalidCertificate(CertificateError::Other(other)) = error else {
-        return false;
-    };
+fn webpki_error(error: &Error) -> Option<&webpki::Error> {
+    match error {
+        Error::InvalidCertificate(CertificateError::Other(other)) => other.0.downcast_ref(),
+        _ => None,
+    }
+}
+
+fn is_unknown_algorithm(error: &Error) -> bool {
     matches!(
-        other.0.downcast_ref(),
-        Some(webpki::Error::CaUsedAsEndEntity)
+        error,
+        Error::InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+                | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. }
+        )
     )
 }
 
@@ -176,6 +221,24 @@ struct Verifier {
     /// `None` with `-tls-no-verify`.
     trust: Option<(Arc<WebPkiServerVerifier>, Vec<CertificateDer<'static>>)>,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    /// Where any certificate will do, so will one whose key ring cannot use. Its signature would
+    /// prove only that the peer holds a key of its own choice.
+    fn takes_unread(
+        &self,
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> bool {
+        let is_v1 = || {
+            matches!(
+                webpki::EndEntityCert::try_from(certificate),
+                Err(webpki::Error::UnsupportedCertVersion)
+            )
+        };
+        self.trust.is_none() && (signature.scheme == P521 || is_v1())
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -190,16 +253,18 @@ impl ServerCertVerifier for Verifier {
         let Some((chains, trusted)) = &self.trust else {
             return Ok(ServerCertVerified::assertion());
         };
-        match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            // webpki has checked the dates by the time it raises this.
-            Err(error)
-                if is_own_authority(&error) && trusted.iter().any(|known| known == certificate) =>
-            {
-                verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            outcome => outcome,
+        if !trusted.iter().any(|known| known == certificate) {
+            return chains.verify_server_cert(certificate, intermediates, name, ocsp, now);
         }
+        // Its issuer does not matter. webpki has checked its dates by the time it raises these.
+        match chains.verify_server_cert(certificate, &[], name, ocsp, now) {
+            Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {}
+            Err(error)
+                if matches!(webpki_error(&error), Some(webpki::Error::CaUsedAsEndEntity)) => {}
+            outcome => return outcome,
+        }
+        verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -208,7 +273,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        match self.takes_unread(certificate, signature) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => verify_tls12_signature(message, certificate, signature, &self.algorithms),
+        }
     }
 
     fn verify_tls13_signature(
@@ -217,10 +285,15 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        match self.takes_unread(certificate, signature) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let mut schemes = self.algorithms.supported_schemes();
+        schemes.extend(self.trust.is_none().then_some(P521));
+        schemes
     }
 }

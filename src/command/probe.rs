@@ -1,8 +1,9 @@
 //! `probe`: one Check, with `grpc_health_probe`'s lines and exit codes.
 
-use std::task::Poll;
-use std::time::Duration;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
 
+use http::uri::Scheme;
 use http::{HeaderMap, HeaderValue};
 use prost::Message;
 
@@ -14,9 +15,10 @@ use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, Servin
 use crate::sys::logging::say;
 use crate::sys::{EventLoop, Task, earliest};
 use crate::transport::grpc::{self, Call, CallError, Channel, Status, status};
-use crate::transport::net::{Tls, TlsOptions};
+use crate::transport::net::tls::{self, Tls, TlsOptions};
 use crate::transport::{Connector, Greeting};
 
+const BAD_FLAG: u8 = 1;
 const CONNECTION_FAILED: u8 = 2;
 const RPC_FAILED: u8 = 3;
 const UNHEALTHY: u8 = 4;
@@ -31,152 +33,115 @@ pub struct Probe {
     pub headers: HeaderMap,
     pub verbose: bool,
     /// What `-v` says of the flags.
-    pub options: Vec<String>,
+    pub options: String,
     pub tls: Option<TlsOptions>,
+    /// In place of the address's own.
+    pub authority: Option<String>,
+}
+
+/// An exit status, and the last line.
+type Ending = (u8, String);
+
+/// A probe under way.
+struct Attempt {
+    probe: Probe,
+    address: Address,
+    tls: Option<Tls>,
+    stage: Stage,
+    began: Instant,
+    deadline: Instant,
+    last_reason: String,
+}
+
+enum Stage {
+    Pausing(Instant),
+    Connecting(Connector),
+    /// With the time of the connection.
+    Calling(Box<Channel>, Call, Instant),
 }
 
 impl Probe {
     pub fn run(self) -> Outcome {
         let event_loop = &mut EventLoop::new()?;
         let task = event_loop.task();
-        self.options.iter().for_each(|line| self.trace(line));
-        self.trace("establishing connection");
-        let tls = crate::LOAD_TLS.zip(self.tls.as_ref());
-        let tls = match tls.map(|(load, options)| load(options)).transpose() {
-            Ok(tls) => tls,
-            Err(error) => {
-                say(&format!(
-                    "failed to initialize tls credentials. error={error}"
-                ));
-                return Ok(1);
-            }
+        let (status, line) = match self.start(event_loop.now()) {
+            Err(ending) => ending,
+            Ok(mut attempt) => loop {
+                if let Poll::Ready(ending) = attempt.advance(event_loop, &task) {
+                    break ending;
+                }
+                event_loop.next()?;
+            },
         };
-        let began = event_loop.now();
-        let address = match Address::parse(&self.addr) {
-            Ok(address) => address,
-            Err(error) => {
-                say(&format!(
-                    "error: failed to connect service at {}: {error}",
-                    quoted(&self.addr)
-                ));
-                return Ok(CONNECTION_FAILED);
-            }
-        };
-        let Some(mut channel) = self.connect(&address, tls, event_loop, &task)? else {
-            let (addr, within) = (quoted(&self.addr), format(self.connect_timeout));
-            say(&format!(
-                "timeout: failed to connect service {addr} within {within}"
-            ));
-            return Ok(CONNECTION_FAILED);
-        };
-        let connected = event_loop.now();
-        self.trace(&format!(
-            "connection established (took {})",
-            format(connected - began)
-        ));
-
-        let (status, line) = self.judge(self.call(&address, &mut channel, event_loop, &task)?);
-        if status == 0 {
-            let (connect, rpc) = (
-                format(connected - began),
-                format(event_loop.now() - connected),
-            );
-            self.trace(&format!("time elapsed: connect={connect} rpc={rpc}"));
-        }
         say(&line);
         Ok(status)
     }
 
-    /// Tries again after any failure, until the time is up.
-    fn connect(
-        &self,
-        address: &Address,
-        tls: Option<Tls>,
-        event_loop: &mut EventLoop,
-        task: &Task,
-    ) -> Result<Option<Box<Channel>>, String> {
-        let deadline = event_loop.now() + self.connect_timeout;
-        let (mut connector, mut next_try) = (None, event_loop.now());
-        let mut last_reason = String::new();
-        while event_loop.now() < deadline {
-            if connector.is_none() && event_loop.now() >= next_try {
-                connector = Some(Connector::new(address.clone(), tls.clone()));
-            }
-            // As in grpc-go, a connection counts only once the server has spoken.
-            let outcome = (connector.as_mut())
-                .map(|connector| connector.poll_channel(Greeting::Await, event_loop, task));
-            let reason = match outcome {
-                Some(Poll::Ready(Ok(channel))) => match channel.closed() {
-                    None => return Ok(Some(channel)),
-                    Some(why) => Some(why.into()),
-                },
-                Some(Poll::Ready(Err(failure))) => Some(failure.to_string()),
-                _ => None,
-            };
-            if let Some(reason) = reason {
-                if reason != last_reason {
-                    self.trace(&format!("not connected yet: {reason}"));
-                }
-                (connector, next_try, last_reason) =
-                    (None, event_loop.now() + REDIAL_PAUSE, reason);
-            }
-            let next = connector
-                .as_ref()
-                .map_or(Some(next_try), Connector::deadline);
-            task.wake_at(earliest([next, Some(deadline)]));
-            event_loop.next()?;
-        }
-        Ok(None)
+    fn start(self, now: Instant) -> Result<Attempt, Ending> {
+        self.options.lines().for_each(|line| self.trace(line));
+        let tls = crate::LOAD_TLS.zip(self.tls.as_ref());
+        let tls = (tls.map(|(load, options)| load(options)).transpose()).map_err(|error| {
+            (
+                BAD_FLAG,
+                format!("failed to initialize tls credentials. error={error}"),
+            )
+        })?;
+        self.trace("establishing connection");
+        Ok(Attempt {
+            address: Address::parse(&self.addr).map_err(|error| self.cannot_connect(&error))?,
+            tls,
+            stage: Stage::Pausing(now),
+            began: now,
+            deadline: now + self.connect_timeout,
+            last_reason: String::new(),
+            probe: self,
+        })
     }
 
-    fn call(
-        &self,
-        address: &Address,
-        channel: &mut Channel,
-        event_loop: &mut EventLoop,
-        task: &Task,
-    ) -> Result<Result<i32, Status>, String> {
-        let deadline = event_loop.now() + self.rpc_timeout;
-        task.wake_at(Some(deadline));
-        let mut head = grpc::request_head(address, health::CHECK);
-        head.headers_mut().extend(self.headers.clone());
-        let timeout = HeaderValue::try_from(status::format_timeout(self.rpc_timeout));
-        head.headers_mut()
-            .insert(status::TIMEOUT, timeout.map_err(|error| error.to_string())?);
-        let request = HealthCheckRequest {
-            service: self.service.clone(),
-        }
-        .encode_to_vec();
-
-        let reply = match Call::start(channel, head, &request) {
-            Err(error) => Err(error),
-            Ok(mut call) => loop {
-                match call.advance(channel, event_loop, task) {
-                    Poll::Ready(Ok(reply)) => break Ok(reply),
-                    _ if event_loop.now() >= deadline => {
-                        return Ok(Err(Status::new(Status::DEADLINE_EXCEEDED, "")));
-                    }
-                    Poll::Ready(error) => break error,
-                    Poll::Pending => _ = event_loop.next()?,
-                }
-            },
-        };
-        Ok(
-            match reply.map(|reply| HealthCheckResponse::decode(reply.as_slice())) {
-                Ok(Ok(response)) => Ok(response.status),
-                Ok(Err(_)) => Err(Status::new(
-                    Status::INTERNAL,
-                    "the reply is not a HealthCheckResponse",
-                )),
-                Err(CallError::Status(status) | CallError::Malformed(status)) => Err(status),
-                Err(CallError::Lost(why) | CallError::Broken(why)) => {
-                    Err(Status::new(Status::UNAVAILABLE, why))
-                }
-            },
+    fn cannot_connect(&self, cause: &str) -> Ending {
+        let addr = quoted(&self.addr);
+        (
+            CONNECTION_FAILED,
+            format!("error: failed to connect service at {addr}: {cause}"),
         )
     }
 
-    fn judge(&self, answer: Result<i32, Status>) -> (u8, String) {
+    fn call(&self, address: &Address, channel: &mut Channel) -> Result<Call, CallError> {
+        let scheme = if self.tls.is_some() {
+            Scheme::HTTPS
+        } else {
+            Scheme::HTTP
+        };
+        let authority = match &self.authority {
+            Some(host) if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{host}]"),
+            Some(authority) => authority.clone(),
+            None => address.authority(),
+        };
+        let mut head = grpc::request_head_at(scheme, &authority, health::CHECK);
+        head.headers_mut().extend(self.headers.clone());
+        if let Ok(timeout) = HeaderValue::try_from(status::format_timeout(self.rpc_timeout)) {
+            head.headers_mut().insert(status::TIMEOUT, timeout);
+        }
+        let service = self.service.clone();
+        Call::start(
+            channel,
+            head,
+            &HealthCheckRequest { service }.encode_to_vec(),
+        )
+    }
+
+    fn judge(&self, reply: Result<Vec<u8>, CallError>) -> Ending {
+        let answer = match reply.map(|reply| HealthCheckResponse::decode(reply.as_slice())) {
+            Ok(Ok(response)) => Ok(response.status),
+            Ok(Err(_)) => Err(Status::new(
+                Status::INTERNAL,
+                "the reply is not a HealthCheckResponse",
+            )),
+            Err(CallError::Status(status) | CallError::Malformed(status)) => Err(status),
+            Err(CallError::Lost(why) | CallError::Broken(why)) => {
+                Err(Status::new(Status::UNAVAILABLE, why))
+            }
+        };
         let status = match answer {
             Ok(status) if status == ServingStatus::Serving as i32 => {
                 return (0, "status: SERVING".into());
@@ -214,5 +179,83 @@ impl Probe {
         if self.verbose {
             say(line);
         }
+    }
+}
+
+impl Attempt {
+    fn advance(&mut self, event_loop: &mut EventLoop, task: &Task) -> Poll<Ending> {
+        let now = event_loop.now();
+        if matches!(self.stage, Stage::Pausing(until) if until <= now) {
+            self.stage = Stage::Connecting(Connector::new(self.address.clone(), self.tls.clone()));
+        }
+        if let Err(ending) = self.connect(event_loop, task) {
+            return Poll::Ready(ending);
+        }
+        let next = match &mut self.stage {
+            Stage::Calling(..) => return self.await_reply(event_loop, task),
+            _ if now >= self.deadline => {
+                let (addr, within) = (quoted(&self.probe.addr), format(self.probe.connect_timeout));
+                let line = format!("timeout: failed to connect service {addr} within {within}");
+                return Poll::Ready((CONNECTION_FAILED, line));
+            }
+            Stage::Pausing(until) => Some(*until),
+            Stage::Connecting(connector) => connector.deadline(),
+        };
+        task.wake_at(earliest([next, Some(self.deadline)]));
+        Poll::Pending
+    }
+
+    /// As in grpc-go, a connection counts once the server has spoken, and a failure means a pause.
+    fn connect(&mut self, event_loop: &mut EventLoop, task: &Task) -> Result<(), Ending> {
+        let (now, probe) = (event_loop.now(), &self.probe);
+        let Stage::Connecting(connector) = &mut self.stage else {
+            return Ok(());
+        };
+        let reason = match connector.poll_channel(Greeting::Await, event_loop, task) {
+            Poll::Pending => return Ok(()),
+            Poll::Ready(Err(failure)) if failure.text().starts_with(tls::UNSUPPORTED) => {
+                return Err(probe.cannot_connect(failure.text()));
+            }
+            Poll::Ready(Err(failure)) => failure.to_string(),
+            Poll::Ready(Ok(mut channel)) => match probe.call(&self.address, &mut channel) {
+                Err(CallError::Lost(why)) => why,
+                Err(error) => return Err(probe.judge(Err(error))),
+                Ok(call) => {
+                    let took = format(now - self.began);
+                    probe.trace(&format!("connection established (took {took})"));
+                    self.stage = Stage::Calling(channel, call, now);
+                    self.deadline = now + probe.rpc_timeout;
+                    task.wake_at(Some(self.deadline));
+                    return Ok(());
+                }
+            },
+        };
+        if reason != self.last_reason {
+            probe.trace(&format!("not connected yet: {reason}"));
+        }
+        (self.stage, self.last_reason) = (Stage::Pausing(now + REDIAL_PAUSE), reason);
+        Ok(())
+    }
+
+    fn await_reply(&mut self, event_loop: &EventLoop, task: &Task) -> Poll<Ending> {
+        let Stage::Calling(channel, call, connected) = &mut self.stage else {
+            return Poll::Pending;
+        };
+        let now = event_loop.now();
+        let ending = self
+            .probe
+            .judge(match call.advance(channel, event_loop, task) {
+                // A server that gives up at our deadline resets the stream.
+                Poll::Pending | Poll::Ready(Err(_)) if now >= self.deadline => Err(
+                    CallError::Status(Status::new(Status::DEADLINE_EXCEEDED, "")),
+                ),
+                outcome => ready!(outcome),
+            });
+        if ending.0 == 0 {
+            let (connect, rpc) = (format(*connected - self.began), format(now - *connected));
+            self.probe
+                .trace(&format!("time elapsed: connect={connect} rpc={rpc}"));
+        }
+        Poll::Ready(ending)
     }
 }

@@ -18,7 +18,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// `HOST:PORT`, `:PORT`, `[::1]:PORT`, `dns:///HOST:PORT`, `unix:PATH` or `unix-abstract:NAME`.
+    /// `HOST:PORT`, `:PORT`, `[::1]:PORT`, `dns:HOST:PORT`, `unix:PATH` or `unix-abstract:NAME`.
     pub fn parse(text: &str) -> Result<Self, String> {
         if let Some(name) = text.strip_prefix("unix-abstract:") {
             return Ok(Self::Abstract(name.into()));
@@ -26,9 +26,18 @@ impl Address {
         if text.starts_with("unix:") {
             return Self::parse_socket(text);
         }
-        let schemes = ["dns:///", "passthrough:///"];
-        let bare = schemes.iter().find_map(|scheme| text.strip_prefix(scheme));
-        Self::parse_tcp(bare.unwrap_or(text), None)
+        for (scheme, default_port) in [("dns:", Some(443)), ("passthrough:", None)] {
+            // `dns:53` is a host and its port.
+            if let Some(rest) = text
+                .strip_prefix(scheme)
+                .filter(|rest| rest.contains([':', '/']))
+            {
+                let bare = rest.strip_prefix("///").or(rest.strip_prefix('/'));
+                let address = Self::parse_tcp(bare.unwrap_or(rest), default_port);
+                return address.or_else(|_| Self::parse_tcp(text, None));
+            }
+        }
+        Self::parse_tcp(text, None)
     }
 
     /// A path, or a `unix:` URL.
@@ -97,6 +106,11 @@ impl Address {
 pub fn known_ips(host: &str) -> Option<Vec<IpAddr>> {
     match host {
         "" | "localhost" => Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
+        // A server that says it listens there may have IPv4 alone.
+        "::" => Some(vec![
+            Ipv6Addr::UNSPECIFIED.into(),
+            Ipv4Addr::UNSPECIFIED.into(),
+        ]),
         _ => Some(vec![host.parse().ok()?]),
     }
 }
@@ -123,6 +137,9 @@ mod tests {
             (":80", ":80"),
             ("[::1]:80", "[::1]:80"),
             ("dns:///web.local:80", "web.local:80"),
+            ("dns:web.local:80", "web.local:80"),
+            ("dns:///web.local", "web.local:443"),
+            ("dns:53", "dns:53"),
             ("unix:///run/a.sock", "/run/a.sock"),
             ("unix:/run/a.sock", "/run/a.sock"),
             ("unix:a.sock", "a.sock"),
@@ -132,6 +149,7 @@ mod tests {
         for text in [
             "",
             "web",
+            "dns://10.0.0.1/web:80",
             "::1:80",
             "web:65536",
             "/run/a.sock",

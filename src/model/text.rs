@@ -79,6 +79,23 @@ pub fn percent_decode(mut encoded: &[u8]) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// With no padding. `last_digits` is `+/`, or `-_` for names and URLs.
+pub fn base64(bytes: &[u8], last_digits: [u8; 2]) -> String {
+    let byte = |index: usize| bytes.get(index).copied().unwrap_or(0);
+    let digit = |place: usize| {
+        let (index, offset) = (place * 6 / 8, place * 6 % 8);
+        let pair = u16::from_be_bytes([byte(index), byte(index + 1)]);
+        char::from(match (pair >> (10 - offset)) as u8 & 63 {
+            value @ 0..26 => b'A' + value,
+            value @ 26..52 => b'a' + (value - 26),
+            value @ 52..62 => b'0' + (value - 52),
+            62 => last_digits[0],
+            _ => last_digits[1],
+        })
+    };
+    (0..(bytes.len() * 8).div_ceil(6)).map(digit).collect()
+}
+
 /// The system's words for an error, without their number.
 pub fn os_error(error: impl Into<io::Error>) -> String {
     let mut words = error.into().to_string();

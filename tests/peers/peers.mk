@@ -5,14 +5,15 @@ PLUGPROBE_BIN ?= dist/plugprobe
 PEERS_DIR := $(CURDIR)/target/peers
 PEERS_GO := CGO_ENABLED=0 go -C tests/peers
 PEERS_BUILD_FLAGS := -trimpath -ldflags='-s -w'
-PEERS_ENV = PLUGPROBE_BIN='$(abspath $(PLUGPROBE_BIN))' \
+PLUGPROBE_CLUSTER_BIN ?= $(PEERS_DIR)/plugprobe-cluster
+PEERS_ENV = PLUGPROBE_BIN='$(abspath $(PLUGPROBE_BIN))' PLUGPROBE_CLUSTER_BIN='$(abspath $(PLUGPROBE_CLUSTER_BIN))' \
 	PATH="$(PEERS_DIR):$(CURDIR)/target/tools/python/bin:$(CURDIR)/target/tools/bin:$$PATH"
 PEERS_TEST = $(PEERS_ENV) $(PEERS_GO) test -trimpath -count=1 $(GO_TEST_FLAGS)
 
 # Tests rebuild the default binary; a binary that the caller names is taken as it is.
 PEERS_SUBJECT := $(if $(filter file,$(origin PLUGPROBE_BIN)),static)
 
-.PHONY: peers interop conformance bench lint-peers
+.PHONY: $(PEERS_DIR)/plugprobe-cluster peers interop conformance bench lint-peers
 
 peers: $(PEERS_DIR)/grpc_health_probe ## Build the Go plugins and clients into target/peers/
 	$(PEERS_GO) build $(PEERS_BUILD_FLAGS) -o $(PEERS_DIR)/ ./cmd/...
@@ -22,7 +23,12 @@ $(PEERS_DIR)/grpc_health_probe:
 	GOBIN=$(PEERS_DIR) $(PEERS_GO) install $(PEERS_BUILD_FLAGS) github.com/grpc-ecosystem/grpc-health-probe@v0.4.63
 	mv $(PEERS_DIR)/grpc-health-probe $@
 
-interop: peers $(PEERS_SUBJECT) ## Test against real Go plugins, grpc-go, grpc_health_probe, grpcurl and grpcio
+# For the comparisons that need TLS. `make test` has built most of it.
+$(PEERS_DIR)/plugprobe-cluster:
+	$(CARGO) build --locked --features cluster
+	install -D $(or $(CARGO_TARGET_DIR),target)/debug/plugprobe $@
+
+interop: peers $(PEERS_SUBJECT) $(PLUGPROBE_CLUSTER_BIN) ## Test against real Go plugins, grpc-go, grpc_health_probe, grpcurl and grpcio
 	$(PEERS_TEST) ./interop
 
 conformance: $(PEERS_SUBJECT) ## Run the h2spec HTTP/2 suite against the server

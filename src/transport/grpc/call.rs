@@ -48,9 +48,13 @@ impl CallError {
 }
 
 pub fn request_head(address: &Address, method: &'static str) -> Request<()> {
+    request_head_at(Scheme::HTTP, &address.authority(), method)
+}
+
+pub fn request_head_at(scheme: Scheme, authority: &str, method: &'static str) -> Request<()> {
     let mut uri = Parts::default();
-    uri.scheme = Some(Scheme::HTTP);
-    uri.authority = address.authority().try_into().ok();
+    uri.scheme = Some(scheme);
+    uri.authority = authority.try_into().ok();
     uri.path_and_query = Some(PathAndQuery::from_static(method));
     let mut head = Request::new(());
     *head.method_mut() = Method::POST;

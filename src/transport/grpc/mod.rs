@@ -6,7 +6,7 @@ pub mod frame;
 pub mod status;
 mod wire;
 
-pub use call::{Call, CallError, request_head};
+pub use call::{Call, CallError, request_head, request_head_at};
 pub use channel::{Channel, Fault};
 pub use status::Status;
 pub use wire::{Pipe, Wire};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
-use super::resolve::Lookup;
+use super::resolve::{self, Lookup};
 use super::{Stream, new_socket, path_failure, socket_file};
 use crate::model::reason::{Code, Failure};
 use crate::model::text;
@@ -73,7 +73,7 @@ impl Dial {
                 };
                 return self.advance(event_loop, task);
             }
-            (State::Resolving(lookup), Address::Tcp { port, .. }) => match lookup.result() {
+            (State::Resolving(lookup), Address::Tcp { host, port }) => match lookup.result() {
                 None => {
                     self.next_try = (!lookup.wakes_task()).then_some(now + RETRY_PAUSE);
                     Ok(None)
@@ -84,7 +84,7 @@ impl Dial {
                     return self.advance(event_loop, task);
                 }
                 Some(Err(error)) => {
-                    let cause = format!("the host name does not resolve ({error})");
+                    let cause = resolve::describe_failure(host, error);
                     return Poll::Ready(Err(Failure::new(Code::Missing, cause)));
                 }
             },

@@ -54,6 +54,16 @@ impl Lookup {
     }
 }
 
+pub(super) fn describe_failure(host: &str, error: &io::Error) -> String {
+    let mut cause = format!("the host name does not resolve ({error})");
+    // These are musl's words. Go and glibc go on to the next search domain.
+    if cause.contains("no usable address") && !host.ends_with('.') {
+        cause += "; the search ends at a DNS search domain that answers \"no data\", \
+                  so give the full name with a trailing dot";
+    }
+    cause
+}
+
 /// Blocks.
 pub(super) fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     Ok((host, 0)

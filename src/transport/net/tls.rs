@@ -4,6 +4,9 @@ use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+/// Begins the text of a fault that lies with our TLS, where Go's may well have connected.
+pub const UNSUPPORTED: &str = "TLS: not supported: ";
+
 /// Reads the files that the options name. An error is one line.
 pub type LoadTls = fn(&TlsOptions) -> Result<Tls, String>;
 

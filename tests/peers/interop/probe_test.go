@@ -29,8 +29,12 @@ func line(name string, exit int, args ...string) comparison {
 
 // compare runs each line with both tools, and with plugprobe under the other's name. Outputs must be equal after tidy.
 func compare(t *testing.T, tidy func(stderr string) string, lines ...comparison) {
+	compareWith(t, harness.Plugprobe(t), tidy, lines...)
+}
+
+func compareWith(t *testing.T, plugprobe string, tidy func(stderr string) string, lines ...comparison) {
 	alias := filepath.Join(t.TempDir(), "grpc_health_probe")
-	harness.Must(t, os.Symlink(harness.Plugprobe(t), alias))
+	harness.Must(t, os.Symlink(plugprobe, alias))
 	for _, line := range lines {
 		t.Run(line.name, func(t *testing.T) {
 			t.Parallel()
@@ -42,7 +46,7 @@ func compare(t *testing.T, tidy func(stderr string) string, lines ...comparison)
 			}
 			want.Stderr = tidy(want.Stderr)
 			for _, got := range []harness.Output{
-				harness.Run(t, harness.Plugprobe(t), append([]string{"probe"}, args...)...),
+				harness.Run(t, plugprobe, append([]string{"probe"}, args...)...),
 				harness.Run(t, alias, args...),
 			} {
 				if got.Stderr = tidy(got.Stderr); got != want {
@@ -73,6 +77,9 @@ func TestProbeAnswers(t *testing.T) {
 		line("no health service", 3, "-addr="+serveGRPC(t, grpc.NewServer(), listen(t, "tcp", "127.0.0.1:0"))),
 		line("headers", 3, addr, "-service=echo-headers",
 			"-rpc-header=X-First:  a: b", "-rpc-header", "x-second:c", "-rpc-header=x-first: d"),
+		line("binary headers", 3, addr, "-service=echo-binary",
+			"-rpc-header=x-bin: a", "-rpc-header=x-bin:ab ", "-rpc-header=X-Bin: naïve?>>~\t\x01", "-rpc-header=x-bin:"),
+		line("reserved headers", 0, addr, "-rpc-header=content-type: text/plain", "-rpc-header=te: gzip", "-rpc-header=grpc-encoding: br"),
 		line("default user agent", 3, addr, "-service=echo-agent"),
 		line("user agent", 3, addr, "-service=echo-agent", "-user-agent=mine/1.0"),
 		line("plugprobe serving", 0, own, "-service", node.driver),
@@ -98,6 +105,11 @@ func TestProbeAddresses(t *testing.T) {
 		line("port alone", 0, "-addr=:"+port),
 		line("localhost", 0, "-addr=localhost:"+port),
 		line("dns scheme", 0, "-addr=dns:///"+tcp),
+		line("dns scheme with no slashes", 0, "-addr=dns:"+tcp),
+		line("dns scheme with one slash", 0, "-addr=dns:/localhost:"+port),
+		line("every IPv4 address", 0, "-addr=0.0.0.0:"+port),
+		line("every IPv6 address, and an IPv4 server", 0, "-addr=[::]:"+port),
+		line("IPv4 address in IPv6 form", 0, "-addr=[::ffff:127.0.0.1]:"+port),
 		line("passthrough scheme", 0, "-addr=passthrough:///"+tcp),
 		line("unix URL", 0, "-addr=unix://"+socket),
 		line("unix path", 0, "-addr=unix:"+socket),
@@ -140,6 +152,8 @@ func TestProbeFlagSyntax(t *testing.T) {
 		line("durations", 0, addr, "-rpc-timeout=1h2m3.5s4ms5us6µs7ns", "-connect-timeout=+.5h"),
 		line("no address", 1),
 		line("address after a word", 1, "word", addr),
+		line("client key alone", 1, addr, "-tls-client-key=k"),
+		line("CA without TLS", 1, addr, "-tls-ca-cert=c"),
 		line("zero time-out", 1, addr, "-connect-timeout=0"),
 		line("negative time-out", 1, addr, "-rpc-timeout=-1.5s"),
 	)

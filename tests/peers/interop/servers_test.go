@@ -46,6 +46,8 @@ func (s scriptedHealth) Check(ctx context.Context, request *healthpb.HealthCheck
 	case "echo-headers":
 		return nil, status.Errorf(codes.Aborted, "%q %q",
 			metadata.ValueFromIncomingContext(ctx, "x-first"), metadata.ValueFromIncomingContext(ctx, "x-second"))
+	case "echo-binary":
+		return nil, status.Errorf(codes.Aborted, "%q", metadata.ValueFromIncomingContext(ctx, "x-bin"))
 	case "echo-agent":
 		var product string
 		_, _ = fmt.Sscan(metadata.ValueFromIncomingContext(ctx, "user-agent")[0], &product)

@@ -26,6 +26,15 @@ func Plugprobe(t *testing.T) string {
 	return path
 }
 
+// ClusterBuild returns the path of the binary that has TLS.
+func ClusterBuild(t *testing.T) string {
+	path := os.Getenv("PLUGPROBE_CLUSTER_BIN")
+	if path == "" {
+		t.Fatal("PLUGPROBE_CLUSTER_BIN is not set: run these tests through make")
+	}
+	return path
+}
+
 // ShortDir is t.TempDir with a path short enough for unix sockets.
 func ShortDir(t *testing.T) string {
 	dir, err := os.MkdirTemp("/tmp", "pp")
