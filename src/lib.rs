@@ -75,7 +75,7 @@ const LOAD_TLS: Option<transport::net::LoadTls> = None;
 
 /// Runs the command that this process's arguments name.
 pub fn run() -> ExitCode {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let variable = cli::environment::variable;
     let outcome =
         cli::parse(std::env::args_os().collect(), &variable).and_then(command::Command::run);
     ExitCode::from(outcome.unwrap_or_else(|error| {

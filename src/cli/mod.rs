@@ -13,6 +13,7 @@ use crate::monitor::Settings;
 
 #[cfg(feature = "cluster")]
 mod cluster;
+pub mod environment;
 mod flags;
 mod go_flags;
 mod help;

@@ -2,6 +2,7 @@
 
 mod event_loop;
 pub mod file;
+pub mod host;
 pub mod logging;
 mod ready;
 mod signals;

@@ -13,6 +13,8 @@ use crate::support::plugin::{DRIVER, Layout, health_server};
 use crate::support::server::Server;
 use crate::support::{PATIENCE, assert_mentions, millis, os};
 
+mod hints;
+
 fn isolated(test: impl FnOnce(&Node) + Send) {
     let node = Node::new();
     let body = || {

@@ -123,7 +123,12 @@ impl Dial {
             (_, Address::Unix(path)) => {
                 return Poll::Ready(Err(path_failure(path, error.into(), "no such socket")));
             }
-            (Errno::ACCESS | Errno::PERM, _) => return fail(Code::Denied, &text::os_error(error)),
+            (Errno::ACCESS | Errno::PERM, _) => {
+                return fail(
+                    Code::Denied,
+                    &(text::os_error(error) + &crate::sys::host::selinux_note()),
+                );
+            }
             _ => return fail(Code::Refused, &text::os_error(error)),
         };
         self.state = State::Starting;

@@ -31,7 +31,7 @@ impl Listener {
         let mut own_file = None;
         let (socket, name) = match address {
             Address::Tcp { host, port } => {
-                let socket = bind_host(host, *port)?;
+                let socket = bind_host(host, *port).map_err(|error| explain(error, *port))?;
                 let name = SocketAddr::try_from(rustix::net::getsockname(&socket)?)?.to_string();
                 (socket, name)
             }
@@ -79,6 +79,15 @@ impl Drop for Listener {
         {
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+fn explain(error: io::Error, port: u16) -> io::Error {
+    match (error.kind(), crate::sys::host::ephemeral_port_note(port)) {
+        (kind @ io::ErrorKind::AddrInUse, Some(note)) => {
+            io::Error::new(kind, crate::model::text::os_error(error) + &note)
+        }
+        _ => error,
     }
 }
 

@@ -61,7 +61,8 @@ pub fn path_failure(path: &Path, error: io::Error, absent: &str) -> Failure {
             let rights = barrier.map(describe_rights).unwrap_or_default();
             Failure::new(
                 Code::Denied,
-                format!("permission denied for uid {uid}{rights}"),
+                format!("permission denied for uid {uid}{rights}")
+                    + &crate::sys::host::selinux_note(),
             )
         }
         ErrorKind::NotFound => match path.parent() {
