@@ -42,6 +42,7 @@ dist/plugprobe:
 soak: dist/plugprobe ## A million checks and a thousand plugin restarts against dist/plugprobe
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
+	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib cluster::reflector::simulation
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (180)
 	tests/fuzz/run $(or $(FUZZ_SECONDS),180) $(FUZZ_TARGETS)

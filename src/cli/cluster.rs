@@ -1,13 +1,16 @@
 //! The flags of the `cluster` build.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use ipnet::IpNet;
 
 use super::add_check;
 use super::flags::{Flag, Given, invalid};
-use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Supply};
+use crate::cluster::{
+    Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Supply, Taint, is_key,
+};
 use crate::command::Plan;
 use crate::model::Address;
 use crate::model::duration;
@@ -16,12 +19,26 @@ use crate::transport::net::TlsOptions;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);
+const KUBERNETES_CONDITIONS: [&str; 5] = [
+    "Ready",
+    "MemoryPressure",
+    "DiskPressure",
+    "PIDPressure",
+    "NetworkUnavailable",
+];
 const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
 
 /// Adds the cluster and its checks to `plan`, if the flags ask for them.
 pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
     let (service_health, agents) = (given.switch(Flag::ServiceHealth)?, agents(given)?);
-    let is_wanted = service_health || !agents.is_empty();
+    let has_tables = service_health || !agents.is_empty();
+    let (condition_type, taint) = (condition_type(given)?, taint(given)?);
+    let writer = [Flag::NodeCondition, Flag::RemoveTaint].into_iter();
+    let writer = writer
+        .filter(|flag| given.has(*flag))
+        .map(Flag::name)
+        .next();
+    let is_wanted = has_tables || writer.is_some();
     let needs = [
         (
             "--agent",
@@ -34,7 +51,7 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
             &[Flag::NodeportAddresses],
         ),
         (
-            "--agent or --service-health",
+            "--agent or --service-health, or a flag that uses this node's objects",
             is_wanted,
             &[
                 Flag::ApiServer,
@@ -52,15 +69,32 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
     if !is_wanted {
         return Ok(());
     }
+    // As the kubelet and kube-proxy take a node's name.
     let node = given.text(Flag::NodeName);
+    let node = (node.map(|node| node.trim().to_lowercase())).filter(|node| !node.is_empty());
+    match writer {
+        Some(flag) if node.is_none() => return Err(format!("{flag} {NEEDS_NODE}")),
+        Some(flag) if given.has(Flag::Objects) => {
+            return Err(format!("--objects and {flag} exclude each other"));
+        }
+        // Their readiness fails with the API server, which would then mark every node.
+        Some(flag) if has_tables && given.command == "serve" => {
+            return Err(format!(
+                "{flag} needs a serve of its own, without --agent and --service-health"
+            ));
+        }
+        _ => {}
+    }
     let role = match given.command {
         "serve" if service_health && node.is_none() => {
             return Err(format!("--service-health {NEEDS_NODE}"));
         }
         "serve" => {
             let source = Supply::default();
-            add_check(plan, source.check("cluster"))?;
-            plan.settings.readiness_only = 1;
+            if has_tables {
+                add_check(plan, source.check("cluster"))?;
+                plan.settings.readiness_only = 1;
+            }
             let node_selector = selector(
                 Flag::NodeSelector,
                 &given.text(Flag::NodeSelector).unwrap_or_default(),
@@ -85,9 +119,26 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
         node,
         agents,
         role,
+        condition_type,
+        taint,
     };
     plan.extension = Some(config.launcher());
     Ok(())
+}
+
+fn condition_type(given: &Given<'_>) -> Result<Option<String>, String> {
+    let expected = "a name of your own, such as PluginsReady or example.com/GPUReady";
+    given.parsed(Flag::NodeCondition, expected, |name| {
+        (is_key(name) && !KUBERNETES_CONDITIONS.contains(&name)).then(|| name.into())
+    })
+}
+
+fn taint(given: &Given<'_>) -> Result<Option<Taint>, String> {
+    if given.all(Flag::RemoveTaint).count() > 1 {
+        return Err("--remove-taint is given twice; it takes one taint".into());
+    }
+    let expected = "KEY, or KEY: and NoSchedule, PreferNoSchedule or NoExecute";
+    given.parsed(Flag::RemoveTaint, expected, Taint::parse)
 }
 
 fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
@@ -200,11 +251,11 @@ fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin,
         uri.path().trim_end_matches('/').into(),
         is_secure.then_some(Secrets { tls, token_file }),
     );
-    Ok(Origin::Api(ApiServer {
+    Ok(Origin::Api(Rc::new(ApiServer {
         address,
         prefix,
         secrets,
-    }))
+    })))
 }
 
 /// With `--service-health`, the ranges to listen in; none means everywhere.

@@ -53,6 +53,8 @@ flags! {
     NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
     ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
     NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
+    NodeCondition("--node-condition", "TYPE", "serve", "", "keep this Node condition True while all checks pass"),
+    RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve", "", "take this taint off the node once all checks pass"),
     ApiServer("--api-server", "URL", CHECKING, "", "(the pod's own, with its service account)"),
     TokenFile("--token-file", "FILE", CHECKING, "", "the bearer token for --api-server"),
     CaFile("--ca-file", "FILE", CHECKING, "", "the certificates that --api-server is verified by"),

@@ -1,113 +1,183 @@
-//! Warning Events, posted one at a time and at most once.
+//! Events, posted one at a time and at a steady rate. Pure.
 
 use std::collections::VecDeque;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::json;
 
-use super::api::{Arrival, Client, Request, escape};
+use super::api::unary::{Requester, Response};
+use super::api::{Request, escape};
+use super::pacing::{BackOff, RateLimit};
+use crate::model::reason::Failure;
 use crate::model::text;
-use crate::sys::{EventLoop, Task};
 
-const QUEUE_LIMIT: usize = 100;
+const QUEUE_LIMIT: usize = 10_000;
+const POST_PAUSE: Duration = Duration::from_millis(50);
 const POST_LIMIT: Duration = Duration::from_secs(10);
+const ATTEMPTS: u8 = 10;
 /// The API server refuses a note of over 1,024 bytes, and an instance of over 128.
 const NOTE_LIMIT: usize = 1000;
 const INSTANCE_LIMIT: usize = 110;
 
-pub struct Events {
-    client: Client,
-    pub task: Task,
-    queue: VecDeque<Request>,
-    /// The status of the post in flight; 0 until it has one.
-    status: Option<u16>,
-    last_complaint: String,
+pub struct Event {
+    /// A Service's `NAMESPACE/NAME`, or a Node's name.
+    pub object: Box<str>,
+    pub uid: Box<str>,
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub action: &'static str,
+    pub note: Box<str>,
 }
 
-/// A Service's health port could not be opened.
-pub struct BindFailure<'a> {
-    pub service: &'a str,
-    pub uid: &'a str,
-    pub node: &'a str,
-    pub note: &'a str,
+pub struct Events {
+    instance: String,
+    queue: VecDeque<(Event, SystemTime)>,
+    /// Of the first in the queue.
+    attempts: u8,
+    retry_at: Instant,
+    rate: RateLimit,
+    back_off: BackOff,
+    last_complaint: Option<Failure>,
 }
 
 impl Events {
-    pub fn new(client: Client, task: Task) -> Self {
+    pub fn new(node: &str, seed: u64, now: Instant) -> Self {
         Self {
-            client,
-            task,
+            instance: text::one_line(&format!("plugprobe-{node}"), INSTANCE_LIMIT),
             queue: VecDeque::new(),
-            status: None,
-            last_complaint: String::new(),
+            attempts: 0,
+            retry_at: now,
+            rate: RateLimit::new(POST_PAUSE, 10, now),
+            back_off: BackOff::new(seed),
+            last_complaint: None,
         }
     }
 
-    /// The log has the failure too, so a full queue loses nothing for good.
-    pub fn post(&mut self, failure: &BindFailure<'_>, time: SystemTime) {
+    /// The log says the same, so a full queue loses nothing for good.
+    pub fn post(&mut self, event: Event, time: SystemTime) {
+        // The time is in its name, which must differ from the last one's.
+        let last = self.queue.back().map(|(_, last)| *last);
+        let time = last.map_or(time, |last| time.max(last + Duration::from_nanos(1)));
         if self.queue.len() < QUEUE_LIMIT {
-            self.queue.push_back(request(failure, time));
-            self.task.wake();
+            self.queue.push_back((event, time));
         }
     }
 
-    pub fn advance(&mut self, event_loop: &mut EventLoop) {
-        if self.status.is_none()
-            && let Some(request) = self.queue.pop_front()
-        {
-            self.client.start(request, event_loop.now());
-            self.status = Some(0);
+    fn request(&self, event: &Event, time: SystemTime) -> Request {
+        let (kind, namespace, name) = match event.object.split_once('/') {
+            Some((namespace, name)) => ("Service", Some(namespace), name),
+            None => ("Node", None, &*event.object),
+        };
+        let home = namespace.unwrap_or("default");
+        let age = time.duration_since(SystemTime::UNIX_EPOCH);
+        // A name has at most 253 bytes, and each of its parts ends in a letter or a digit.
+        let stem = name.get(..230).unwrap_or(name).trim_end_matches(['.', '-']);
+        let body = json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{stem}.{:x}", age.unwrap_or_default().as_nanos()), "namespace": home},
+            "eventTime": humantime::format_rfc3339_micros(time).to_string(),
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "action": event.action,
+            "reportingController": "plugprobe",
+            "reportingInstance": self.instance,
+            "regarding": {"apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": event.uid},
+            "note": text::one_line(&event.note, NOTE_LIMIT),
+        });
+        Request {
+            method: http::Method::POST,
+            target: format!("/apis/events.k8s.io/v1/namespaces/{}/events", escape(home)),
+            accept: "application/json",
+            body: Some(("application/json", body.to_string())),
+            timeout: POST_LIMIT,
         }
-        for arrival in self.client.advance(event_loop, &self.task) {
-            match arrival {
-                Arrival::Head { status, .. } => self.status = Some(status),
-                Arrival::Body(_) => {}
-                Arrival::End(ending) => {
-                    self.task.wake();
-                    let complaint = match (self.status.take().unwrap_or(0), ending) {
-                        (200..=299, _) => String::new(),
-                        (403, _) => "no permission (HTTP 403); grant create on events in the group events.k8s.io".into(),
-                        (_, Err(failure)) => failure.to_string(),
-                        (status, Ok(())) => format!("HTTP {status}"),
-                    };
-                    if !complaint.is_empty() && complaint != self.last_complaint {
-                        log::warn!("cannot post an Event: {complaint}");
-                    }
-                    self.last_complaint = complaint;
-                }
-            }
-        }
-        self.task.wake_at(self.client.deadline());
     }
 }
 
-fn request(failure: &BindFailure<'_>, time: SystemTime) -> Request {
-    let (namespace, name) = failure.service.split_once('/').unwrap_or_default();
-    let nanos = time
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_nanos();
-    let event = json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"name": format!("{name}.{nanos:x}"), "namespace": namespace},
-        "eventTime": humantime::format_rfc3339_micros(time).to_string(),
-        "type": "Warning",
-        "reason": "FailedToStartServiceHealthcheck",
-        "action": "Listen",
-        "reportingController": "plugprobe",
-        "reportingInstance": text::one_line(&format!("plugprobe-{}", failure.node), INSTANCE_LIMIT),
-        "regarding": {"apiVersion": "v1", "kind": "Service", "namespace": namespace, "name": name, "uid": failure.uid},
-        "note": text::one_line(failure.note, NOTE_LIMIT),
-    });
-    Request {
-        method: http::Method::POST,
-        target: format!(
-            "/apis/events.k8s.io/v1/namespaces/{}/events",
-            escape(namespace)
-        ),
-        accept: "application/json",
-        body: Some(("application/json", event.to_string())),
-        timeout: POST_LIMIT,
+impl Requester for Events {
+    fn poll_request(&mut self, now: Instant) -> Option<Request> {
+        self.deadline(now).filter(|time| *time <= now)?;
+        self.rate.take(now);
+        self.attempts += 1;
+        let (event, time) = self.queue.front()?;
+        Some(self.request(event, *time))
+    }
+
+    fn handle_response(&mut self, response: Response, now: Instant) {
+        // A conflict means that an earlier attempt did arrive.
+        let error = response.err().filter(|error| error.code() != 409);
+        let right = "create on events in the group events.k8s.io";
+        let complaint = error.as_ref().map(|error| error.failure("posting", right));
+        if let Some(failure) = &complaint
+            && (self.last_complaint.as_ref()).is_none_or(|last| last.code != failure.code)
+        {
+            log::warn!("cannot post an Event: {failure}");
+        }
+        self.last_complaint = complaint;
+        let passing = error.filter(|error| matches!(error.code(), 0 | 401 | 429 | 500..));
+        match &passing {
+            Some(error) => self.retry_at = self.back_off.next(error.retry_after(), now),
+            None => self.back_off.reset(),
+        }
+        if passing.is_none() || self.attempts >= ATTEMPTS {
+            self.queue.pop_front();
+            self.attempts = 0;
+        }
+    }
+
+    fn deadline(&self, now: Instant) -> Option<Instant> {
+        (!self.queue.is_empty()).then(|| self.rate.next(now).max(self.retry_at))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::api::unary::Error;
+    use crate::cluster::status::ApiStatus;
+
+    /// Answers each post with the next status, and then with 201. Gives each one's time and name.
+    fn drain(count: usize, statuses: &[u16]) -> Vec<(Duration, String)> {
+        let start = Instant::now();
+        let (mut events, mut now, mut posts) = (Events::new("n1", 7, start), start, Vec::new());
+        for _ in 0..count {
+            let event = Event {
+                object: "shop/web".into(),
+                uid: "uid".into(),
+                is_warning: true,
+                reason: "Reason",
+                action: "Listen",
+                note: "note".into(),
+            };
+            events.post(event, SystemTime::UNIX_EPOCH);
+        }
+        while let Some(time) = events.deadline(now) {
+            now = time;
+            let (_, body) = events.poll_request(now).unwrap().body.unwrap();
+            let event: serde_json::Value = serde_json::from_str(&body).unwrap();
+            let refuse = |code: &u16| Err(Error::Refused(ApiStatus::of_response(*code, b""), None));
+            events.handle_response(statuses.get(posts.len()).map_or(Ok(vec![]), refuse), now);
+            posts.push((now - start, event["metadata"]["name"].to_string()));
+        }
+        posts
+    }
+
+    #[test]
+    fn each_of_many_is_posted_once_at_twenty_a_second() {
+        let posts = drain(250, &[]);
+        let names: std::collections::BTreeSet<_> = posts.iter().map(|(_, name)| name).collect();
+        assert_eq!((posts.len(), names.len()), (250, 250));
+        assert_eq!(posts[249].0, POST_PAUSE * 240);
+    }
+
+    #[test]
+    fn only_trouble_that_may_pass_is_tried_again_and_under_the_same_name() {
+        let posts = drain(1, &[429, 503, 409]);
+        assert_eq!(posts.len(), 3);
+        assert!(posts.iter().all(|(_, name)| *name == posts[0].1));
+        assert!(posts[2].0 >= Duration::from_millis(2400));
+        assert_eq!(drain(2, &[403]).len(), 2);
+        assert_eq!(drain(1, &[500; 20]).len(), 10);
     }
 }

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::objects::{Kind, Raw, parse};
+use super::json::parse;
+use super::node::warn_of_unknown_name;
+use super::objects::{Kind, Raw};
 use super::splitter::{Piece, Splitter};
-use super::store::Store;
-use crate::model::reason::{Code, Failure, Verdict};
+use super::store::{Currency, Store};
+use crate::model::reason::{Code, Failure};
 use crate::model::text;
 use crate::sys::Task;
 use crate::sys::file;
@@ -26,8 +28,8 @@ pub struct ObjectsFile {
     /// Of the file that was last read, well or not.
     stamp: Option<Stamp>,
     reading: Option<Reading>,
-    pub condition: Option<Verdict>,
-    pub has_listed: bool,
+    /// Our node's name, until it has been found wrong.
+    node: Option<String>,
 }
 
 /// Inode, size and the time of the last change.
@@ -39,6 +41,8 @@ struct Reading {
     /// Where the next byte is, from 1.
     place: (usize, usize),
     documents: usize,
+    /// Whether our node is among the Nodes; `None` while there are none.
+    has_our_node: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -54,15 +58,14 @@ struct ListShell {
 }
 
 impl ObjectsFile {
-    pub fn new(path: PathBuf, task: Task) -> Self {
+    pub fn new(path: PathBuf, node: Option<String>, task: Task) -> Self {
         task.wake();
         Self {
             path,
             task,
             stamp: None,
             reading: None,
-            condition: None,
-            has_listed: false,
+            node,
         }
     }
 
@@ -72,9 +75,10 @@ impl ObjectsFile {
             Ok(()) => {}
             Err(cause) => {
                 self.reading = None;
-                self.condition = Some(Err(
-                    Failure::new(Code::BadFile, cause).during(&self.path.display())
-                ));
+                let failure = Failure::new(Code::BadFile, cause).during(&self.path.display());
+                for store in stores {
+                    store.currency = Currency::Failed(failure.clone());
+                }
             }
         }
         self.task.wake_at(Some(now + LOOK_PAUSE));
@@ -99,6 +103,7 @@ impl ObjectsFile {
                     splitter: Splitter::default(),
                     place: (1, 1),
                     documents: 0,
+                    has_our_node: None,
                 })
             }
         };
@@ -107,17 +112,24 @@ impl ObjectsFile {
             .take(SLICE)
             .read_to_end(&mut bytes)
             .map_err(text::os_error)?;
-        let is_done = reading.handle(&bytes, stores).map_err(|cause| {
-            format!(
-                "line {}, column {}: {}",
-                reading.place.0,
-                reading.place.1,
-                text::excerpt(&cause)
-            )
-        })?;
+        let is_done = reading
+            .handle(&bytes, self.node.as_deref(), stores)
+            .map_err(|cause| {
+                format!(
+                    "line {}, column {}: {}",
+                    reading.place.0,
+                    reading.place.1,
+                    text::excerpt(&cause)
+                )
+            })?;
         if is_done {
-            stores.iter_mut().for_each(Store::commit_list);
-            (self.reading, self.condition, self.has_listed) = (None, Some(Ok(())), true);
+            for store in stores {
+                store.commit_list();
+                store.currency = Currency::Current;
+            }
+            let node = self.node.take_if(|_| reading.has_our_node == Some(false));
+            node.inspect(|node| warn_of_unknown_name(node));
+            self.reading = None;
         }
         Ok(())
     }
@@ -125,7 +137,12 @@ impl ObjectsFile {
 
 impl Reading {
     /// No bytes are the end of the file. Says whether it is all read.
-    fn handle(&mut self, mut bytes: &[u8], stores: &mut [Store]) -> Result<bool, String> {
+    fn handle(
+        &mut self,
+        mut bytes: &[u8],
+        node: Option<&str>,
+        stores: &mut [Store],
+    ) -> Result<bool, String> {
         if bytes.is_empty() {
             let is_whole = self.documents > 0 && self.splitter.is_at_rest();
             return if is_whole {
@@ -146,8 +163,9 @@ impl Reading {
             self.place.1 += stretch.len() - 1;
             for piece in pieces {
                 self.documents += usize::from(matches!(piece, Piece::Document(_)));
-                stage(&piece, stores)
+                let raw = read(&piece)
                     .map_err(|cause| format!("in the object that ends here: {cause}"))?;
+                raw.inspect(|raw| self.stage(raw, node, stores));
             }
             let (line, column) = self.place;
             self.place = if stretch.ends_with(b"\n") {
@@ -158,32 +176,34 @@ impl Reading {
         }
         Ok(false)
     }
+
+    fn stage(&mut self, raw: &Raw, node: Option<&str>, stores: &mut [Store]) {
+        let kind = Kind::named(&raw.kind);
+        if kind == Some(Kind::Node) {
+            *self.has_our_node.get_or_insert(false) |= node == Some(&raw.metadata.name);
+        }
+        stores
+            .iter_mut()
+            .filter(|store| Some(store.query.kind) == kind)
+            .for_each(|store| store.stage(raw));
+    }
 }
 
 /// A document is a list's shell, or the one object that `kubectl get KIND NAME` prints.
-fn stage(piece: &Piece, stores: &mut [Store]) -> Result<(), String> {
+fn read(piece: &Piece) -> Result<Option<Raw>, String> {
     let (Piece::Item(json) | Piece::Document(json)) = piece;
     let is_foreign = || parse::<OnlyKind>(json).is_ok_and(|only| Kind::named(&only.kind).is_none());
-    let raw = match parse::<Raw>(json) {
-        _ if is_list_shell(piece) => return Ok(()),
+    match parse::<Raw>(json) {
+        _ if is_list_shell(piece) => Ok(None),
         // Such as the Status that a refused request leaves. It must not pass for an empty cluster.
         _ if matches!(piece, Piece::Document(_)) && is_foreign() => {
-            return Err("it is no list, Node, Pod, Service or EndpointSlice".into());
+            Err("it is no list, Node, Pod, Service, EndpointSlice, CSINode or ResourceSlice".into())
         }
-        Ok(raw) if raw.kind.is_empty() => {
-            return Err("it has no kind; use kubectl get ... -o json".into());
-        }
-        Ok(raw) => raw,
+        Ok(raw) if raw.kind.is_empty() => Err("it has no kind; use kubectl get ... -o json".into()),
         // Other kinds may use the same field names in other ways.
-        Err(_) if is_foreign() => return Ok(()),
-        Err(cause) => return Err(cause),
-    };
-    let kind = Kind::named(&raw.kind);
-    stores
-        .iter_mut()
-        .filter(|store| Some(store.query.kind) == kind)
-        .for_each(|store| store.stage(&raw));
-    Ok(())
+        Err(_) if is_foreign() => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 fn is_list_shell(piece: &Piece) -> bool {

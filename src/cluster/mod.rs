@@ -1,75 +1,63 @@
-//! The two jobs that need Kubernetes objects: Service health ports and agent health.
+//! All that needs Kubernetes objects: Service health ports, agent health, and this node's Node.
 //!
-//! A source fills one store for each query. The stores' changes update two pure tables.
+//! A source fills one store for each query, and the stores' changes update two pure tables.
 
+use std::rc::Rc;
 use std::time::Instant;
 
-use ipnet::IpNet;
-
 use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
-use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::reason::{Code, Failure};
+use crate::model::text::quoted;
 use crate::sys::{EventLoop, Token};
 
 mod agents;
 mod api;
+mod config;
 mod events;
 mod file;
+mod json;
+mod node;
 mod objects;
+mod pacing;
 mod pages;
 mod ports;
 mod reflector;
+mod requesters;
 mod selector;
 mod services;
 mod source;
 mod splitter;
+mod status;
 mod store;
 mod supply;
+mod tables;
 pub mod tls;
 
 pub use agents::Agent;
-use agents::Agents;
 pub use api::{ApiServer, Secrets};
-use events::BindFailure;
-use objects::{Kind, Object, Query};
+pub use config::{Config, Role};
+use events::Event;
+use node::Health;
+pub use node::Taint;
 use ports::{Budget, Ports};
-pub use selector::Selector;
-use services::Services;
+use requesters::Requesters;
+pub use selector::{Selector, is_key};
 pub use source::Origin;
 use source::Source;
-use store::{Change, Store};
+use store::{Currency, Store};
 pub use supply::Supply;
+use tables::Tables;
 
-/// What kube-proxy leaves to others.
-const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";
 /// Different failures that are remembered, so as to log each once in an outage.
 const LOGGED_LIMIT: usize = 16;
 
-pub struct Config {
-    pub origin: Origin,
-    pub node: Option<String>,
-    pub agents: Vec<Agent>,
-    pub role: Role,
-}
-
-pub enum Role {
-    /// `serve`: the whole cluster, and a check that says how the source is doing.
-    Serve {
-        /// With `--service-health`, the ranges that its ports open in; none means everywhere.
-        service_ports: Option<Vec<IpNet>>,
-        node_selector: Selector,
-        source: Supply,
-    },
-    /// `check` and `wait`: one node, and a check for each agent.
-    Gate(Vec<Supply>),
-}
-
 struct Cluster {
     source: Source,
-    /// The agents' come first, in their order.
     stores: Vec<Store>,
-    agents: Agents,
-    services: Services,
+    tables: Tables,
     ports: Option<Ports>,
+    /// `None` if the objects come from a file.
+    requesters: Option<Requesters>,
     node: String,
     role: Role,
     logged: Vec<Failure>,
@@ -83,66 +71,44 @@ impl Config {
 
 impl Cluster {
     fn start(config: Config, event_loop: &mut EventLoop) -> Result<Self, String> {
-        let Config {
-            origin,
-            node,
-            agents,
-            role,
-        } = config;
-
-        let pods_on = node.clone().filter(|_| matches!(role, Role::Gate(_)));
-        let pods = |agent: &Agent| Query {
-            kind: Kind::Pod,
-            selector: agent.selector.clone(),
-            node: pods_on.clone(),
+        let stores: Vec<Store> = config.queries()?.into_iter().map(Store::new).collect();
+        let local_node = stores.iter().find_map(|store| store.query.node.clone());
+        let mut source = Source::new(&config.origin, &stores, local_node, event_loop);
+        (0..stores.len()).for_each(|store| source.start(store));
+        let node = config.node.unwrap_or_default();
+        let requesters = match &config.origin {
+            Origin::File(_) => None,
+            Origin::Api(server) => {
+                // A CA file that cannot be used is better said now than at each attempt.
+                if let Some(secrets) = &server.secrets {
+                    tls::load(&secrets.tls)?;
+                }
+                let (server, node) = (Rc::clone(server), node.clone());
+                let (condition_type, taint) = (config.condition_type, config.taint);
+                Some(Requesters::new(
+                    server,
+                    node,
+                    condition_type,
+                    taint,
+                    event_loop,
+                ))
+            }
         };
-        let mut queries: Vec<Query> = agents.iter().map(pods).collect();
-        let mut ports = None;
-        if let Role::Serve {
-            service_ports,
-            node_selector,
-            ..
-        } = &role
-        {
-            ports = service_ports
-                .clone()
-                .map(|ranges| Ports::new(ranges, event_loop));
-            if !agents.is_empty() {
-                queries.push(Query {
-                    kind: Kind::Node,
-                    selector: node_selector.clone(),
-                    node: None,
-                });
-            }
-            for kind in [Kind::Service, Kind::EndpointSlice]
-                .into_iter()
-                .filter(|_| service_ports.is_some())
-            {
-                queries.push(Query {
-                    kind,
-                    selector: Selector::parse(PROXIED)?,
-                    node: node.clone(),
-                });
-            }
-        }
-        let stores: Vec<Store> = queries.into_iter().map(Store::new).collect();
-        let source = Source::start(origin, &stores, event_loop)?;
-        let (agents, services, node) = (
-            Agents::new(agents),
-            Services::default(),
-            node.unwrap_or_default(),
-        );
+        let ports = match &config.role {
+            Role::Serve { service_ports, .. } => service_ports.clone(),
+            Role::Gate(_) => None,
+        };
         let mut cluster = Self {
             source,
             stores,
-            agents,
-            services,
-            ports,
+            tables: Tables::new(config.agents),
+            ports: ports.map(|ranges| Ports::new(ranges, event_loop)),
+            requesters,
             node,
-            role,
+            role: config.role,
             logged: Vec::new(),
         };
-        cluster.supply_checks(None);
+        cluster.supply_checks();
         Ok(cluster)
     }
 
@@ -151,80 +117,63 @@ impl Cluster {
         if !self.source.advance(token, &mut self.stores, event_loop) {
             return false;
         }
-        let condition = self.condition();
-        // Pods without their nodes, or Services without their slices, would give false verdicts.
-        if self.source.has_listed() {
-            self.apply_changes(condition == Some(Ok(())), event_loop.now());
+        let had_listed = self.tables.has_listed;
+        self.tables.update(&mut self.stores, event_loop.now());
+        if let Some(ports) = &mut self.ports {
+            ports.follow(&mut self.tables.services);
         }
-        self.supply_checks(condition);
+        if self.tables.has_listed && !had_listed {
+            self.doubt_name(event_loop);
+        }
+        if let Role::Serve { .. } = self.role {
+            self.log_changes();
+        }
+        self.supply_checks();
         true
     }
 
-    fn condition(&self) -> Option<Verdict> {
-        let conditions = self.source.conditions();
-        let failure = conditions
-            .iter()
-            .find(|condition| matches!(condition, Some(Err(_))));
-        failure.map_or_else(
-            || self.source.has_listed().then_some(Ok(())),
-            |failure| (*failure).clone(),
-        )
-    }
-
-    fn apply_changes(&mut self, is_source_good: bool, now: Instant) {
-        for (place, store) in self.stores.iter_mut().enumerate() {
-            for Change { key, old, new } in store.take_changes() {
-                for (object, step) in [(old, -1), (new, 1)] {
-                    match object {
-                        Some(Object::Node) => self.agents.set_listed(&key, step > 0),
-                        Some(Object::Pod { node, is_ready }) => {
-                            self.agents.count_pod(place, &node, is_ready, step)
-                        }
-                        Some(Object::Service(port)) => self
-                            .services
-                            .sync_service(key.clone(), (step > 0).then_some(port)),
-                        Some(Object::Slice { service, ips }) => {
-                            self.services.sync_endpoints(&service, &ips, step)
-                        }
-                        None => {}
-                    }
-                }
-            }
-        }
-        self.agents.settle(is_source_good, now);
-        if let Some(ports) = &mut self.ports {
-            ports.follow(&mut self.services);
+    /// A node that has nothing at all may not be this one.
+    fn doubt_name(&mut self, event_loop: &mut EventLoop) {
+        let local = || (self.stores.iter()).filter(|store| store.query.node.is_some());
+        if let Some(requesters) = &mut self.requesters
+            && local().count() > 0
+            && local().all(|store| store.objects().next().is_none())
+        {
+            requesters.check_name(event_loop);
         }
     }
 
-    fn supply_checks(&mut self, condition: Option<Verdict>) {
+    fn supply_checks(&mut self) {
+        let source = match &self.tables.currency {
+            Currency::Current => Some(Ok(())),
+            Currency::Syncing => None,
+            Currency::Failed(failure) => Some(Err(failure.clone())),
+        };
         match &self.role {
             Role::Gate(supplies) => {
                 for (agent, supply) in supplies.iter().enumerate() {
-                    supply.set(condition.clone().map(|source| {
-                        source.and_then(|()| self.agents.is_ready(agent, &self.node))
+                    supply.set(source.clone().map(|source| {
+                        source.and_then(|()| self.tables.agents.is_ready(agent, &self.node))
                     }));
                 }
             }
-            Role::Serve { source, .. } => {
-                let not_yet = || {
-                    Err(Failure::new(
-                        Code::NotReady,
-                        "the first full list of objects has not come yet",
-                    ))
+            Role::Serve { source: supply, .. } => {
+                let cause = match self.tables.has_listed {
+                    true => "the objects are being brought up to date",
+                    false => "the first full list of objects has not come yet",
                 };
-                source.set(Some(condition.clone().unwrap_or_else(not_yet)));
-                self.log_changes(condition == Some(Ok(())));
+                supply.set(source.or_else(|| Some(Err(Failure::new(Code::NotReady, cause)))));
             }
         }
     }
 
-    fn log_changes(&mut self, is_good: bool) {
+    fn log_changes(&mut self) {
+        let is_good = self.tables.currency == Currency::Current;
         if is_good && !std::mem::take(&mut self.logged).is_empty() {
             log::info!("cluster: SERVING again");
         }
-        for condition in self.source.conditions() {
-            if let Some(Err(failure)) = condition
+        for store in &self.stores {
+            if let Currency::Failed(failure) = &store.currency
                 && !self.logged.contains(failure)
             {
                 log::warn!("cluster: NOT_SERVING: {failure}");
@@ -238,52 +187,69 @@ impl Cluster {
         let Some(ports) = &mut self.ports else {
             return false;
         };
-        let (node, time) = (&self.node, event_loop.wall_time());
+        let (node, services) = (&self.node, &self.tables.services);
+        let time = event_loop.wall_time();
         // In kube-proxy's words.
         let mut report = |service: &str, cause: &str| {
-            let Some(wanted) = self.services.get(service) else {
+            let Some(wanted) = services.get(service) else {
                 return;
             };
-            let (name, port) = (crate::model::text::quoted(service), wanted.port);
+            let (name, port) = (quoted(service), wanted.port);
             let note =
-                &format!("node {node} failed to start healthcheck {name} on port {port}: {cause}");
+                format!("node {node} failed to start healthcheck {name} on port {port}: {cause}");
             log::warn!("{note}");
-            if let Source::Api(_, events) = &mut self.source {
-                let uid = &wanted.uid;
-                events.post(
-                    &BindFailure {
-                        service,
-                        uid,
-                        node,
-                        note,
-                    },
-                    time,
-                );
+            let event = Event {
+                object: service.into(),
+                uid: wanted.uid.clone(),
+                is_warning: true,
+                reason: "FailedToStartServiceHealthcheck",
+                action: "Listen",
+                note: note.into(),
+            };
+            if let Some(requesters) = &mut self.requesters {
+                requesters.post(event, time);
             }
         };
-        ports.advance(token, &self.services, &mut report, event_loop)
+        ports.advance(token, services, &mut report, event_loop)
+    }
+
+    fn has_agents(&self) -> bool {
+        !self.tables.agents.agents.is_empty()
     }
 }
 
 impl Extension for Cluster {
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
-        self.advance_source(token, event_loop) || self.advance_ports(token, event_loop)
+        self.advance_source(token, event_loop)
+            || (self.requesters.as_mut()).is_some_and(|each| each.advance(token, event_loop))
+            || self.advance_ports(token, event_loop)
     }
 
     fn follows(&self, probe: Probe) -> bool {
-        probe == Probe::Liveness && self.ports.is_some()
+        match probe {
+            Probe::Liveness => self.ports.is_some(),
+            Probe::Readiness => (self.requesters.as_ref()).is_some_and(|all| all.writer.is_some()),
+        }
     }
 
     fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>) {
-        if let (Probe::Liveness, Some(ports)) = (probe, &mut self.ports) {
-            ports.is_proxy_healthy = answer.is_ok();
+        match (probe, &mut self.ports, &mut self.requesters) {
+            (Probe::Liveness, Some(ports), _) => ports.is_proxy_healthy = answer.is_ok(),
+            (Probe::Readiness, _, Some(requesters)) => {
+                requesters.set_health(
+                    answer
+                        .clone()
+                        .map_or_else(Health::Failing, |()| Health::Passing),
+                );
+            }
+            _ => {}
         }
     }
 
     fn look_up(&self, service: &str, now: Instant) -> Lookup {
         match service.strip_prefix("node/") {
-            Some(path) if !self.agents.agents.is_empty() => Lookup {
-                answer: self.agents.judge(path, now),
+            Some(path) if self.has_agents() => Lookup {
+                answer: self.tables.agents.judge(path, now),
                 may_change: true,
             },
             _ => Lookup::default(),
@@ -291,18 +257,17 @@ impl Extension for Cluster {
     }
 
     fn open_page(&self, path: &str) -> Option<Page> {
-        pages::open(path).filter(|_| !self.agents.agents.is_empty())
+        pages::open(path).filter(|_| self.has_agents())
     }
 
     fn write_page(&self, page: &mut Page, text: &mut String, now: Instant) -> bool {
-        pages::write(&self.agents, page, text, now)
+        pages::write(&self.tables.agents, page, text, now)
     }
 
     fn descriptors(&self, limit: usize) -> usize {
         let budget = self.ports.as_ref().map(|_| Budget::within(limit));
-        budget.map_or(self.stores.len(), |budget| {
-            budget.listeners + budget.connections
-        })
+        let ports = budget.map_or(0, |budget| budget.listeners + budget.connections);
+        self.stores.len() + ports
     }
 
     fn stop(&mut self) {

@@ -1,11 +1,12 @@
 //! Kubernetes objects, cut down to what a verdict needs.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::net::IpAddr;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::selector::{Labels, Selector};
+use super::json::{Keep, Labels, first, kept, nullable};
+use super::selector::Selector;
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
@@ -14,7 +15,7 @@ const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub struct Query {
     pub kind: Kind,
     pub selector: Selector,
-    /// The node whose pods or endpoints count; `None` for all.
+    /// The node whose objects count; `None` for all.
     pub node: Option<String>,
 }
 
@@ -24,6 +25,8 @@ pub enum Kind {
     Pod,
     Service,
     EndpointSlice,
+    CsiNode,
+    ResourceSlice,
 }
 
 impl Kind {
@@ -33,17 +36,44 @@ impl Kind {
             "Pod" => Some(Self::Pod),
             "Service" => Some(Self::Service),
             "EndpointSlice" => Some(Self::EndpointSlice),
+            "CSINode" => Some(Self::CsiNode),
+            "ResourceSlice" => Some(Self::ResourceSlice),
             _ => None,
         }
     }
 
-    /// Its API group's path, and its name in URLs and RBAC rules.
-    pub fn resource(self) -> (&'static str, &'static str) {
+    /// Its name in URLs and RBAC rules.
+    pub fn resource(self) -> &'static str {
         match self {
-            Self::Node => ("/api/v1", "nodes"),
-            Self::Pod => ("/api/v1", "pods"),
-            Self::Service => ("/api/v1", "services"),
-            Self::EndpointSlice => ("/apis/discovery.k8s.io/v1", "endpointslices"),
+            Self::Node => "nodes",
+            Self::Pod => "pods",
+            Self::Service => "services",
+            Self::EndpointSlice => "endpointslices",
+            Self::CsiNode => "csinodes",
+            Self::ResourceSlice => "resourceslices",
+        }
+    }
+
+    /// The paths of the API versions that may have it, newest first.
+    pub fn groups(self) -> &'static [&'static str] {
+        match self {
+            Self::Node | Self::Pod | Self::Service => &["/api/v1"],
+            Self::EndpointSlice => &["/apis/discovery.k8s.io/v1"],
+            Self::CsiNode => &["/apis/storage.k8s.io/v1"],
+            Self::ResourceSlice => &[
+                "/apis/resource.k8s.io/v1",
+                "/apis/resource.k8s.io/v1beta2",
+                "/apis/resource.k8s.io/v1beta1",
+            ],
+        }
+    }
+
+    /// The field by which the server can select one node's, if it can.
+    pub fn node_field(self) -> Option<&'static str> {
+        match self {
+            Self::Pod | Self::ResourceSlice => Some("spec.nodeName"),
+            Self::CsiNode => Some("metadata.name"),
+            Self::Node | Self::Service | Self::EndpointSlice => None,
         }
     }
 }
@@ -51,7 +81,8 @@ impl Kind {
 /// What is kept of an object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
-    Node,
+    /// With a hash of its UID, which tells it from an earlier node of its name.
+    Node(u64),
     Pod {
         node: Box<str>,
         is_ready: bool,
@@ -62,6 +93,8 @@ pub enum Object {
         service: Box<str>,
         ips: Box<[IpAddr]>,
     },
+    /// Those that a CSINode or a ResourceSlice shows on this node.
+    Drivers(Box<[String]>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +105,7 @@ pub struct HealthPort {
     pub only_ipv6: Option<bool>,
 }
 
-/// The fields that are read, of all four kinds. serde skips the rest without keeping them.
+/// The fields that are read, of all kinds. serde skips the rest without keeping them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Raw {
@@ -83,9 +116,9 @@ pub struct Raw {
     spec: Spec,
     #[serde(deserialize_with = "nullable")]
     status: PodStatus,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "kept")]
     ports: Vec<Port>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "kept")]
     endpoints: Vec<Endpoint>,
     #[serde(rename = "addressType")]
     address_type: String,
@@ -94,7 +127,7 @@ pub struct Raw {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
-    name: String,
+    pub name: String,
     namespace: Option<String>,
     uid: String,
     pub resource_version: String,
@@ -113,16 +146,27 @@ struct Spec {
     health_check_node_port: u16,
     #[serde(rename = "clusterIP")]
     cluster_ip: Option<String>,
-    #[serde(rename = "clusterIPs", deserialize_with = "nullable")]
+    #[serde(rename = "clusterIPs", deserialize_with = "kept")]
     cluster_ips: Vec<String>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "kept")]
     ip_families: Vec<String>,
+    driver: String,
+    #[serde(deserialize_with = "kept")]
+    drivers: Vec<CsiDriver>,
 }
+
+#[derive(Deserialize)]
+struct CsiDriver {
+    name: String,
+}
+
+impl Keep for CsiDriver {}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodStatus {
-    #[serde(deserialize_with = "nullable")]
+    /// Only a Ready condition that holds.
+    #[serde(deserialize_with = "kept")]
     conditions: Vec<Condition>,
 }
 
@@ -142,8 +186,8 @@ struct Port {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Endpoint {
-    #[serde(deserialize_with = "nullable")]
-    addresses: Vec<String>,
+    #[serde(rename = "addresses", deserialize_with = "first")]
+    address: Option<String>,
     node_name: Option<String>,
     #[serde(deserialize_with = "nullable")]
     conditions: EndpointConditions,
@@ -154,29 +198,29 @@ struct EndpointConditions {
     ready: Option<bool>,
 }
 
-/// Go writes an empty list or map as `null`.
-fn nullable<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
-    input: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(input)?.unwrap_or_default())
+impl Keep for Condition {
+    fn is_kept(&self) -> bool {
+        self.r#type == "Ready" && self.status == "True"
+    }
 }
 
-pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(json).map_err(|error| {
-        // The place would be one within this piece, with its white space gone.
-        let message = error.to_string();
-        message
-            .rsplit_once(" at line ")
-            .map_or(&*message, |(cause, _)| cause)
-            .into()
-    })
+impl Keep for Port {
+    fn is_kept(&self) -> bool {
+        self.name.is_some() && self.port.is_some_and(|number| number != 0)
+    }
+}
+
+impl Keep for Endpoint {
+    fn is_kept(&self) -> bool {
+        self.address.is_some() && self.node_name.is_some() && self.conditions.ready != Some(false)
+    }
 }
 
 impl Raw {
-    /// `NAMESPACE/NAME`, or a node's name.
+    /// `NAMESPACE/NAME`, or the name of an object that has no namespace.
     pub fn key(&self, kind: Kind) -> Box<str> {
         match kind {
-            Kind::Node => self.metadata.name.as_str().into(),
+            Kind::Node | Kind::CsiNode | Kind::ResourceSlice => self.metadata.name.as_str().into(),
             _ => self.namespaced(&self.metadata.name),
         }
     }
@@ -195,17 +239,24 @@ impl Raw {
         let is_here = |node: &str| query.node.as_deref().is_none_or(|wanted| wanted == node);
         match query.kind {
             _ if !query.selector.matches(&self.metadata.labels) => None,
-            Kind::Node => Some(Object::Node),
+            Kind::Node => {
+                let mut hasher = DefaultHasher::new();
+                hasher.write(self.metadata.uid.as_bytes());
+                Some(Object::Node(hasher.finish()))
+            }
+            Kind::CsiNode => {
+                let names = self.spec.drivers.iter().map(|driver| driver.name.clone());
+                is_here(&self.metadata.name).then(|| Object::Drivers(names.collect()))
+            }
+            Kind::ResourceSlice => (self.spec.node_name.as_deref().is_some_and(is_here))
+                .then(|| Object::Drivers([self.spec.driver.clone()].into())),
             Kind::Pod => {
                 let node = self
                     .spec
                     .node_name
                     .as_deref()
                     .filter(|node| is_here(node))?;
-                let is_ready = |condition: &Condition| {
-                    condition.r#type == "Ready" && condition.status == "True"
-                };
-                let is_ready = self.status.conditions.iter().any(is_ready)
+                let is_ready = !self.status.conditions.is_empty()
                     && self.metadata.deletion_timestamp.is_none();
                 Some(Object::Pod {
                     node: node.into(),
@@ -215,13 +266,10 @@ impl Raw {
             Kind::Service => self.health_port().map(Object::Service),
             Kind::EndpointSlice if self.address_type == "FQDN" => None,
             Kind::EndpointSlice => {
-                self.ports.iter().find(|port| {
-                    port.name.is_some() && port.port.is_some_and(|number| number != 0)
-                })?;
+                self.ports.first()?;
                 let ips: Box<[IpAddr]> = (self.endpoints.iter())
                     .filter(|endpoint| endpoint.node_name.as_deref().is_some_and(is_here))
-                    .filter(|endpoint| endpoint.conditions.ready != Some(false))
-                    .filter_map(|endpoint| endpoint.addresses.first()?.parse().ok())
+                    .filter_map(|endpoint| endpoint.address.as_ref()?.parse().ok())
                     .collect();
                 let service = self.namespaced(self.metadata.labels.get(SERVICE_NAME)?);
                 (!ips.is_empty()).then_some(Object::Slice { service, ips })

@@ -1,11 +1,9 @@
 //! Kubernetes label selectors.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use super::json::Labels;
 use crate::model::text::quoted;
-
-pub type Labels = BTreeMap<String, String>;
 
 /// The default one matches everything.
 #[derive(Clone, Debug, Default)]
@@ -51,8 +49,12 @@ impl Selector {
             match test {
                 Test::Present => value.is_some(),
                 Test::Absent => value.is_none(),
-                Test::In(set) => value.is_some_and(|value| set.contains(value)),
-                Test::NotIn(set) => value.is_none_or(|value| !set.contains(value)),
+                Test::In(set) => {
+                    value.is_some_and(|value| set.iter().any(|member| member == value))
+                }
+                Test::NotIn(set) => {
+                    value.is_none_or(|value| !set.iter().any(|member| member == value))
+                }
                 Test::Above(bound) => number().is_some_and(|number| number > *bound),
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
@@ -121,6 +123,11 @@ fn checked_key(key: &str) -> Result<String, String> {
     }
 }
 
+/// Taints and Node conditions have keys of this form too.
+pub fn is_key(key: &str) -> bool {
+    checked_key(key).is_ok()
+}
+
 fn checked_value(value: &str) -> Result<String, String> {
     match value.is_empty() || is_word(value) {
         true => Ok(value.into()),
@@ -143,9 +150,10 @@ mod tests {
     use super::*;
 
     fn labels() -> Labels {
-        [("app", "gpu"), ("example.com/tier", "2")]
-            .map(|(key, value)| (key.into(), value.into()))
-            .into()
+        let mut labels = Labels::default();
+        labels.insert("app", "gpu");
+        labels.insert("example.com/tier", "2");
+        labels
     }
 
     #[test]

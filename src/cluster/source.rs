@@ -1,25 +1,23 @@
-//! Where objects come from, and whether they still do.
+//! Where objects come from: carries each store's requests, or reads the file.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::api::{ApiServer, Arrival, Client};
-use super::events::Events;
 use super::file::ObjectsFile;
 use super::reflector::Reflector;
 use super::store::Store;
-use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task, Token, earliest};
 
 pub enum Origin {
-    Api(ApiServer),
+    Api(Rc<ApiServer>),
     File(PathBuf),
 }
 
 pub enum Source {
     /// With a feed for each store.
-    Api(Vec<Feed>, Box<Events>),
+    Api(Vec<Feed>),
     File(Box<ObjectsFile>),
 }
 
@@ -28,43 +26,45 @@ pub struct Feed {
     reflector: Reflector,
     client: Client,
     task: Task,
+    is_started: bool,
+}
+
+/// Differs from node to node and from call to call.
+pub fn seed() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 impl Source {
-    pub fn start(
-        origin: Origin,
+    pub fn new(
+        origin: &Origin,
         stores: &[Store],
+        node: Option<String>,
         event_loop: &mut EventLoop,
-    ) -> Result<Self, String> {
+    ) -> Self {
         let server = match origin {
             Origin::File(path) => {
-                return Ok(Self::File(Box::new(ObjectsFile::new(
-                    path,
-                    event_loop.task(),
-                ))));
+                let file = ObjectsFile::new(path.clone(), node, event_loop.task());
+                return Self::File(Box::new(file));
             }
-            Origin::Api(server) => Rc::new(server),
+            Origin::Api(server) => server,
         };
-        // A CA file that cannot be used is better said now than at each attempt.
-        server
-            .secrets
-            .as_ref()
-            .map(|secrets| super::tls::load(&secrets.tls))
-            .transpose()?;
-        let feed = |_| {
-            let (task, seed) = (event_loop.task(), RandomState::new().hash_one(()));
-            task.wake();
-            Feed {
-                reflector: Reflector::new(seed, event_loop.now()),
-                client: Client::new(Rc::clone(&server)),
-                task,
-            }
+        let feed = |_| Feed {
+            reflector: Reflector::new(seed(), event_loop.now()),
+            client: Client::new(Rc::clone(server)),
+            task: event_loop.task(),
+            is_started: false,
         };
-        let feeds = stores.iter().map(feed).collect();
-        Ok(Self::Api(
-            feeds,
-            Box::new(Events::new(Client::new(server), event_loop.task())),
-        ))
+        Self::Api(stores.iter().map(feed).collect())
+    }
+
+    /// Begins to fill this store, if it has not.
+    pub fn start(&mut self, store: usize) {
+        if let Self::Api(feeds) = self
+            && let Some(feed) = feeds.get_mut(store)
+            && !std::mem::replace(&mut feed.is_started, true)
+        {
+            feed.task.wake();
+        }
     }
 
     /// Says whether the token was the source's.
@@ -79,66 +79,45 @@ impl Source {
                 file.advance(stores, event_loop.now())
             }
             Self::File(_) => return false,
-            Self::Api(_, events) if events.task.token() == token => events.advance(event_loop),
-            Self::Api(feeds, _) => match feeds
-                .iter_mut()
-                .zip(stores)
-                .find(|(feed, _)| feed.task.token() == token)
-            {
-                Some((feed, store)) => feed.advance(store, event_loop),
-                None => return false,
-            },
+            Self::Api(feeds) => {
+                let mut pairs = feeds.iter_mut().zip(stores);
+                match pairs.find(|(feed, _)| feed.task.token() == token) {
+                    Some((feed, store)) => feed.advance(store, event_loop),
+                    None => return false,
+                }
+            }
         }
         true
-    }
-
-    /// How each part is doing; `None` for one that has yet to find out.
-    pub fn conditions(&self) -> Vec<&Option<Verdict>> {
-        match self {
-            Self::File(file) => vec![&file.condition],
-            Self::Api(feeds, _) => feeds.iter().map(|feed| &feed.reflector.condition).collect(),
-        }
-    }
-
-    pub fn has_listed(&self) -> bool {
-        match self {
-            Self::File(file) => file.has_listed,
-            Self::Api(feeds, _) => feeds.iter().all(|feed| feed.reflector.has_listed),
-        }
     }
 }
 
 impl Feed {
     fn advance(&mut self, store: &mut Store, event_loop: &mut EventLoop) {
-        let now = event_loop.now();
-        if let Some(request) = self.reflector.poll_request(store, now) {
+        let (reflector, now) = (&mut self.reflector, event_loop.now());
+        if let Some(request) = reflector.poll_request(store, now) {
             self.client.start(request, now);
         }
+        let mut ending = None;
         for arrival in self.client.advance(event_loop, &self.task) {
-            let ending = match arrival {
+            match arrival {
+                _ if ending.is_some() => {}
                 Arrival::Head {
                     status,
                     retry_after,
-                } => {
-                    self.reflector.handle_head(status, retry_after);
-                    continue;
+                } => reflector.handle_head(status, retry_after, now),
+                Arrival::Body(bytes) => {
+                    ending = reflector.handle_body(&bytes, store, now).err().map(Err);
                 }
-                Arrival::Body(bytes) => match self.reflector.handle_body(&bytes, store) {
-                    Ok(()) if !self.reflector.is_refused() => continue,
-                    ending => {
-                        self.client.cancel();
-                        ending
-                    }
-                },
-                Arrival::End(ending) => ending,
-            };
-            self.reflector
-                .handle_end(ending, &|message| self.client.redact(message), store, now);
-            break;
+                Arrival::End(verdict) => ending = Some(verdict),
+            }
         }
-        self.task.wake_at(earliest([
-            self.reflector.deadline(),
-            self.client.deadline(),
-        ]));
+        if let Some(ending) = ending.or_else(|| reflector.handle_time(store, now).err().map(Err)) {
+            if ending.is_err() {
+                self.client.cancel();
+            }
+            reflector.handle_end(ending, &|message| self.client.redact(message), store, now);
+        }
+        self.task
+            .wake_at(earliest([reflector.deadline(), self.client.deadline()]));
     }
 }

@@ -26,10 +26,11 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Piece>, String> {
+    pub fn push(&mut self, mut bytes: &[u8]) -> Result<Vec<Piece>, String> {
         let mut pieces = Vec::new();
-        for &byte in bytes {
-            pieces.extend(self.take(byte)?);
+        while let Some((byte, rest)) = bytes.split_first() {
+            pieces.extend(self.take(*byte)?);
+            bytes = self.take_plain_text(rest);
             if self.item.len() > OBJECT_LIMIT
                 || self.document.len() > OBJECT_LIMIT + WRAPPER_ALLOWANCE
             {
@@ -47,7 +48,7 @@ impl Splitter {
             }
             self.in_string = self.is_escaped || byte != b'"';
             self.is_escaped = !self.is_escaped && byte == b'\\';
-            self.keep(byte);
+            self.buffer().push(byte);
             return Ok(None);
         }
         match (byte, self.depth, self.in_items) {
@@ -63,7 +64,7 @@ impl Splitter {
             }
             _ => {}
         }
-        self.keep(byte);
+        self.buffer().push(byte);
         match byte {
             b'"' => self.in_string = true,
             b'{' | b'[' => self.depth += 1,
@@ -79,11 +80,23 @@ impl Splitter {
         })
     }
 
-    fn keep(&mut self, byte: u8) {
-        if self.in_items {
-            self.item.push(byte)
-        } else {
-            self.document.push(byte)
+    /// Most bytes are within strings, where only three matter. Returns the rest.
+    fn take_plain_text<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        if !self.in_string || self.is_escaped {
+            return bytes;
+        }
+        let end = bytes
+            .iter()
+            .position(|byte| matches!(byte, b'"' | b'\\' | b'\n'));
+        let (text, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
+        self.buffer().extend_from_slice(text);
+        rest
+    }
+
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        match self.in_items {
+            true => &mut self.item,
+            false => &mut self.document,
         }
     }
 

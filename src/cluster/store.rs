@@ -3,14 +3,26 @@
 use std::collections::BTreeMap;
 
 use super::objects::{Object, Query, Raw};
+use crate::model::reason::Failure;
 
 pub struct Store {
     pub query: Query,
+    pub currency: Currency,
+    pub has_listed: bool,
     objects: BTreeMap<Box<str>, Object>,
     /// A list that is still coming. Until it is whole, the old objects stand.
     staged: BTreeMap<Box<str>, Object>,
     /// `None` until changes are first taken, which never happens while another list is refused.
     changes: Option<Vec<Change>>,
+}
+
+/// Whether the objects are the cluster's present ones.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Currency {
+    Current,
+    /// They are on their way, and nothing has gone wrong.
+    Syncing,
+    Failed(Failure),
 }
 
 #[derive(Debug, PartialEq)]
@@ -24,10 +36,16 @@ impl Store {
     pub fn new(query: Query) -> Self {
         Self {
             query,
+            currency: Currency::Syncing,
+            has_listed: false,
             objects: BTreeMap::new(),
             staged: BTreeMap::new(),
             changes: None,
         }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = (&str, &Object)> {
+        self.objects.iter().map(|(key, object)| (&**key, object))
     }
 
     pub fn begin_list(&mut self) {
@@ -41,6 +59,7 @@ impl Store {
     }
 
     pub fn commit_list(&mut self) {
+        self.has_listed = true;
         let mut previous = std::mem::replace(&mut self.objects, std::mem::take(&mut self.staged));
         let Some(changes) = &mut self.changes else {
             return;

@@ -12,7 +12,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -132,7 +132,7 @@ pub struct Request {
     pub arrived: Instant,
     query: BTreeMap<String, String>,
     reply: oneshot::Sender<Reply>,
-    link: Arc<Link>,
+    link: Arc<Socket>,
 }
 
 impl Request {
@@ -184,7 +184,7 @@ impl Request {
 /// A response's body. Dropping it ends the response cleanly.
 pub struct Stream {
     chunks: mpsc::UnboundedSender<Chunk>,
-    link: Arc<Link>,
+    link: Arc<Socket>,
 }
 
 impl Stream {
@@ -207,12 +207,7 @@ impl Stream {
 
     /// Ends the TCP connection with no word from TLS or HTTP.
     pub fn cut(self) {
-        os::shut_down(&self.link.socket);
-    }
-
-    /// Keeps the connection open, but never reads or writes again.
-    pub fn freeze(&self) {
-        self.link.frozen.notify_one();
+        os::shut_down(&self.link);
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -243,20 +238,12 @@ pub fn status(code: u16, message: &str) -> Value {
     })
 }
 
-struct Link {
-    socket: Socket,
-    frozen: Notify,
-}
-
 async fn converse(socket: Socket, tls: Option<TlsAcceptor>, inbox: Inbox) {
-    let link = Arc::new(Link {
-        socket: socket.try_clone().unwrap(),
-        frozen: Notify::new(),
-    });
+    let link = Arc::new(socket.try_clone().unwrap());
     let shared = link.clone();
     let service = service_fn(move |request| post(request, shared.clone(), inbox.clone()));
     let stream = into_async(socket);
-    let mut talk = std::pin::pin!(async {
+    let talk = async {
         let _ = match tls {
             None => (http1::Builder::new().serve_connection(TokioIo::new(stream), service)).await,
             Some(tls) => {
@@ -266,16 +253,14 @@ async fn converse(socket: Socket, tls: Option<TlsAcceptor>, inbox: Inbox) {
             }
         };
         Some(())
-    });
-    tokio::select! {
-        _ = &mut talk => os::shut_down(&link.socket),
-        () = link.frozen.notified() => std::future::pending().await,
-    }
+    };
+    talk.await;
+    os::shut_down(&link);
 }
 
 async fn post(
     request: http::Request<Incoming>,
-    link: Arc<Link>,
+    link: Arc<Socket>,
     inbox: Inbox,
 ) -> io::Result<Reply> {
     let (head, body) = request.into_parts();

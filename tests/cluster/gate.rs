@@ -119,3 +119,24 @@ fn wait_follows_a_file_and_gives_up_at_its_deadline() {
     host.set_objects(&[pod("cni", "n1", true)]);
     wait.finish().assert_exit(0);
 }
+
+#[test]
+fn wait_does_not_open_on_the_state_from_before_an_outage() {
+    let api = Api::tls();
+    let line = format!("wait {} {AGENT} {HERE} csi:$ROOT/csi.sock", api.flags());
+    let mut wait = api.node.spawn(&line);
+    let pods = api.sync("pods", &[pod("cni", "n1", true)]);
+    pods.error(status(429, "away"));
+    wait.await_log("away");
+    (api.next_watch("pods", "10").stream()).error(status(410, "too old"));
+    let list = api.next_list("pods");
+    let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    leave_time();
+    assert!(wait.is_running());
+
+    list.page(&[pod("cni", "n1", false)], "20", "");
+    let pods = api.next_watch("pods", "20").stream();
+    wait.await_log("NotReady");
+    pods.event("MODIFIED", pod("cni", "n1", true), "21");
+    wait.finish().assert_exit(0);
+}

@@ -1,13 +1,12 @@
 //! An agent's grace. Times are only ever lower bounds, which a slow machine cannot break.
 
-use std::thread::sleep;
 use std::time::Instant;
 
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::AGENT;
 use crate::api::{Api, Stream, status};
-use crate::objects::{node, pod};
+use crate::objects::{Edit, node, pod};
 use crate::observe::{agent_rows, agent_table, await_loss, await_table};
 use crate::support::client::Verdict;
 use crate::support::node::Node;
@@ -98,22 +97,36 @@ fn a_relist_restarts_no_clock() {
 }
 
 #[test]
-fn grace_stands_still_while_the_source_is_lost() {
+fn a_node_that_is_replaced_between_two_lists_starts_afresh() {
     let api = Api::tls();
-    let (server, _nodes, pods) = serve(&api, "8s");
-    let start = Instant::now();
-    pods.event("MODIFIED", pod("cni", "n1", false), "11");
-    drop(pods);
-    api.next("pods").refuse(503, "away");
-    await_loss(&server, "rpc-error");
-    let used = start.elapsed();
+    let (server, nodes, pods) = serve(&api, "1s");
+    pods.event("DELETED", pod("cni", "n1", true), "11");
+    await_table(&server, &["n1 cni NotFound NOT_SERVING"]);
 
-    sleep(millis(8200));
-    if used < millis(8000) {
-        assert_eq!(agent_table(&server), ["n1 cni NotReady SERVING"]);
-    }
-    let back = Instant::now();
-    let _pods = api.next_watch("pods", "11").stream();
+    nodes.error(status(410, "too old"));
+    let successor = node("n1").with("/metadata/uid", "another");
+    // The table shows when the list has come. With no live watch of pods, no grace runs.
+    pods.error(status(500, "away"));
+    await_loss(&server, "rpc-error");
+    let _nodes = api.sync("nodes", &[successor]);
+    await_table(&server, &["n1 cni NotFound SERVING"]);
+}
+
+#[test]
+fn grace_stands_still_while_a_list_hangs() {
+    let api = Api::tls();
+    let (server, nodes, pods) = serve(&api, "300ms");
+    nodes.error(status(410, "too old"));
+    let list = api.next_list("nodes");
+    assert_eq!(server.get("/readyz").status, 503);
+    pods.event("MODIFIED", pod("cni", "n1", false), "11");
+    eventually("more than the grace has passed", || {
+        let row = &agent_rows(&server)[0];
+        row["state"] == "NotReady" && row["seconds"].as_u64() >= Some(1)
+    });
+    assert_eq!(agent_table(&server), ["n1 cni NotReady SERVING"]);
+
+    list.page(&[node("n1")], "20", "");
+    let _nodes = api.next_watch("nodes", "20").stream();
     await_table(&server, &["n1 cni NotReady NOT_SERVING"]);
-    assert!(used + back.elapsed() >= millis(8000));
 }

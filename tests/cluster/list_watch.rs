@@ -70,6 +70,7 @@ fn rows(names: &[&str]) -> Vec<String> {
 fn a_list_goes_on_through_short_and_empty_pages() {
     Scene::on_both_transports(|scene| {
         let mut request = scene.api.next_list("/api/v1/nodes");
+        assert_eq!(request.query("resourceVersion"), Some("0"));
         for (items, token) in [(vec![], "a+/="), (vec![node("a")], "b&c"), (vec![], "d")] {
             assert_eq!(request.query("limit"), Some("500"));
             // Of a node, the metadata is enough, but an old server must be free to send it all.
@@ -81,6 +82,7 @@ fn a_list_goes_on_through_short_and_empty_pages() {
             request.page(&items, "10", token);
             request = scene.api.next("nodes");
             assert_eq!(request.query("continue"), Some(token));
+            assert_eq!(request.query("resourceVersion"), None);
             scene.assert_nodes(&[]);
         }
         request.page(&[node("b")], "10", "");
@@ -135,9 +137,10 @@ fn a_watch_resumes_from_its_last_event_or_bookmark() {
         let nodes = scene.api.next_watch("nodes", "opaque/+11").stream();
         nodes.event("BOOKMARK", json!({"kind": "Node", "metadata": {}}), "9");
         drop(nodes);
-        let _resumed = scene.api.next_watch("nodes", "9");
+        let _resumed = scene.api.next_watch("nodes", "9").stream();
         scene.assert_nodes(&["a", "b"]);
-        scene.server.check("readiness").assert_serving();
+        await_source(&scene.server);
+        assert_eq!(logged(&scene.server, "NOT_SERVING"), 0);
     });
 }
 
@@ -154,7 +157,7 @@ fn a_watch_outlasts_the_flow_control_window() {
 }
 
 #[test]
-fn an_expired_version_relists_in_either_form_and_is_no_loss() {
+fn an_expired_version_relists_in_either_form_and_is_not_current_meanwhile() {
     let forms: [fn(&Api, Stream); 2] = [
         |_, watch| watch.error(status(410, "too old").with("/reason", "Expired")),
         |api, watch| {
@@ -172,11 +175,12 @@ fn an_expired_version_relists_in_either_form_and_is_no_loss() {
                 .page(&[node("c")], "20", "more");
             let last = scene.api.next("nodes");
             scene.assert_nodes(&["a", "b"]);
-            scene.server.check("readiness").assert_serving();
+            assert_mentions(&await_loss(&scene.server, "not-ready"), &["up to date"]);
 
             last.page(&[node("b")], "20", "");
             scene.await_nodes(&["b", "c"]);
-            scene.api.next_watch("nodes", "20");
+            let _nodes = scene.api.next_watch("nodes", "20").stream();
+            await_source(&scene.server);
             assert_eq!(logged(&scene.server, "rpc-error"), 0);
         });
     }
@@ -319,6 +323,10 @@ fn each_job_asks_only_for_what_it_needs() {
         let server = api.serve(job);
         let _watches = needed.map(|resource| api.sync(resource, &[]));
         await_source(&server);
+        if job == SERVICES {
+            api.next("/nodes/n1")
+                .respond(200, &[], &node("n1").to_string());
+        }
         leave_time();
         assert!(api.take("").is_none());
         server.process.assert_comes_to_rest();

@@ -17,10 +17,13 @@ mod gate;
 mod grace;
 mod interfaces;
 mod list_watch;
+mod node_name;
+mod node_writes;
 mod objects_file;
 mod outages;
 mod ports;
 mod probe_tls;
+mod scale;
 mod usage;
 
 /// The arguments that most tests use. The local node is `n1`.

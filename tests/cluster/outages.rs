@@ -1,6 +1,5 @@
 //! An API server that throttles, breaks off, talks nonsense or dies.
 
-use std::thread::sleep;
 use std::time::Instant;
 
 use crate::api::{Api, Request, Stream, event, page, status};
@@ -55,20 +54,19 @@ fn failures_back_off_and_are_logged_once() {
 
 #[test]
 fn a_watch_that_ends_at_once_or_always_expires_is_not_hammered() {
-    let endings: [fn(&Api, Stream); 2] = [
-        |_, watch| drop(watch),
-        |api, watch| {
-            watch.error(status(410, "too old"));
-            api.next_list("nodes").page(&[], "10", "");
-        },
-    ];
+    let endings: [fn(Stream); 2] = [drop, |watch| watch.error(status(410, "too old"))];
     for end in endings {
         let scene = Scene::new(Api::tls());
         let mut watch = scene.sync(&[]);
         let start = Instant::now();
         for _ in 0..3 {
-            end(&scene.api, watch);
-            watch = scene.api.next_watch("nodes", "10").stream();
+            end(watch);
+            let mut request = scene.api.next("nodes");
+            if request.query("watch").is_none() {
+                request.page(&[], "10", "");
+                request = scene.api.next_watch("nodes", "10");
+            }
+            watch = request.stream();
         }
         assert!(start.elapsed() >= millis(800));
     }
@@ -156,21 +154,44 @@ fn a_server_that_has_gone_leaves_the_last_state() {
     });
 }
 
-/// One watch loses its peer and the other is merely quiet. Only PINGs tell them apart.
 #[test]
-fn a_dead_peer_is_noticed_and_a_quiet_one_is_kept() {
+fn a_resumed_watch_that_says_200_and_then_expires_never_makes_it_ready() {
     let scene = Scene::new(Api::tls());
-    let nodes = scene.sync(&["a"]);
-    nodes.freeze();
-    // With the usual patience on top, this covers 15 s of silence and 10 s for the answer.
-    sleep(millis(20_000));
-    await_loss(&scene.server, "timeout");
-    scene.assert_nodes(&["a"]);
+    scene.sync(&["a"]).cut();
+    await_loss(&scene.server, "protocol");
+    let resumed = scene.api.next_watch("nodes", "10").stream();
+    resumed.error(status(410, "too old"));
+    let list = scene.api.next_list("nodes");
+    assert_eq!(list.query("resourceVersion"), Some("10"));
+    await_loss(&scene.server, "not-ready");
 
-    let _nodes = scene.api.next_watch("nodes", "10").stream();
+    list.page(&[node("b")], "20", "");
+    let _nodes = scene.api.next_watch("nodes", "20").stream();
     await_source(&scene.server);
-    assert!(
-        scene.api.take("pods").is_none(),
-        "a quiet watch was dropped"
-    );
+    scene.assert_nodes(&["b"]);
+}
+
+#[test]
+fn page_tokens_that_go_round_are_a_failure() {
+    let scene = Scene::new(Api::tls());
+    scene.sync(&["a"]).error(status(410, "too old"));
+    for token in ["x", "y", "x", "y"] {
+        scene.api.next("nodes").page(&[], "20", token);
+    }
+    assert_mentions(&await_loss(&scene.server, "protocol"), &["same pages"]);
+    scene.sync(&["b"]);
+}
+
+#[test]
+fn where_every_watch_fails_it_lists_again_and_says_so_once() {
+    let scene = Scene::new(Api::tls());
+    let mut watch = scene.sync(&["a"]);
+    for name in ["b", "c"] {
+        watch.error(status(500, "no watch"));
+        scene.api.next_list("nodes").page(&[node(name)], "10", "");
+        scene.await_nodes(&[name]);
+        await_loss(&scene.server, "rpc-error");
+        watch = scene.api.next_watch("nodes", "10").stream();
+    }
+    assert_eq!(logged(&scene.server, "no watch"), 1);
 }

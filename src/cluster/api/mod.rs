@@ -20,7 +20,9 @@ use crate::transport::http_client::{self, Exchange, Part};
 use crate::transport::net::{Stream, TlsOptions};
 use crate::transport::{Connector, Greeting, NO_ANSWER, grpc};
 
+mod keep_alive;
 mod secure;
+pub mod unary;
 
 use secure::Secure;
 

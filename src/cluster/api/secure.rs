@@ -2,28 +2,24 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use h2::client::ResponseFuture;
 use h2::{Ping, PingPong, RecvStream};
 use http::header::RETRY_AFTER;
 
+use super::keep_alive::KeepAlive;
 use super::{Arrival, protocol, retry_after};
-use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::{Channel, Fault};
-
-/// A watch can be silent for minutes, so silence alone proves nothing.
-const PING_AFTER: Duration = Duration::from_secs(15);
-const PONG_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Secure {
     channel: Box<Channel>,
     pings: Option<PingPong>,
     response: Response,
-    heard: Instant,
-    pinged: Option<Instant>,
+    keep_alive: KeepAlive,
 }
 
 enum Response {
@@ -38,8 +34,7 @@ impl Secure {
             pings: channel.take_pings(),
             channel,
             response: Response::None,
-            heard: now,
-            pinged: None,
+            keep_alive: KeepAlive::new(now),
         }
     }
 
@@ -53,7 +48,8 @@ impl Secure {
         body: Bytes,
         now: Instant,
     ) -> Result<(), Fault> {
-        (self.response, self.heard) = (Response::Head(self.channel.send(head, body)?), now);
+        self.response = Response::Head(self.channel.send(head, body)?);
+        self.keep_alive = KeepAlive::new(now);
         Ok(())
     }
 
@@ -65,18 +61,17 @@ impl Secure {
     ) -> Poll<Verdict> {
         let now = event_loop.now();
         if self.channel.receive(task) {
-            (self.heard, self.pinged) = (now, None);
+            self.keep_alive = KeepAlive::new(now);
         }
         let outcome = self.poll_response(arrivals, &mut task.context());
-        if outcome.is_pending() && self.deadline().is_some_and(|deadline| deadline <= now) {
-            if self.pinged.replace(now).is_some() {
-                return Poll::Ready(Err(Failure::new(Code::Timeout, "no answer to a ping")));
-            }
-            if let Some(pings) = &mut self.pings {
-                // h2 allows one ping at a time, so first take the last one's answer.
-                let _ = pings.poll_pong(&mut task.context());
-                let _ = pings.send_ping(Ping::opaque());
-            }
+        if outcome.is_pending()
+            && !self.is_idle()
+            && self.keep_alive.poll_ping(now)?
+            && let Some(pings) = &mut self.pings
+        {
+            // h2 allows one ping at a time, so first take the last one's answer.
+            let _ = pings.poll_pong(&mut task.context());
+            let _ = pings.send_ping(Ping::opaque());
         }
         self.channel.flush(event_loop, task);
         match (outcome, self.channel.closed()) {
@@ -114,9 +109,6 @@ impl Secure {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let deadline = self
-            .pinged
-            .map_or(self.heard + PING_AFTER, |pinged| pinged + PONG_WITHIN);
-        (!self.is_idle()).then_some(deadline)
+        (!self.is_idle()).then_some(self.keep_alive.deadline)
     }
 }

@@ -1,29 +1,41 @@
 //! List and watch: what to ask the API server next, and what its answers mean. Pure.
 //!
+//! The one rule: a store is current only while a watch that continues it is known to be live.
+//!
 //! For each request: [`Reflector::poll_request`], `handle_head`, any number of `handle_body`, and
-//! `handle_end`, which may also come early with the reason.
+//! `handle_end`, which also comes early if a handler returns an error. Call `handle_time` after
+//! whatever has arrived, and at [`Reflector::deadline`].
 
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::api::{Request, escape};
-use super::objects::{Kind, Query, Raw, parse};
+use super::api::Request;
+use super::json::parse;
+use super::objects::Raw;
+use super::pacing::BackOff;
 use super::splitter::{Piece, Splitter};
-use super::store::Store;
+use super::status::ApiStatus;
+use super::store::{Currency, Store};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::excerpt;
+use crate::sys::earliest;
 
-const PAGE_SIZE: usize = 500;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(800);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
-/// After this long with no trouble, the next is taken as the first.
-const CALM: Duration = Duration::from_secs(120);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
-/// A watch that ends sooner, with nothing in it, is a failure: else it could spin.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
-/// For a page, and for a watch beyond the end that it asked for.
-const SLACK: Duration = Duration::from_secs(60);
+mod requests;
+
+/// A watch says 200 before it says that it cannot continue, and then replays what was missed. So
+/// after a gap it is live only once it has lasted this long, and has paused.
+const PROBATION: Duration = Duration::from_secs(1);
+const REPLAY_PAUSE: Duration = Duration::from_millis(100);
+/// In a busy cluster the events never pause.
+const LONGEST_PROBATION: Duration = Duration::from_secs(10);
+/// How long after a list began, or a live watch ended in order, the next watch may take over.
+const HANDOVER: Duration = Duration::from_secs(5);
+/// For all the pages of a list. Their tokens last no longer.
+const LIST_LIMIT: Duration = Duration::from_secs(300);
+const PAGE_LIMIT: u32 = 10_000;
+/// A second expiry within this is a failure.
+const EXPIRY_PAUSE: Duration = Duration::from_secs(90);
 const ERROR_BODY_LIMIT: usize = 16 * 1024;
 
 pub struct Reflector {
@@ -31,54 +43,52 @@ pub struct Reflector {
     /// When the next request is due; `None` while one is in flight.
     due: Option<Instant>,
     exchange: Exchange,
-    back_off: Duration,
-    last_trouble: Option<Instant>,
+    /// The resource version that the store has reached. Before the first list it is "0", for any,
+    /// and it is empty if the server does not know it.
+    version: String,
+    /// Which of the kind's API versions is asked for.
+    api_version: usize,
+    /// While the store is current with no watch, until when.
+    handover_by: Option<Instant>,
+    /// The last watch failed before it had worked.
+    has_watch_failed: bool,
     last_expiry: Option<Instant>,
-    random: u64,
-    /// `None` until the first list has come or failed.
-    pub condition: Option<Verdict>,
-    pub has_listed: bool,
+    back_off: BackOff,
 }
 
 enum Phase {
-    /// With the token of the next page, if not the first.
-    List(Option<String>),
-    /// From this resource version.
-    Watch(String),
+    List(Listing),
+    Watch,
+}
+
+#[derive(Default)]
+struct Listing {
+    began: Option<Instant>,
+    /// Of the next page, if that is not the first.
+    token: Option<String>,
+    pages: u32,
+    /// The token at the last power of two. Tokens that go round come back to one such.
+    landmark: Option<String>,
 }
 
 #[derive(Default)]
 struct Exchange {
-    sent: Option<Instant>,
     status: u16,
     retry_after: Option<Duration>,
     splitter: Splitter,
     error_body: Vec<u8>,
-    /// The end of a page, or any event.
-    has_had_document: bool,
-    next_phase: Option<Phase>,
     refusal: Option<ApiStatus>,
+    /// When a watch said 200.
+    opened: Option<Instant>,
+    /// When a watch on probation is live.
+    live_at: Option<Instant>,
+    has_had_event: bool,
+    page_end: Option<PageEnd>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ApiStatus {
-    code: u16,
-    message: String,
-    details: Details,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Details {
-    causes: Vec<Cause>,
-    retry_after_seconds: Option<u32>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Cause {
-    reason: String,
+enum PageEnd {
+    More { token: String },
+    Last { version: String },
 }
 
 #[derive(Deserialize)]
@@ -90,147 +100,142 @@ struct Event<T> {
 impl Reflector {
     pub fn new(seed: u64, now: Instant) -> Self {
         Self {
-            phase: Phase::List(None),
+            phase: Phase::List(Listing::default()),
             due: Some(now),
             exchange: Exchange::default(),
-            back_off: FIRST_BACK_OFF,
-            last_trouble: None,
+            version: "0".into(),
+            api_version: 0,
+            handover_by: None,
+            has_watch_failed: false,
             last_expiry: None,
-            random: seed | 1,
-            condition: None,
-            has_listed: false,
+            back_off: BackOff::new(seed),
         }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.due
+        let list_by = self.list_by().filter(|_| self.due.is_none());
+        earliest([self.due, self.handover_by, self.exchange.live_at, list_by])
+    }
+
+    fn list_by(&self) -> Option<Instant> {
+        match &self.phase {
+            Phase::List(listing) => Some(listing.began? + LIST_LIMIT),
+            Phase::Watch => None,
+        }
     }
 
     pub fn poll_request(&mut self, store: &mut Store, now: Instant) -> Option<Request> {
         self.due.take_if(|due| *due <= now)?;
-        self.exchange = Exchange {
-            sent: Some(now),
-            ..Exchange::default()
-        };
-        // Spread out, so that a fleet does not renew its watches all at once.
-        let lifetime = self.jitter(Duration::from_secs(300)).as_secs();
-        let (parameters, timeout) = match &self.phase {
-            Phase::List(None) => {
+        let ask = match &mut self.phase {
+            Phase::Watch => requests::Ask::Watch {
+                version: &self.version,
+                lifetime: self.back_off.jitter(Duration::from_secs(300)),
+            },
+            Phase::List(Listing {
+                token: Some(token), ..
+            }) => requests::Ask::NextPage(token),
+            Phase::List(listing) => {
+                listing.began = Some(now);
                 store.begin_list();
-                (format!("limit={PAGE_SIZE}"), SLACK)
+                requests::Ask::List(&self.version)
             }
-            Phase::List(Some(token)) => (
-                format!("limit={PAGE_SIZE}&continue={}", escape(token)),
-                SLACK,
-            ),
-            Phase::Watch(version) => (
-                format!(
-                    "watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={lifetime}",
-                    escape(version)
-                ),
-                Duration::from_secs(lifetime) + SLACK,
-            ),
         };
-        // A node's status is large, and only its name and labels are read.
-        let accept = match (store.query.kind, &self.phase) {
-            (Kind::Node, Phase::List(_)) => {
-                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-            }
-            (Kind::Node, Phase::Watch(_)) => {
-                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-            }
-            _ => "application/json",
-        };
-        Some(Request {
-            method: http::Method::GET,
-            target: target(&store.query, &parameters),
-            accept,
-            body: None,
-            timeout,
-        })
+        Some(requests::build(&store.query, self.api_version, &ask))
     }
 
-    pub fn handle_head(&mut self, status: u16, retry_after: Option<Duration>) {
+    pub fn handle_head(&mut self, status: u16, retry_after: Option<Duration>, now: Instant) {
         (self.exchange.status, self.exchange.retry_after) = (status, retry_after);
-        if status == 200 && matches!(self.phase, Phase::Watch(_)) {
-            self.condition = Some(Ok(()));
+        if status == 200 && matches!(self.phase, Phase::Watch) {
+            self.exchange.opened = Some(now);
+            if self.handover_by.take_if(|time| now < *time).is_none() {
+                self.exchange.live_at = Some(now + PROBATION);
+            }
         }
     }
 
-    /// After an error, end the request with it.
-    pub fn handle_body(&mut self, bytes: &[u8], store: &mut Store) -> Verdict {
-        if self.exchange.status != 200 {
-            let room = ERROR_BODY_LIMIT - self.exchange.error_body.len();
-            self.exchange.error_body.extend(bytes.iter().take(room));
+    pub fn handle_body(&mut self, bytes: &[u8], store: &mut Store, now: Instant) -> Verdict {
+        let exchange = &mut self.exchange;
+        if exchange.status != 200 {
+            let room = ERROR_BODY_LIMIT - exchange.error_body.len();
+            exchange.error_body.extend(bytes.iter().take(room));
             return Ok(());
         }
-        let pieces = self.exchange.splitter.push(bytes);
-        let outcome = pieces.and_then(|pieces| {
-            pieces
-                .into_iter()
-                .try_for_each(|piece| self.handle_piece(piece, store))
+        if let (Some(live_at), Some(opened)) = (&mut exchange.live_at, exchange.opened) {
+            *live_at = (now + REPLAY_PAUSE).clamp(*live_at, opened + LONGEST_PROBATION);
+        }
+        let outcome = exchange.splitter.push(bytes).and_then(|pieces| {
+            (pieces.into_iter()).try_for_each(|piece| self.handle_piece(piece, store))
         });
         outcome.map_err(|cause| {
-            // Asking for the same bytes again would fail the same way.
-            self.phase = Phase::List(None);
+            if self.exchange.refusal.is_none() {
+                // Asking for the same bytes again would fail the same way.
+                self.phase = Phase::List(Listing::default());
+            }
+            let (resource, cause) = (store.query.kind.resource(), excerpt(&cause));
             Failure::new(
                 Code::Protocol,
-                format!(
-                    "cannot read the {}: {}",
-                    store.query.kind.resource().1,
-                    excerpt(&cause)
-                ),
+                format!("cannot read the {resource}: {cause}"),
             )
         })
     }
 
     fn handle_piece(&mut self, piece: Piece, store: &mut Store) -> Result<(), String> {
-        match (piece, &mut self.phase) {
+        match (piece, &self.phase) {
             (Piece::Item(json), Phase::List(_)) => store.stage(&parse(&json)?),
-            (Piece::Item(_), Phase::Watch(_)) => {
-                return Err("a list came in place of a watch".into());
-            }
-            (Piece::Document(json), Phase::List(asked)) => {
+            (Piece::Item(_), Phase::Watch) => Err("a list came in place of a watch")?,
+            (Piece::Document(json), Phase::List(listing)) => {
                 let page = parse::<Raw>(&json)?.metadata;
-                self.exchange.next_phase =
-                    Some(match page.r#continue.filter(|token| !token.is_empty()) {
-                        None if page.resource_version.is_empty() => {
-                            return Err("the list has no resourceVersion".into());
-                        }
-                        None => Phase::Watch(page.resource_version),
-                        token if token == *asked => {
-                            return Err("the same page comes again and again".into());
-                        }
-                        token => Phase::List(token),
-                    });
-                self.exchange.has_had_document = true;
+                let (token, version) = (page.r#continue, page.resource_version);
+                self.exchange.page_end = Some(match token.filter(|token| !token.is_empty()) {
+                    None if version.is_empty() => Err("the list has no resourceVersion")?,
+                    None => PageEnd::Last { version },
+                    token if token == listing.landmark => {
+                        Err("the same pages come again and again")?
+                    }
+                    _ if listing.pages >= PAGE_LIMIT => Err("the list has over 10,000 pages")?,
+                    Some(token) => PageEnd::More { token },
+                });
             }
-            (Piece::Document(json), Phase::Watch(version)) => match parse::<Event<Raw>>(&json) {
-                Ok(Event { r#type, object }) if r#type != "ERROR" => {
-                    if r#type != "BOOKMARK" {
-                        store.update(&object, r#type == "DELETED");
-                    }
-                    if !object.metadata.resource_version.is_empty() {
-                        *version = object.metadata.resource_version;
-                    }
-                    self.exchange.has_had_document = true;
-                }
-                other => {
-                    let error = parse::<Event<ApiStatus>>(&json)
-                        .ok()
-                        .filter(|event| event.r#type == "ERROR");
-                    self.exchange.refusal =
-                        Some(error.ok_or(other.err().unwrap_or_default())?.object);
-                    return Ok(());
-                }
-            },
+            (Piece::Document(json), Phase::Watch) => self.handle_event(&json, store)?,
         }
         Ok(())
     }
 
-    /// Whether the request should be ended now, though the server has not.
-    pub fn is_refused(&self) -> bool {
-        self.exchange.refusal.is_some()
+    fn handle_event(&mut self, json: &[u8], store: &mut Store) -> Result<(), String> {
+        let Event { r#type, object } = match parse::<Event<Raw>>(json) {
+            Ok(event) if event.r#type != "ERROR" => event,
+            other => {
+                let error = parse::<Event<ApiStatus>>(json).ok();
+                let error = error.filter(|event| event.r#type == "ERROR");
+                self.exchange.refusal = error.map(|event| event.object);
+                return Err(other.err().unwrap_or("an ERROR has no Status".into()));
+            }
+        };
+        match r#type.as_str() {
+            "ADDED" | "MODIFIED" | "DELETED" => store.update(&object, r#type == "DELETED"),
+            "BOOKMARK" => {}
+            _ => Err(format!("an event has the type {type}"))?,
+        }
+        if !object.metadata.resource_version.is_empty() {
+            self.version = object.metadata.resource_version;
+        }
+        self.exchange.has_had_event = true;
+        Ok(())
+    }
+
+    pub fn handle_time(&mut self, store: &mut Store, now: Instant) -> Verdict {
+        if self.handover_by.take_if(|time| *time <= now).is_some() {
+            store.currency = Currency::Syncing;
+        }
+        if self.exchange.live_at.take_if(|time| *time <= now).is_some() {
+            store.currency = Currency::Current;
+        }
+        if self.due.is_none() && self.list_by().is_some_and(|time| time <= now) {
+            let resource = store.query.kind.resource();
+            let text = format!("the list of {resource} was not whole after 5m");
+            return Err(Failure::new(Code::Timeout, text));
+        }
+        Ok(())
     }
 
     /// `redact` takes secrets out of what the server says.
@@ -243,147 +248,131 @@ impl Reflector {
     ) {
         let mut exchange = std::mem::take(&mut self.exchange);
         if exchange.status != 200 && exchange.status != 0 {
-            let body = parse(&exchange.error_body).unwrap_or_default();
-            exchange.refusal = Some(ApiStatus {
-                code: exchange.status,
-                ..body
-            });
+            let body = &exchange.error_body;
+            exchange.refusal = Some(ApiStatus::of_response(exchange.status, body));
         }
-        let resource = store.query.kind.resource().1;
-        let is_brief = exchange
-            .sent
-            .is_some_and(|sent| now < sent + SHORTEST_WATCH);
-        let is_whole = match self.phase {
-            Phase::List(_) => exchange.has_had_document,
-            Phase::Watch(_) => exchange.has_had_document || !is_brief,
-        };
-        let failure = match (exchange.refusal, ending) {
-            (Some(status), _) => {
-                let asked = status
-                    .details
-                    .retry_after_seconds
-                    .map(|seconds| Duration::from_secs(seconds.into()));
-                exchange.retry_after = exchange.retry_after.or(asked);
-                if status.is_expiry() && self.handle_expiry(now) {
-                    return;
+        if let Some(mut status) = exchange.refusal {
+            status.message = redact(&status.message);
+            return self.handle_refusal(&status, exchange.retry_after, store, now);
+        }
+        let has_worked = exchange.opened.is_some_and(|time| now >= time + PROBATION);
+        if has_worked && matches!(self.phase, Phase::Watch) {
+            self.back_off.reset();
+            self.has_watch_failed = false;
+        }
+        let is_whole = ending.is_ok() && exchange.splitter.is_at_rest();
+        match exchange.page_end {
+            Some(page_end) if is_whole => self.handle_page(page_end, store, now),
+            // A watch that ends at once with nothing in it is a failure: else it could spin.
+            None if is_whole && (has_worked || exchange.has_had_event) => {
+                if store.currency == Currency::Current {
+                    self.handover_by.get_or_insert(now + HANDOVER);
                 }
-                status.failure(resource, &redact(&status.message))
+                self.due = Some(now);
             }
-            (None, Err(failure)) => failure,
-            (None, Ok(())) if is_whole && exchange.splitter.is_at_rest() => {
-                return self.handle_success(exchange.next_phase, store, now);
+            _ => {
+                let resource = store.query.kind.resource();
+                let failure = ending.err().unwrap_or_else(|| {
+                    let text = format!("the stream of {resource} ended early");
+                    Failure::new(Code::Protocol, text)
+                });
+                // A list may work where no watch does, but not while nothing listens.
+                let is_futile = !has_worked
+                    && failure.code != Code::Refused
+                    && std::mem::replace(&mut self.has_watch_failed, true);
+                if is_futile || matches!(self.phase, Phase::List(_)) {
+                    self.phase = Phase::List(Listing::default());
+                }
+                self.fail(failure, None, store, now);
             }
-            (None, Ok(())) => Failure::new(
-                Code::Protocol,
-                format!("the stream of {resource} ended early"),
-            ),
-        };
-        self.condition = Some(Err(failure));
-        self.due = Some(
-            now + self.next_back_off(now).max(
-                exchange
-                    .retry_after
-                    .unwrap_or_default()
-                    .min(LONGEST_RETRY_AFTER),
-            ),
-        );
+        }
     }
 
-    fn handle_success(&mut self, next_phase: Option<Phase>, store: &mut Store, now: Instant) {
-        if let Some(Phase::Watch(_)) = next_phase {
-            store.commit_list();
-            self.has_listed = true;
-            // If it is the watch that is refused, a good list is no recovery.
-            self.condition.get_or_insert(Ok(()));
-        }
-        if let Some(phase) = next_phase {
-            self.phase = phase;
-        }
+    fn handle_page(&mut self, page_end: PageEnd, store: &mut Store, now: Instant) {
         self.due = Some(now);
-    }
-
-    /// Starts over. Says whether that is routine, which it is unless it has just happened.
-    fn handle_expiry(&mut self, now: Instant) -> bool {
-        (self.phase, self.due) = (Phase::List(None), Some(now));
-        self.last_expiry
-            .replace(now)
-            .is_none_or(|last| now >= last + LONGEST_BACK_OFF * 3)
-    }
-
-    fn next_back_off(&mut self, now: Instant) -> Duration {
-        let is_first = self
-            .last_trouble
-            .replace(now)
-            .is_none_or(|last| now >= last + CALM);
-        self.back_off = if is_first {
-            FIRST_BACK_OFF
-        } else {
-            (self.back_off * 2).min(LONGEST_BACK_OFF)
+        let Phase::List(listing) = &mut self.phase else {
+            return;
         };
-        self.jitter(self.back_off)
-    }
-
-    /// Between once and twice as long.
-    fn jitter(&mut self, base: Duration) -> Duration {
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        base + base * (self.random % 1000) as u32 / 1000
-    }
-}
-
-impl ApiStatus {
-    fn is_expiry(&self) -> bool {
-        self.code == 410
-            || self
-                .details
-                .causes
-                .iter()
-                .any(|cause| cause.reason == "ResourceVersionTooLarge")
-    }
-
-    fn failure(&self, resource: &str, message: &str) -> Failure {
-        let (code, message) = (self.code, excerpt(message));
-        match code {
-            401 => Failure::new(
-                Code::Denied,
-                "the API server does not accept the token (HTTP 401); check the token file",
-            ),
-            403 => {
-                let advice = format!("grant list and watch on {resource} in a ClusterRole");
-                Failure::new(
-                    Code::Denied,
-                    format!("no permission (HTTP 403); {advice}: {message}"),
-                )
+        match page_end {
+            PageEnd::More { token } => {
+                listing.pages += 1;
+                if listing.pages.is_power_of_two() {
+                    listing.landmark = Some(token.clone());
+                }
+                listing.token = Some(token);
             }
-            _ => Failure::new(
-                Code::RpcError,
-                format!("HTTP {code} when asking for {resource}: {message}"),
-            ),
+            PageEnd::Last { version } => {
+                store.commit_list();
+                // A list shows the time at which it began. And after a failure it proves nothing
+                // about the watch, which may be what fails.
+                self.handover_by = (listing.began.map(|began| began + HANDOVER))
+                    .filter(|time| now < *time && store.currency == Currency::Syncing);
+                if self.handover_by.is_some() {
+                    store.currency = Currency::Current;
+                }
+                (self.phase, self.version) = (Phase::Watch, version);
+                self.has_watch_failed = false;
+            }
         }
     }
+
+    fn handle_refusal(
+        &mut self,
+        status: &ApiStatus,
+        retry_after: Option<Duration>,
+        store: &mut Store,
+        now: Instant,
+    ) {
+        let was_listing = matches!(self.phase, Phase::List(_));
+        if status.code != 429 {
+            self.phase = Phase::List(Listing::default());
+        }
+        if status.is_version_too_large() || (status.code == 410 && was_listing) {
+            self.version.clear();
+        }
+        let is_routine = match status.code {
+            // An older server has the kind under an earlier version of its API.
+            404 => {
+                self.api_version = (self.api_version + 1) % store.query.kind.groups().len();
+                self.api_version > 0 && !matches!(store.currency, Currency::Failed(_))
+            }
+            code if code == 410 || status.is_version_too_large() => {
+                let last = self.last_expiry.replace(now);
+                last.is_none_or(|last| now >= last + EXPIRY_PAUSE)
+            }
+            _ => false,
+        };
+        if is_routine {
+            (self.due, self.handover_by) = (Some(now), None);
+            return store.currency = Currency::Syncing;
+        }
+        let resource = store.query.kind.resource();
+        let failure = match status.code {
+            404 => Failure::new(
+                Code::RpcError,
+                format!("the API server has no {resource} (HTTP 404)"),
+            ),
+            _ => status.failure(
+                &format!("asking for {resource}"),
+                &format!("list and watch on {resource} in a ClusterRole"),
+            ),
+        };
+        self.fail(failure, retry_after.or(status.retry_after()), store, now);
+    }
+
+    fn fail(
+        &mut self,
+        failure: Failure,
+        retry_after: Option<Duration>,
+        store: &mut Store,
+        now: Instant,
+    ) {
+        (store.currency, self.handover_by) = (Currency::Failed(failure), None);
+        self.due = Some(self.back_off.next(retry_after, now));
+    }
 }
 
-fn target(query: &Query, parameters: &str) -> String {
-    let (group, resource) = query.kind.resource();
-    let mut target = format!("{group}/{resource}?{parameters}");
-    let labels = query.selector.to_string();
-    if !labels.is_empty() {
-        target += &format!("&labelSelector={}", escape(&labels));
-    }
-    // Of these kinds, only pods can be selected by node.
-    if let (Kind::Pod, Some(node)) = (query.kind, &query.node) {
-        let node = node
-            .replace('\\', "\\\\")
-            .replace(',', "\\,")
-            .replace('=', "\\=");
-        target += &format!(
-            "&fieldSelector={}",
-            escape(&format!("spec.nodeName={node}"))
-        );
-    }
-    target
-}
-
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,14 @@
+use std::time::{Duration, Instant};
+
 use super::*;
+use crate::cluster::objects::{Kind, Query};
+use crate::cluster::pacing::{FIRST_BACK_OFF, LONGEST_BACK_OFF};
 use crate::cluster::selector::Selector;
+use crate::cluster::tables::Tables;
+
+const EXPIRED: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":410}}"#;
+const BROKEN: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":500}}"#;
+const BOOKMARK: &str = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"}}}"#;
 
 struct Script {
     reflector: Reflector,
@@ -7,10 +16,20 @@ struct Script {
     now: Instant,
 }
 
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn page(node: &str, next: &str) -> String {
+    format!(
+        r#"{{"metadata":{{"resourceVersion":"5","continue":"{next}"}},"items":[{{"metadata":{{"name":"{node}"}}}}]}}"#
+    )
+}
+
 impl Script {
-    fn new() -> Self {
+    fn of(kind: Kind) -> Self {
         let query = Query {
-            kind: Kind::Node,
+            kind,
             selector: Selector::default(),
             node: None,
         };
@@ -22,86 +41,257 @@ impl Script {
         }
     }
 
-    /// Jumps to the next request and answers it. Returns the pause before it, and its target.
+    /// The node `a` has been listed.
+    fn listed() -> Self {
+        let mut script = Self::of(Kind::Node);
+        script.answer(200, &page("a", ""));
+        script
+    }
+
+    /// Lets time pass, and ends a request that is late.
+    fn wait(&mut self, time: Duration) {
+        let end = self.now + time;
+        while self.now < end {
+            let next = self.reflector.deadline().filter(|next| *next > self.now);
+            self.now = next.map_or(end, |next| next.min(end));
+            if let Err(failure) = self.reflector.handle_time(&mut self.store, self.now) {
+                self.end(Err(failure));
+            }
+        }
+    }
+
+    /// Jumps to the next request. Returns the pause before it, and its target.
+    fn ask(&mut self) -> (Duration, String) {
+        let pause = self.reflector.due.unwrap() - self.now;
+        self.wait(pause);
+        let request = self.reflector.poll_request(&mut self.store, self.now);
+        (pause, request.unwrap().target)
+    }
+
+    fn open(&mut self) -> (Duration, String) {
+        let asked = self.ask();
+        self.reflector.handle_head(200, None, self.now);
+        asked
+    }
+
+    fn send(&mut self, body: &str) -> Verdict {
+        (self.reflector).handle_body(body.as_bytes(), &mut self.store, self.now)
+    }
+
+    fn end(&mut self, ending: Verdict) {
+        (self.reflector).handle_end(ending, &str::to_owned, &mut self.store, self.now);
+    }
+
+    fn cut(&mut self, code: Code) {
+        self.end(Err(Failure::new(code, "cut")));
+    }
+
     fn answer(&mut self, status: u16, body: &str) -> (Duration, String) {
-        let pause = self.reflector.deadline().unwrap() - self.now;
-        self.now += pause;
-        let request = self
-            .reflector
-            .poll_request(&mut self.store, self.now)
-            .unwrap();
-        self.reflector
-            .handle_head(status, (status == 429).then_some(Duration::from_secs(90)));
-        let ending = self.reflector.handle_body(body.as_bytes(), &mut self.store);
-        self.reflector
-            .handle_end(ending, &str::to_owned, &mut self.store, self.now);
-        (pause, request.target)
+        let asked = self.ask();
+        let retry_after = (status == 429).then_some(seconds(90));
+        self.reflector.handle_head(status, retry_after, self.now);
+        let ending = self.send(body);
+        self.end(ending);
+        asked
+    }
+
+    fn is_current(&self) -> bool {
+        self.store.currency == Currency::Current
+    }
+
+    fn failure(&self) -> String {
+        match &self.store.currency {
+            Currency::Failed(failure) => failure.to_string(),
+            other => panic!("{other:?}"),
+        }
     }
 
     fn changes(&mut self) -> Vec<(String, bool)> {
-        self.store
-            .take_changes()
-            .into_iter()
-            .map(|change| (change.key.into(), change.new.is_some()))
-            .collect()
+        let changes = self.store.take_changes().into_iter();
+        (changes.map(|change| (change.key.into(), change.new.is_some()))).collect()
     }
 }
 
-fn page(node: &str, next: &str) -> String {
-    format!(
-        r#"{{"metadata":{{"resourceVersion":"5","continue":"{next}"}},"items":[{{"metadata":{{"name":"{node}"}}}}]}}"#
-    )
-}
-
 #[test]
-fn a_relist_replaces_the_objects_only_once_it_is_whole() {
-    let mut script = Script::new();
-    script.answer(200, &page("a", ""));
+fn a_relist_replaces_the_objects_and_is_current_only_once_it_is_whole() {
+    let mut script = Script::listed();
     assert_eq!(script.changes(), [("a".into(), true)]);
-    let (_, target) = script.answer(
-        200,
-        r#"{"type":"ERROR","object":{"status":"Failure","code":410}}"#,
-    );
+    let (_, target) = script.answer(200, EXPIRED);
     assert!(target.contains("watch=true") && target.contains("resourceVersion=5&"));
 
-    assert_eq!(
-        script.answer(200, &page("b", "x/y")),
-        (Duration::ZERO, "/api/v1/nodes?limit=500".into())
-    );
-    assert_eq!(
-        (script.changes(), &script.reflector.condition),
-        (vec![], &Some(Ok(())))
-    );
-    assert!(
-        script
-            .answer(200, &page("c", ""))
-            .1
-            .ends_with("continue=x%2Fy")
-    );
+    assert_eq!(script.answer(200, &page("b", "x/y")).0, Duration::ZERO);
+    assert_eq!(script.changes(), []);
+    assert_eq!(script.store.currency, Currency::Syncing);
+    let (_, target) = script.answer(200, &page("c", ""));
+    assert_eq!(target, "/api/v1/nodes?limit=500&continue=x%2Fy");
     assert_eq!(
         script.changes(),
         [("b".into(), true), ("c".into(), true), ("a".into(), false)]
     );
+    assert!(script.is_current());
+}
+
+#[test]
+fn lists_come_from_the_watch_cache_and_never_go_back_in_time() {
+    let mut script = Script::of(Kind::Node);
+    let first = script.answer(200, &page("a", "")).1;
+    assert_eq!(first, "/api/v1/nodes?resourceVersion=0&limit=500");
+    script.answer(200, &[BOOKMARK, EXPIRED].concat());
+    assert_eq!(script.answer(410, "").1, "/api/v1/nodes?resourceVersion=9");
+    assert_eq!(script.ask().1, "/api/v1/nodes?limit=500");
+}
+
+#[test]
+fn after_an_outage_a_200_alone_proves_nothing() {
+    let mut script = Script::listed();
+    script.ask();
+    script.cut(Code::Refused);
+    script.open();
+    script.wait(PROBATION / 2);
+    assert!(!script.is_current());
+    let ending = script.send(EXPIRED);
+    script.end(ending);
+
+    script.open();
+    script.wait(seconds(30));
+    assert!(!script.is_current());
+    script.send(&page("b", "")).unwrap();
+    script.end(Ok(()));
+    // That list is half a minute old.
+    assert!(!script.is_current());
+    script.open();
+    script.wait(PROBATION);
+    assert!(script.is_current());
+}
+
+#[test]
+fn a_resumed_watch_is_live_once_its_replay_pauses_or_at_last_anyway() {
+    for (events, is_current) in [(100, false), (200, true)] {
+        let mut script = Script::listed();
+        script.ask();
+        script.cut(Code::Refused);
+        script.open();
+        for _ in 0..events {
+            script.send(BOOKMARK).unwrap();
+            script.wait(REPLAY_PAUSE / 2);
+        }
+        assert_eq!(script.is_current(), is_current);
+        script.wait(REPLAY_PAUSE);
+        assert!(script.is_current());
+    }
+}
+
+#[test]
+fn a_watch_that_is_renewed_in_order_is_no_gap_unless_the_next_is_late() {
+    let mut script = Script::listed();
+    for _ in 0..3 {
+        script.open();
+        script.wait(seconds(300));
+        script.end(Ok(()));
+        assert!(script.is_current());
+    }
+    script.ask();
+    script.wait(HANDOVER);
+    assert_eq!(script.store.currency, Currency::Syncing);
+}
+
+#[test]
+fn a_list_has_a_deadline_however_it_goes_on() {
+    let mut script = Script::of(Kind::Node);
+    for number in 0..5 {
+        script.open();
+        script.wait(seconds(59));
+        script.send(&page("a", &number.to_string())).unwrap();
+        script.end(Ok(()));
+    }
+    script.open();
+    script.wait(seconds(5));
+    assert_eq!(
+        script.failure(),
+        "timeout: the list of nodes was not whole after 5m"
+    );
+    assert!(!script.ask().1.contains("continue"));
+}
+
+#[test]
+fn pages_that_go_round_or_never_end_are_a_failure() {
+    for (cycle, most, cause) in [
+        (1, 2, "again and again"),
+        (3, 8, "again and again"),
+        (100, 228, "again and again"),
+        (u32::MAX, PAGE_LIMIT + 1, "10,000 pages"),
+    ] {
+        let mut script = Script::of(Kind::Node);
+        let mut pages = 0;
+        while script.store.currency == Currency::Syncing {
+            script.answer(200, &page("a", &(pages % cycle).to_string()));
+            pages += 1;
+            assert!(pages <= most, "{cycle}");
+        }
+        assert!(script.failure().contains(cause));
+    }
+}
+
+#[test]
+fn where_no_watch_works_lists_keep_the_objects_near_and_nothing_is_current() {
+    for (status, body) in [(200, BROKEN), (200, ""), (403, ""), (500, "")] {
+        let mut script = Script::listed();
+        script.answer(status, body);
+        let mut lists = 0;
+        for _ in 0..12 {
+            match script.reflector.phase {
+                Phase::Watch => script.answer(status, body),
+                Phase::List(_) => {
+                    lists += 1;
+                    script.answer(200, &page("b", ""))
+                }
+            };
+            script.failure();
+        }
+        assert!(lists >= 4, "{status} {body}");
+        assert_eq!(script.changes(), [("b".into(), true)]);
+    }
+}
+
+#[test]
+fn while_nothing_listens_the_watch_is_kept_for_later() {
+    let mut script = Script::listed();
+    for _ in 0..10 {
+        assert!(script.ask().1.contains("watch=true"));
+        script.cut(Code::Refused);
+    }
+}
+
+#[test]
+fn a_watch_that_worked_resets_the_back_off() {
+    let mut script = Script::listed();
+    for _ in 0..10 {
+        let (pause, target) = script.open();
+        assert!(pause <= FIRST_BACK_OFF * 2 && target.contains("watch=true"));
+        script.wait(seconds(3));
+        assert!(script.is_current());
+        script.cut(Code::Protocol);
+    }
 }
 
 #[test]
 fn a_watch_resumes_from_its_last_whole_event() {
-    let mut script = Script::new();
-    script.answer(200, &page("a", ""));
-    script.answer(
-        200,
-        r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"}}} {"type":"DEL"#,
-    );
-    assert!(matches!(script.reflector.condition, Some(Err(_))));
+    let mut script = Script::listed();
+    script.answer(200, &[BOOKMARK, r#" {"type":"DEL"#].concat());
+    assert!(script.failure().contains("ended early"));
     assert!(script.answer(429, "").1.contains("resourceVersion=9&"));
-    assert_eq!(script.answer(503, "").0, Duration::from_secs(90));
+    let (pause, target) = script.ask();
+    assert!(pause == seconds(90) && target.contains("watch=true"));
 }
 
 #[test]
 fn no_answer_makes_it_spin() {
-    for (status, body) in [(200, ""), (200, "{}"), (200, "["), (410, ""), (500, "")] {
-        let mut script = Script::new();
-        script.answer(200, &page("a", ""));
+    let statuses = [404, 410, 500].map(|status| (status, ""));
+    for (status, body) in [(200, ""), (200, "{}"), (200, "[")]
+        .into_iter()
+        .chain(statuses)
+    {
+        let mut script = Script::listed();
         let pauses: Vec<_> = (0..12).map(|_| script.answer(status, body).0).collect();
         assert!(pauses[2] >= FIRST_BACK_OFF, "{status} {body}");
         assert!(
@@ -112,13 +302,60 @@ fn no_answer_makes_it_spin() {
 }
 
 #[test]
+fn an_older_server_is_asked_for_older_versions_at_once() {
+    let mut script = Script::of(Kind::ResourceSlice);
+    for version in ["v1", "v1beta2", "v1beta1"] {
+        let (pause, target) = script.answer(404, "");
+        assert!(pause.is_zero() && target.contains(&format!("/{version}/resourceslices")));
+    }
+    assert!(script.failure().contains("has no resourceslices"));
+}
+
+#[test]
 fn changes_that_nobody_takes_yet_do_not_pile_up() {
-    let mut script = Script::new();
-    script.answer(200, &page("a", ""));
+    let mut script = Script::listed();
     let event = |kind| format!(r#"{{"type":"{kind}","object":{{"metadata":{{"name":"b"}}}}}}"#);
     script.answer(
         200,
         &[event("ADDED"), event("DELETED")].concat().repeat(100),
     );
     assert_eq!(script.changes(), [("a".into(), true)]);
+}
+
+#[test]
+fn graces_stand_still_while_a_list_hangs_or_the_server_is_away() {
+    let gaps: [fn(&mut Script); 2] = [
+        |script| {
+            let ending = script.send(EXPIRED);
+            script.end(ending);
+            script.open();
+        },
+        |script| script.cut(Code::Timeout),
+    ];
+    for gap in gaps {
+        let mut script = Script::listed();
+        let mut tables = Tables::new(vec![crate::cluster::Agent {
+            name: "cni".into(),
+            selector: Selector::default(),
+            grace: seconds(8),
+        }]);
+        let mut is_healthy_after = |script: &mut Script, time| {
+            tables.update(std::slice::from_mut(&mut script.store), script.now);
+            script.wait(time);
+            tables.agents.judge("a", script.now) == Some(Ok(()))
+        };
+        script.open();
+        assert!(is_healthy_after(&mut script, seconds(5)));
+        gap(&mut script);
+        assert!(is_healthy_after(&mut script, Duration::from_millis(500)));
+        if script.reflector.due.is_none() {
+            assert!(is_healthy_after(&mut script, seconds(50)));
+            script.send(&page("a", "")).unwrap();
+            script.end(Ok(()));
+        }
+        script.open();
+        script.wait(PROBATION);
+        assert!(is_healthy_after(&mut script, Duration::from_millis(2900)));
+        assert!(!is_healthy_after(&mut script, Duration::from_millis(200)));
+    }
 }

@@ -1,0 +1,66 @@
+//! A taint, and the patch that removes it.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::json::Keep;
+use crate::cluster::selector::is_key;
+
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    key: String,
+    /// In the one that is to be removed, `None` stands for any.
+    effect: Option<String>,
+}
+
+impl Keep for Taint {}
+
+impl Taint {
+    /// `KEY` or `KEY:EFFECT`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (key, effect) =
+            (text.split_once(':')).map_or((text, None), |(key, effect)| (key, Some(effect)));
+        (is_key(key) && effect.is_none_or(|effect| EFFECTS.contains(&effect))).then(|| Self {
+            key: key.into(),
+            effect: effect.map(String::from),
+        })
+    }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.key == other.key && (self.effect.is_none() || self.effect == other.effect)
+    }
+
+    pub fn is_in(&self, taints: &[Self]) -> bool {
+        taints.iter().any(|taint| self.matches(taint))
+    }
+
+    /// A JSON patch. The server applies it whole or not at all, so it can only remove this taint
+    /// from this Node, whatever others have written since it was read.
+    pub fn removal(&self, uid: &str, taints: &[Self]) -> Value {
+        let mut patch = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
+        let places = taints.iter().enumerate().rev();
+        for (place, taint) in places.filter(|(_, taint)| self.matches(taint)) {
+            let path = format!("/spec/taints/{place}");
+            patch.extend([
+                json!({"op": "test", "path": format!("{path}/key"), "value": taint.key}),
+                json!({"op": "test", "path": format!("{path}/effect"), "value": taint.effect}),
+                json!({"op": "remove", "path": path}),
+            ]);
+        }
+        patch.into()
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.effect {
+            Some(effect) => write!(f, "{}:{effect}", self.key),
+            None => f.write_str(&self.key),
+        }
+    }
+}

@@ -1,0 +1,241 @@
+use serde_json::json;
+
+use super::*;
+use crate::cluster::status::ApiStatus;
+
+/// A writer, and a Node that takes its patches.
+struct Script {
+    writer: NodeWriter,
+    node: Value,
+    start: Instant,
+    now: Instant,
+    events: Vec<String>,
+}
+
+fn taint(key: &str, effect: &str) -> Value {
+    json!({"key": key, "effect": effect})
+}
+
+fn failing(reason: &str) -> Health {
+    Health::Failing(reason.into())
+}
+
+impl Script {
+    fn new(condition_type: Option<&str>, removed: Option<&str>, taints: &[Value]) -> Self {
+        let (now, removed) = (Instant::now(), removed.and_then(Taint::parse));
+        Self {
+            writer: NodeWriter::new("n1".into(), condition_type.map(Into::into), removed, 7, now),
+            node: json!({"metadata": {"uid": "u"}, "spec": {"taints": taints}, "status": {}}),
+            start: now,
+            now,
+            events: Vec::new(),
+        }
+    }
+
+    fn ask(&mut self) -> Request {
+        self.now = self.now.max(self.writer.deadline(self.now).unwrap());
+        self.writer.date = SystemTime::UNIX_EPOCH + (self.now - self.start);
+        self.writer.poll_request(self.now).unwrap()
+    }
+
+    fn refuse(&mut self, code: u16, retry_after: Option<Duration>) {
+        let error = Error::Refused(ApiStatus::of_response(code, b""), retry_after);
+        self.writer.handle_response(Err(error), self.now);
+    }
+
+    /// Says whether the patch, if any, applies.
+    fn apply(&mut self, request: &Request) -> bool {
+        let Some((_, patch)) = &request.body else {
+            return true;
+        };
+        let (patch, mut node) = (patch.parse::<Value>().unwrap(), self.node.clone());
+        if request.target.ends_with("/status") {
+            node["status"] = patch["status"].clone();
+        }
+        for step in patch.as_array().into_iter().flatten() {
+            let path = step["path"].as_str().unwrap();
+            if step["op"] == "remove" {
+                let place = path.strip_prefix("/spec/taints/").unwrap().parse().unwrap();
+                node["spec"]["taints"].as_array_mut().unwrap().remove(place);
+            } else if node.pointer(path) != Some(&step["value"]) {
+                return false;
+            }
+        }
+        self.node = node;
+        true
+    }
+
+    fn answer(&mut self, request: &Request) {
+        if !self.apply(request) {
+            return self.refuse(422, None);
+        }
+        (self.writer).handle_response(Ok(self.node.to_string().into()), self.now);
+        (self.events).extend(self.writer.event.take().map(|event| event.note.into()));
+    }
+
+    /// Serves it for so many seconds. Returns the number of patches.
+    fn run(&mut self, health: Health, seconds: u64) -> usize {
+        self.writer.set_health(health);
+        let (end, mut patches) = (self.now + Duration::from_secs(seconds), 0);
+        while self.writer.deadline(self.now).is_some_and(|due| due <= end) {
+            let request = self.ask();
+            patches += usize::from(request.body.is_some());
+            self.answer(&request);
+        }
+        self.now = end;
+        patches
+    }
+
+    fn condition(&self, field: &str) -> &str {
+        self.node["status"]["conditions"][0][field]
+            .as_str()
+            .unwrap()
+    }
+}
+
+#[test]
+fn the_condition_is_written_at_each_change_and_at_a_slow_heartbeat() {
+    let mut script = Script::new(Some("PluginsReady"), None, &[]);
+    assert!(script.writer.deadline(script.now).is_none());
+    assert_eq!(script.run(failing("gpu0: refused"), 299), 1);
+    assert_eq!(script.run(failing("gpu1: refused"), 1), 1);
+    assert_eq!(
+        script.condition("lastTransitionTime"),
+        "1970-01-01T00:00:00Z"
+    );
+    let heartbeats = script.run(Health::Passing, 36_000) - 1;
+    assert!((70..90).contains(&heartbeats), "{heartbeats}");
+    assert_eq!(
+        script.condition("lastTransitionTime"),
+        "1970-01-01T00:05:00Z"
+    );
+    assert!(script.condition("lastHeartbeatTime") > "1970-01-01T09:55");
+    assert_eq!(
+        script.events,
+        [
+            "PluginsReady is False: gpu0: refused",
+            "PluginsReady is False: gpu1: refused",
+            "PluginsReady is True: no check fails"
+        ]
+    );
+}
+
+#[test]
+fn neither_flapping_nor_a_running_count_floods_the_server() {
+    let mut script = Script::new(Some("PluginsReady"), None, &[]);
+    let counting = |second| script.run(failing(&format!("busy for {second}s")), 1);
+    assert_eq!((0..290).map(counting).sum::<usize>(), 1);
+    let flap = |_| script.run(Health::Passing, 1) + script.run(failing("down"), 1);
+    assert!((0..300).map(flap).sum::<usize>() <= 66);
+    script.run(Health::Passing, 10);
+    assert_eq!(script.condition("status"), "True");
+}
+
+#[test]
+fn missing_evidence_neither_gives_true_nor_takes_it_away_nor_lifts_the_taint() {
+    let mut script = Script::new(Some("Ok"), Some("a"), &[taint("a", "NoSchedule")]);
+    let unknown = || Health::Unknown("no answer".into());
+    script.run(unknown(), 3600);
+    assert_eq!(script.condition("status"), "Unknown");
+    assert!(script.writer.obstacle().is_some());
+    assert_eq!(script.node["spec"]["taints"][0]["key"], "a");
+    script.run(Health::Passing, 1);
+    script.run(unknown(), 3600);
+    assert_eq!(script.condition("status"), "True");
+}
+
+#[test]
+fn a_restart_is_no_transition() {
+    let mut first = Script::new(Some("Ok"), None, &[]);
+    first.run(Health::Passing, 1);
+    let mut second = Script::new(Some("Ok"), None, &[]);
+    (second.node, second.now) = (first.node, second.now + Duration::from_secs(60));
+    assert_eq!(second.run(Health::Passing, 1), 1);
+    assert_eq!(
+        second.condition("lastTransitionTime"),
+        "1970-01-01T00:00:00Z"
+    );
+    assert!(second.events.is_empty());
+}
+
+#[test]
+fn a_write_whose_answer_is_lost_still_has_its_event() {
+    let mut script = Script::new(Some("Ok"), None, &[]);
+    script.run(Health::Passing, 1);
+    script.writer.set_health(failing("down"));
+    let request = script.ask();
+    script.apply(&request);
+    script.refuse(504, None);
+    script.run(failing("down"), 60);
+    assert_eq!(script.events[1..], ["Ok is False: down"]);
+}
+
+#[test]
+fn only_that_taint_goes_whatever_others_write_meanwhile() {
+    let pool = [
+        ("a", "NoSchedule"),
+        ("a", "NoExecute"),
+        ("b", "NoSchedule"),
+        ("c", "NoExecute"),
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..500 {
+        let mut draw = || {
+            let mut taints = pool.map(|(key, effect)| taint(key, effect)).to_vec();
+            random.shuffle(&mut taints);
+            taints.split_off(random.usize(..3))
+        };
+        let removed = ["a", "a:NoExecute"][round % 2];
+        let mut script = Script::new(None, Some(removed), &draw());
+        script.writer.set_health(Health::Passing);
+        let read = script.ask();
+        script.answer(&read);
+        if script.writer.obstacle().is_none() {
+            continue;
+        }
+        let (patch, mut others) = (script.ask(), draw());
+        script.node["spec"]["taints"] = others.clone().into();
+        script.answer(&patch);
+        script.run(Health::Passing, 10);
+        others.retain(|taint| {
+            taint["key"] != "a" || (removed != "a" && taint["effect"] != "NoExecute")
+        });
+        assert_eq!(script.node["spec"]["taints"], Value::from(others));
+        assert_eq!(script.writer.obstacle(), None);
+    }
+}
+
+#[test]
+fn the_taint_stays_if_a_check_fails_between_the_read_and_the_patch() {
+    let mut script = Script::new(None, Some("a"), &[taint("a", "NoSchedule")]);
+    script.writer.set_health(Health::Passing);
+    let read = script.ask();
+    script.writer.set_health(failing("down"));
+    script.answer(&read);
+    assert_eq!(script.run(failing("down"), 3600), 0);
+}
+
+#[test]
+fn refusals_are_ridden_out_and_one_write_does_not_hold_up_the_other() {
+    let mut script = Script::new(Some("Ok"), Some("a"), &[taint("a", "NoSchedule")]);
+    script.writer.set_health(Health::Passing);
+    let mut refusals = 0;
+    while script.now < script.start + Duration::from_secs(600) {
+        let request = script.ask();
+        match request.target.ends_with("/status") {
+            true => script.refuse(403, None),
+            false => script.answer(&request),
+        }
+        refusals += usize::from(request.target.ends_with("/status"));
+    }
+    assert!((10..30).contains(&refusals), "{refusals}");
+    assert_eq!(script.node["spec"]["taints"], json!([]));
+
+    let mut script = Script::new(None, Some("a"), &[taint("a", "NoSchedule")]);
+    script.writer.set_health(Health::Passing);
+    script.ask();
+    script.refuse(429, Some(Duration::from_secs(40)));
+    assert!(script.writer.obstacle().unwrap().text().contains("429"));
+    assert_eq!(script.run(Health::Passing, 39), 0);
+    assert_eq!(script.run(Health::Passing, 1), 1);
+}

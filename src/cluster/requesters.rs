@@ -1,0 +1,88 @@
+//! The machines that make single requests of the API server, and what passes between them.
+
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use super::api::unary::{Requester, Unary};
+use super::api::{ApiServer, Client};
+use super::events::{Event, Events};
+use super::node::{Health, NameCheck, NodeWriter, Taint};
+use super::source::seed;
+use crate::sys::{EventLoop, Token};
+
+pub struct Requesters {
+    server: Rc<ApiServer>,
+    node: String,
+    events: Unary<Events>,
+    pub writer: Option<Unary<NodeWriter>>,
+    name_check: Option<Unary<NameCheck>>,
+}
+
+impl Requesters {
+    pub fn new(
+        server: Rc<ApiServer>,
+        node: String,
+        condition_type: Option<String>,
+        taint: Option<Taint>,
+        event_loop: &mut EventLoop,
+    ) -> Self {
+        let now = event_loop.now();
+        let writer = (condition_type.is_some() || taint.is_some()).then(|| {
+            let writer = NodeWriter::new(node.clone(), condition_type, taint, seed(), now);
+            carry(writer, &server, event_loop)
+        });
+        Self {
+            events: carry(Events::new(&node, seed(), now), &server, event_loop),
+            server,
+            node,
+            writer,
+            name_check: None,
+        }
+    }
+
+    /// Says whether the token was theirs.
+    pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        if token == self.events.task.token() {
+            self.events.advance(event_loop);
+        } else if let Some(check) = woken(&mut self.name_check, token) {
+            check.advance(event_loop);
+        } else if let Some(writer) = woken(&mut self.writer, token) {
+            writer.machine.date = event_loop.wall_time();
+            writer.advance(event_loop);
+            if let Some(event) = writer.machine.event.take() {
+                self.post(event, event_loop.wall_time());
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn post(&mut self, event: Event, time: SystemTime) {
+        self.events.machine.post(event, time);
+        self.events.task.wake();
+    }
+
+    pub fn set_health(&mut self, health: Health) {
+        if let Some(writer) = &mut self.writer
+            && writer.machine.set_health(health)
+        {
+            writer.task.wake();
+        }
+    }
+
+    pub fn check_name(&mut self, event_loop: &mut EventLoop) {
+        let check = NameCheck::new(self.node.clone(), seed(), event_loop.now());
+        let check = carry(check, &self.server, event_loop);
+        check.task.wake();
+        self.name_check = Some(check);
+    }
+}
+
+fn carry<M: Requester>(machine: M, server: &Rc<ApiServer>, event_loop: &mut EventLoop) -> Unary<M> {
+    Unary::new(machine, Client::new(Rc::clone(server)), event_loop.task())
+}
+
+fn woken<M>(unary: &mut Option<Unary<M>>, token: Token) -> Option<&mut Unary<M>> {
+    unary.as_mut().filter(|unary| unary.task.token() == token)
+}

@@ -1,0 +1,40 @@
+# The rights of a DaemonSet that runs with --cluster-view, --node-condition and --remove-taint. Leave out the rules of
+# a flag that you do not use. RBAC cannot keep a pod to its own node, so apply node-policy.yaml with this.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: plugprobe-node, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: plugprobe-node}
+rules:
+  # --cluster-view
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  # --node-condition and --remove-taint
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  # --node-condition
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # --remove-taint
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: plugprobe-node}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugprobe-node}
+subjects:
+  - {kind: ServiceAccount, name: plugprobe-node, namespace: kube-system}
+---
+# --node-condition. A Node's Events are kept in the namespace "default".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: plugprobe-node, namespace: default}
+rules:
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: plugprobe-node, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plugprobe-node}
+subjects:
+  - {kind: ServiceAccount, name: plugprobe-node, namespace: kube-system}

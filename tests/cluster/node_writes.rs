@@ -1,0 +1,147 @@
+//! `--node-condition` and `--remove-taint`.
+
+use serde_json::{Value, json};
+
+use crate::api::{Api, Request};
+use crate::objects::{Edit, node};
+use crate::support::node::Node;
+use crate::support::plugin::Plugin;
+use crate::support::{assert_mentions, leave_time};
+
+const CSI: &str = "csi:$ROOT/csi.sock --node-name n1 --interval 50ms";
+const NODE: &str = "/api/v1/nodes/n1";
+
+fn tainted(keys: &[&str]) -> Value {
+    let taint = |key: &&str| json!({"key": key, "effect": "NoSchedule"});
+    node("n1").with("/spec/taints", Value::from_iter(keys.iter().map(taint)))
+}
+
+fn reply(request: Request, node: &Value) {
+    request.respond(200, &[], &node.to_string());
+}
+
+#[track_caller]
+fn next_patch(api: &Api, path: &str, content_type: &str) -> (Request, Value) {
+    let request = api.next(path);
+    assert_eq!(request.head.method, "PATCH");
+    assert_eq!(request.header("content-type"), Some(content_type));
+    let patch = serde_json::from_slice(&request.body).unwrap();
+    (request, patch)
+}
+
+#[test]
+fn the_condition_follows_readiness_with_an_event_at_each_change() {
+    for api in [Api::tls(), Api::plain()] {
+        let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(false));
+        let _server = api.serve(&format!(
+            "{CSI} --node-condition example.com/Ready --grace 1h"
+        ));
+        reply(api.next(NODE), &node("n1"));
+        for (status, kind, words) in [
+            ("False", "Warning", "not-ready: "),
+            ("True", "Normal", "no check"),
+        ] {
+            let (request, patch) = next_patch(
+                &api,
+                "/nodes/n1/status",
+                "application/strategic-merge-patch+json",
+            );
+            let condition = &patch["status"]["conditions"][0];
+            assert_eq!(patch, json!({"status": {"conditions": [condition]}}));
+            assert_eq!(
+                [&condition["type"], &condition["status"]],
+                ["example.com/Ready", status]
+            );
+            assert_mentions(condition["message"].as_str().unwrap(), &[words]);
+            reply(
+                request,
+                &node("n1").with("/status", patch["status"].clone()),
+            );
+
+            let post = api.next("/namespaces/default/events");
+            let event: Value = serde_json::from_slice(&post.body).unwrap();
+            assert_eq!(
+                [
+                    &event["type"],
+                    &event["regarding"]["kind"],
+                    &event["regarding"]["uid"]
+                ],
+                [kind, "Node", "uid-n1"]
+            );
+            assert_mentions(event["note"].as_str().unwrap(), &[status, words]);
+            post.respond(201, &[], "{}");
+            leave_time();
+            assert!(api.take("").is_none());
+            plugin.set_ready(true);
+        }
+    }
+}
+
+#[test]
+fn serve_lifts_the_taint_once_the_checks_pass_and_rides_out_a_conflict() {
+    let api = Api::tls();
+    let server = api.serve(&format!("{CSI} --remove-taint ours:NoSchedule"));
+    leave_time();
+    assert!(api.take("").is_none());
+
+    let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    reply(api.next(NODE), &tainted(&["other", "ours"]));
+    let (request, patch) = next_patch(&api, NODE, "application/json-patch+json");
+    assert_eq!(
+        patch,
+        json!([
+            {"op": "test", "path": "/metadata/uid", "value": "uid-n1"},
+            {"op": "test", "path": "/spec/taints/1/key", "value": "ours"},
+            {"op": "test", "path": "/spec/taints/1/effect", "value": "NoSchedule"},
+            {"op": "remove", "path": "/spec/taints/1"},
+        ])
+    );
+    request.refuse(422, "the server rejected our request");
+    reply(api.next(NODE), &tainted(&["ours"]));
+    let (request, patch) = next_patch(&api, NODE, "application/json-patch+json");
+    assert_eq!(patch[3]["path"], "/spec/taints/0");
+    reply(request, &tainted(&[]));
+    server
+        .process
+        .await_log("removed the taint ours:NoSchedule");
+    assert!(!server.process.log().contains("cannot"));
+}
+
+#[test]
+fn a_refusal_is_explained_and_fails_no_probe() {
+    let api = Api::tls();
+    let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    let server = api.serve(&format!("{CSI} --node-condition Ok"));
+    api.next(NODE).refuse(404, "not found");
+    server.process.await_log("no Node is named \"n1\"");
+    reply(api.next(NODE), &node("n1"));
+    api.next("/status").refuse(403, "forbidden");
+    server.process.await_log("grant patch on nodes/status");
+    server.check("readiness").assert_serving();
+}
+
+#[test]
+fn flags_that_cannot_work_are_refused() {
+    let host = Node::new();
+    for (flags, words) in [
+        ("--node-condition Ok", "needs --node-name"),
+        (
+            "--node-name n1 --node-condition Ready",
+            "a name of your own",
+        ),
+        ("--node-name n1 --node-condition a,b", "a name of your own"),
+        ("--node-name n1 --remove-taint a:Never", "NoSchedule"),
+        ("--node-name n1 --remove-taint a=b:NoSchedule", "KEY"),
+        ("--node-name n1 --remove-taint a --remove-taint b", "twice"),
+        (
+            "--node-name n1 --remove-taint a --objects x",
+            "exclude each other",
+        ),
+        (
+            "--node-name n1 --node-condition Ok --service-health",
+            "of its own",
+        ),
+    ] {
+        (host.run(&format!("serve csi:$ROOT/csi.sock {flags}"))).assert_refused(&[words]);
+    }
+}
