@@ -28,4 +28,6 @@ test-chart: ## Check the chart, the manifests, the systemd unit and the workflow
 
 e2e: image peers ## Run the image and the chart in a throwaway Kubernetes (needs root)
 	tests/e2e/run
-	@if test -e tests/e2e/cluster/run; then $(MAKE) image FEATURES=cluster && tests/e2e/cluster/run; fi
+	$(MAKE) image FEATURES=cluster
+	tests/e2e/cluster/run
+	tests/e2e/cluster/api/run

@@ -11,6 +11,8 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   # Only to report a port that cannot be bound.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  # Only to report a node name that no Node has.
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -125,6 +125,10 @@ def api_server(collections: dict[str, Collection]) -> Iterator[str]:
                 self.chunk(collection.pages[int(query.get("continue", 0))])
             self.chunk(b"")
 
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
+
         def chunk(self, data: bytes) -> None:
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 

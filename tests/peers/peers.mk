@@ -39,6 +39,7 @@ bench: peers ## Measure the binary beside a grpc-go baseline (BENCH_FLAGS=--quic
 	@$(PEERS_ENV) python3 -B tests/bench/probe.py $(BENCH_FLAGS)
 	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
 	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
+	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)
 
 lint-peers: ## Run gofmt and go vet on the peers
 	@unformatted=$$(gofmt -l tests/peers); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
