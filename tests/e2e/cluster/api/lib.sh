@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # ../../lib.sh sets the variables
+# shellcheck shell=bash disable=SC2154,SC2034 # ../../lib.sh sets some variables, and the cases use the others
 # What the cases without a kubelet share.
 # shellcheck source=tests/e2e/cluster/objects.sh
 source "$root/tests/e2e/cluster/objects.sh"
