@@ -25,24 +25,26 @@ class Goal:
 
 @dataclass
 class Row:
-    """One figure of plugprobe, beside the same figure of the program that it replaces."""
+    """One figure of plugprobe, of the program that it replaces and, if it has one, of the floor."""
 
     name: str
-    ours: float
-    theirs: float
+    figures: list[float]
     goal: Goal | None = None
 
     def cells(self) -> list[str]:
-        ratio = self.ours / self.theirs if self.theirs else float("nan")
-        goal = self.goal.cells(self.ours, ratio) if self.goal else ["", "", ""]
-        return [self.name, number(self.ours), number(self.theirs), f"{ratio:.3f}" if self.theirs else "", *goal]
+        ours, theirs, *floor = self.figures
+        ratio, floor_ratio = (f"{each[0] / theirs:.3f}" if each and theirs else "" for each in ([ours], floor))
+        goal = self.goal.cells(ours, ours / theirs if theirs else float("nan")) if self.goal else ["", "", ""]
+        return [self.name, number(ours), number(theirs), ratio, floor_ratio, *goal]
 
 
-def print_table(rows: list[Row]) -> None:
-    print("| Figure | plugprobe | Go | Ratio | Must | Aim | Reached |")
-    print("|---|--:|--:|--:|--:|--:|---|")
-    for row in rows:
-        print(f"| {' | '.join(row.cells())} |")
+def print_table(rival: str, rows: list[Row]) -> None:
+    """Leaves out the columns that no row fills."""
+    titles = ["Figure", "plugprobe", rival, "Ratio", "The floor's ratio", "Must", "Aim", "Reached"]
+    rules = ["---", *["--:"] * 6, "---"]
+    columns = [column for column in zip(titles, rules, *(row.cells() for row in rows), strict=True) if any(column[2:])]
+    for line in zip(*columns, strict=True):
+        print(f"| {' | '.join(line)} |")
 
 
 def number(value: float) -> str:
