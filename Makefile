@@ -5,11 +5,12 @@ HOST = $(shell rustc -vV | sed -n 's/^host: //p')
 # cold.ld finds functions by their v0 names.
 STATIC_FLAGS := -C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no -C symbol-mangling-version=v0
 STATIC_LIMIT := 2097152
+STATIC_BIN ?= dist/plugprobe
 # Most tests wait on sockets rather than compute.
 TEST_FLAGS ?= --test-threads=8
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-install test-status-files static soak fuzz lint lint-scripts no-runtime proto clean
+.PHONY: help demo test build-tests test-install test-status-files static soak fuzz lint lint-scripts no-runtime proto clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
@@ -18,9 +19,15 @@ demo: ## Watch serve follow a plugin that dies and comes back
 	$(CARGO) build --locked --bin plugprobe --example demo
 	$(CARGO) run --locked --quiet --example demo -- $(or $(CARGO_TARGET_DIR),target)/debug/plugprobe
 
+# SHIPPED_BIN takes the place of the default build's debug binary.
 test: ## Unit and black-box tests of both builds
-	$(CARGO) test --locked -- $(TEST_FLAGS)
+	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS) \
+		$(if $(SHIPPED_BIN),--include-ignored)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
+
+build-tests:
+	$(CARGO) test --locked --no-run
+	$(CARGO) test --locked --no-run --features cluster
 
 test-install: ## Check cargo install, from a git URL and from cargo package's output
 	tests/install
@@ -32,8 +39,8 @@ static: ## Write a statically linked dist/plugprobe with a stock toolchain
 	RUSTFLAGS='$(STATIC_FLAGS)' \
 		$(CARGO) rustc --locked --release --bin plugprobe --target $(HOST) --target-dir target/static \
 		-- -C link-arg=-Tstatic/release/cold.ld
-	install -D target/static/$(HOST)/release/plugprobe dist/plugprobe
-	@size=$$(wc -c <dist/plugprobe); echo "dist/plugprobe: $$size bytes, limit $(STATIC_LIMIT)"; \
+	install -D target/static/$(HOST)/release/plugprobe $(STATIC_BIN)
+	@size=$$(wc -c <$(STATIC_BIN)); echo "$(STATIC_BIN): $$size bytes, limit $(STATIC_LIMIT)"; \
 		test $$size -le $(STATIC_LIMIT)
 
 dist/plugprobe:
@@ -74,4 +81,5 @@ clean: ## Remove what was built
 
 include tests/peers/peers.mk
 -include tests/upstream/upstream.mk
+-include tests/bench/bench.mk
 -include static/release.mk

@@ -2,32 +2,56 @@
 
 FEATURES ?=
 ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
+# ARCH:FEATURES
+BUILDS := $(shell bash -c '. static/release/common.sh && echo "$${builds[@]}"')
+# $(call for_each,SCRIPT,BUILDS)
+for_each = for build in $(2); do static/release/$(1) "$${build%:*}" "$${build$(HASH)*:}" || exit; done
+HASH := \#
 
-.PHONY: tiny arm64 test-arm64 reproducible image dist test-chart e2e
+.PHONY: tiny arm64 test-arm64 test-emulated reproducible licences image cluster-image images release dist test-release \
+	test-chart e2e
 
-tiny: ## Build the smallest binary, dist/plugprobe (FEATURES=cluster: dist/plugprobe-cluster)
+tiny: ## Build the smallest binary, dist/plugprobe (FEATURES=cluster, ARCH=arm64, armv7 or riscv64)
 	@static/release/tiny $(ARCH) '$(FEATURES)'
 
 arm64: ## Build dist/plugprobe-arm64 the same way
 	@static/release/tiny arm64 ''
 
-test-arm64: arm64 ## Run the black-box DRA tests against the arm64 binary, under qemu-user
-	@static/release/test-arm64
-
-image: tiny ## Pack that binary as an OCI archive, dist/plugprobe.oci.tar (FEATURES=cluster too)
+image: tiny ## Pack that binary as an OCI archive, dist/plugprobe.oci.tar (FEATURES and ARCH too)
 	@static/release/image $(ARCH) '$(FEATURES)'
+
+cluster-image:
+	@$(MAKE) --no-print-directory image FEATURES=cluster
+
+images:
+	@$(call for_each,tiny,$(BUILDS))
+	@$(call for_each,image,$(BUILDS))
+
+test-arm64: arm64 ## Run the main black-box tests against the arm64 binary, under qemu-user
+	@static/release/test-emulated arm64 ''
+
+test-emulated: images ## The same for every build that is not for this machine
+	@$(call for_each,test-emulated,$(filter-out $(ARCH):%,$(BUILDS)))
 
 reproducible: image ## Check that a second checkout gives the same binary and image
 	@static/release/reproducible $(ARCH) '$(FEATURES)'
 
-dist: ## Build all binaries and images, their SBOMs, the chart and checksums into dist/release/
-	@static/release/dist
+licences: ## Fail on a crate whose licence is unknown or not allowed
+	@bash -c '. static/release/common.sh && need cargo-deny && cargo-deny --locked --all-features \
+		check --config static/release/deny.toml --allow no-license-field licenses'
+
+release: licences images ## Write all that a release page holds into dist/release/
+	@static/release/dist dist/release
+
+dist: release ## The same as release
+
+test-release: release ## Open the release's archives, images, charts and package
+	@tests/release/run
 
 test-chart: ## Check the chart, the manifests, the systemd unit and the workflow
 	@tests/chart/run
 
-e2e: image peers ## Run the image and the chart in a throwaway Kubernetes (needs root)
+e2e: image cluster-image peers ## Run the image and the chart in a throwaway Kubernetes (needs root)
 	tests/e2e/run
-	$(MAKE) image FEATURES=cluster
 	tests/e2e/cluster/run
 	tests/e2e/cluster/api/run

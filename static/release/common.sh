@@ -4,7 +4,10 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/plugprobe
 rust_version=1.95.0
 spare_rust=$cache/rust-$rust_version # for machines where rustup has no rust-src
-export PATH=$PATH:$cache/tools/bin:$cache/cluster/env/bin
+# What a release holds, as ARCH:FEATURES.
+# shellcheck disable=SC2034
+builds=(amd64: amd64:cluster arm64: arm64:cluster armv7: riscv64:)
+export PATH=$PATH:$cache/tools/bin:$cache/cargo-deny/bin:$cache/cluster/env/bin
 
 die() {
   echo "${0##*/}: $*" >&2
@@ -37,11 +40,19 @@ artifact() {
   *) die "FEATURES must be empty or 'cluster', not '$features'" ;;
   esac
   case $arch in
-  amd64) cpu=x86_64 binary=dist/$flavour ;;
-  arm64) cpu=aarch64 binary=dist/$flavour-arm64 ;;
-  *) die "ARCH must be amd64 or arm64, not '$arch'" ;;
+  amd64) cpu=x86_64 ;;
+  arm64) cpu=aarch64 ;;
+  armv7) cpu=arm ;;
+  riscv64) cpu=riscv64 ;;
+  *) die "ARCH must be amd64, arm64, armv7 or riscv64, not '$arch'" ;;
   esac
-  target=$cpu-unknown-linux-musl
+  binary=dist/$flavour-$arch target=$cpu-unknown-linux-musl musl_triple=$cpu-linux-musl
+  platform=linux/$arch debian_arch=$arch
+  case $arch in
+  amd64) binary=dist/$flavour ;;
+  armv7) target=armv7-unknown-linux-musleabihf musl_triple=arm-linux-musleabihf platform=linux/arm/v7 debian_arch=armhf ;;
+  riscv64) target=riscv64gc-unknown-linux-musl ;;
+  esac
 }
 
 package_version() { sed -n '0,/^version *=/s/^version *= *"\(.*\)"/\1/p' Cargo.toml; }
@@ -60,10 +71,27 @@ choose_rust() {
 
 # Finds the folder with musl's libc.a and start-up objects for $target.
 choose_musl() {
-  for musl in "$rust/lib/rustlib/$target/lib/self-contained" {,"$cache/musl-$arch"}"/usr/lib/$cpu-linux-musl"; do
+  for musl in "$rust/lib/rustlib/$target/lib/self-contained" {,"$cache/musl"}"/usr/lib/$musl_triple"; do
     [[ ! -f $musl/libc.a ]] || return 0
   done
-  die "musl for $arch is missing: run 'rustup target add $target', or install musl-dev:$arch"
+  die "musl for $arch is missing: run 'rustup target add $target', or install musl-dev:$debian_arch"
+}
+
+musl_version() { ar p "$musl/libc.a" version.lo | grep -aoEm1 '[0-9]+\.[0-9]+\.[0-9]+' | head -n1; }
+
+# Sets $buildah to an image builder with a store in $work, or fails. That leaves the user's images alone, and vfs works
+# on any file system.
+# shellcheck disable=SC2034,SC2154
+choose_builder() {
+  local program
+  program=$(command -v buildah || command -v podman) &&
+    buildah=("$program" --root "$work/store" --runroot "$work/run" --storage-driver vfs)
+}
+
+# Sets $work to a folder that goes when the script ends.
+make_work_folder() {
+  work=$(mktemp -d)
+  trap 'chmod -R u+w "$work" && rm -rf "$work"' EXIT
 }
 
 # The time that goes into archives: the last commit's, so that a rebuild gives the same bytes.
@@ -72,5 +100,13 @@ source_date() { echo "${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null
 # pack FOLDER NAME...: writes a tar stream that says nothing of this machine.
 pack() {
   tar --create --sort=name --mtime="@$(source_date)" --owner=0 --group=0 --numeric-owner \
-    --mode=u=rwX,go=rX --directory "$@"
+    --mode=u=rwX,go=rX --dereference --directory "$@"
+}
+
+# describe SCRIPT [FLAG...]: runs sbom.py or notices.py on the build that "artifact" chose.
+describe() {
+  need python3 ar cargo-deny
+  choose_musl
+  python3 -B "static/release/$1" --target "$target" --features "$features" \
+    --rust "$(rustc --version | cut -d' ' -f2)" --musl "$(musl_version)" "${@:2}"
 }
