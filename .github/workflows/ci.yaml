@@ -46,10 +46,9 @@ jobs:
           name: e2e-logs
           path: target/e2e/*/*.log
           if-no-files-found: ignore
-      - name: Build the release
+      - name: Check the release's version
         if: github.ref_type == 'tag'
         run: |
-          make dist
           test -f "dist/release/plugprobe-${GITHUB_REF_NAME#v}-linux-amd64" ||
             { echo "the tag is not the version in Cargo.toml"; exit 1; }
       - if: github.ref_type == 'tag'
