@@ -3,7 +3,7 @@
 //! kube-proxy syncs whole maps. These two operations take only what has changed, so that an event
 //! costs the same in a cluster of any size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::objects::HealthPort;
@@ -13,7 +13,7 @@ pub struct Services {
     services: BTreeMap<Box<str>, HealthPort>,
     /// By Service: how many times its slices name each local address. Slices can come first.
     endpoints: BTreeMap<Box<str>, BTreeMap<IpAddr, u32>>,
-    moved: BTreeSet<Box<str>>,
+    moved: Vec<Box<str>>,
 }
 
 impl Services {
@@ -25,7 +25,7 @@ impl Services {
             None => self.services.remove(&service),
         };
         if old.map(|old| old.port) != port {
-            self.moved.insert(service);
+            self.moved.push(service);
         }
     }
 
@@ -43,8 +43,8 @@ impl Services {
         }
     }
 
-    /// The Services whose port has to be opened, moved or closed.
-    pub fn take_moved(&mut self) -> BTreeSet<Box<str>> {
+    /// The Services whose port may have to be opened, moved or closed.
+    pub fn take_moved(&mut self) -> Vec<Box<str>> {
         std::mem::take(&mut self.moved)
     }
 

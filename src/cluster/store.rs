@@ -60,12 +60,21 @@ impl Store {
 
     pub fn commit_list(&mut self) {
         self.has_listed = true;
-        let mut previous = std::mem::replace(&mut self.objects, std::mem::take(&mut self.staged));
+        let previous = std::mem::replace(&mut self.objects, std::mem::take(&mut self.staged));
         let Some(changes) = &mut self.changes else {
             return;
         };
+        // Both are in order, and a look-up for each key would hold the loop up.
+        let mut previous = previous.into_iter().peekable();
+        let gone = |(key, old)| Change {
+            key,
+            old: Some(old),
+            new: None,
+        };
         for (key, new) in &self.objects {
-            let old = previous.remove(key);
+            let passed = std::iter::from_fn(|| previous.next_if(|(old, _)| old < key));
+            changes.extend(passed.map(gone));
+            let old = previous.next_if(|(old, _)| old == key).map(|(_, old)| old);
             if old.as_ref() != Some(new) {
                 changes.push(Change {
                     key: key.clone(),
@@ -74,11 +83,7 @@ impl Store {
                 });
             }
         }
-        changes.extend(previous.into_iter().map(|(key, old)| Change {
-            key,
-            old: Some(old),
-            new: None,
-        }));
+        changes.extend(previous.map(gone));
     }
 
     /// Takes one watch event.

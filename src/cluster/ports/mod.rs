@@ -41,6 +41,8 @@ pub struct Ports {
     listeners: BTreeMap<Token, Listening>,
     /// Listeners that may have a connection waiting, in turn.
     backlogged: VecDeque<Token>,
+    /// Services that may want another port than they have.
+    moved: Vec<Box<str>>,
     to_close: BTreeSet<Rc<str>>,
     to_open: BTreeSet<Rc<str>>,
     /// Ports that could not be opened, and when to try each again, soonest first.
@@ -102,6 +104,7 @@ impl Ports {
             ports: BTreeMap::new(),
             listeners: BTreeMap::new(),
             backlogged: VecDeque::new(),
+            moved: Vec::new(),
             to_close: BTreeSet::new(),
             to_open: BTreeSet::new(),
             retries: VecDeque::new(),
@@ -113,12 +116,10 @@ impl Ports {
 
     /// Call when Services may have changed.
     pub fn follow(&mut self, services: &mut Services) {
-        for service in services.take_moved() {
-            let wanted = services.get(&service).map(|wanted| wanted.port);
-            if wanted != self.ports.get(&*service).map(|port| port.number) {
-                self.to_close.insert(service.into());
-                self.task.wake();
-            }
+        let moved = services.take_moved();
+        if !moved.is_empty() {
+            self.moved.extend(moved);
+            self.task.wake();
         }
     }
 
@@ -161,7 +162,13 @@ impl Ports {
         }
         for done in 0..CHANGES_PER_TURN {
             // All close before any opens, since two Services can swap their ports.
-            if let Some(service) = self.to_close.pop_first() {
+            if let Some(service) = self.moved.pop() {
+                let wanted = services.get(&service).map(|wanted| wanted.port);
+                if wanted != self.ports.get(&*service).map(|port| port.number) {
+                    self.close(&service);
+                    self.to_open.insert(service.into());
+                }
+            } else if let Some(service) = self.to_close.pop_first() {
                 self.close(&service);
                 self.to_open.insert(service);
             } else if let Some(service) = self.to_open.pop_first().or_else(|| self.next_retry(now))

@@ -311,7 +311,10 @@ fn run(seed: u64) -> (Duration, Duration) {
     let (mut next_incident, end) = (start, start + STORM + CALM);
     let (mut versions, mut time_current) = ([1; 2], Duration::ZERO);
 
+    let mut steps = 0..20_000;
+
     while world.now < end {
+        assert!(steps.next().is_some(), "seed {seed}: time stands still");
         let deadlines = resources.iter().filter_map(Resource::deadline);
         let next = deadlines.fold(next_incident.min(end), Instant::min);
         assert!(next >= world.now, "seed {seed}: a deadline was missed");

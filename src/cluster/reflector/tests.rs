@@ -126,7 +126,7 @@ fn a_relist_replaces_the_objects_and_is_current_only_once_it_is_whole() {
     assert_eq!(target, "/api/v1/nodes?limit=500&continue=x%2Fy");
     assert_eq!(
         script.changes(),
-        [("b".into(), true), ("c".into(), true), ("a".into(), false)]
+        [("a".into(), false), ("b".into(), true), ("c".into(), true)]
     );
     assert!(script.is_current());
 }
