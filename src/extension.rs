@@ -4,6 +4,8 @@
 
 use std::time::Instant;
 
+use crate::model::evidence::Topic;
+use crate::model::reason::{Failure, Verdict};
 use crate::sys::{EventLoop, Token};
 
 /// Starts an extension, once there is a loop.
@@ -12,6 +14,10 @@ pub type Launcher = Box<dyn FnOnce(&mut EventLoop) -> Result<Box<dyn Extension>,
 pub trait Extension {
     /// Says whether the token was the extension's.
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool;
+
+    /// `None` until it can say, and an error if the evidence cannot be had. It is asked again each
+    /// time that it has advanced.
+    fn supply(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>>;
 
     /// Whether this probe's checks must keep running, for [`Self::handle_health`].
     fn follows(&self, probe: Probe) -> bool;

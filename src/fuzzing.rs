@@ -7,15 +7,16 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::check::{self, Input, Node, Step};
+use crate::app::{App, Client};
+use crate::check::status_file::Search;
 use crate::cli;
-use crate::command::{Command, Plan};
-use crate::health::Scope;
-use crate::model::Address;
-use crate::model::duration;
-use crate::model::text;
+use crate::command::{Command, Setup};
+use crate::engine::Scope;
+use crate::model::socket_table::SocketTable;
+use crate::model::{Address, duration, text};
+use crate::monitor::Monitor;
 use crate::server::{Backend, Server};
-use crate::sys::{EventLoop, Token};
+use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc;
 use crate::transport::grpc::frame::{self, Deframer};
 
@@ -28,7 +29,7 @@ pub struct Target {
 /// Ends one write, or one connection, and begins the next.
 const CUT: u8 = 0xff;
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 6] = [
     Target {
         name: "words",
         run: words,
@@ -43,6 +44,14 @@ pub const TARGETS: [Target; 5] = [
         name: "status-file",
         run: status_file,
         seeds: &[b"x: &a {restarted: !!bool yes}\nnodes:\n- <<: [*a]\n  node_name: \"n\" # b\n"],
+    },
+    Target {
+        name: "socket-table",
+        run: socket_table,
+        seeds: &[
+            b"Num RefCount\n0: 2 0 00010000 0001 01     7 /k/pod-resources/1\n\xff0: 3 0 0 0001 03 8 /a\n\
+              0: 3 0 0 0001 03 9 @plugprobe/0123456789abcdef/1\n",
+        ],
     },
     Target {
         name: "client",
@@ -99,16 +108,18 @@ fn framer(input: &[u8]) {
 }
 
 fn status_file(input: &[u8]) {
-    let node = Node {
-        name: Some("n".into()),
-        ..Node::default()
-    };
-    let mut check = check::parse("status-file:f", &node).unwrap().check;
-    let mut step = check.step(Input::File(Ok(input.into())));
-    while step == Step::Yield {
-        step = check.step(Input::Resume);
-    }
-    assert!(matches!(step, Step::Done(_)));
+    let mut search = Search::new(input.into(), "n");
+    while search.advance().is_pending() {}
+}
+
+/// However the bytes are split, the table is the same, and a row that follows them is found.
+fn socket_table(input: &[u8]) {
+    let (mut split, mut whole) = (SocketTable::new(), SocketTable::new());
+    pieces(input).for_each(|piece| split.push(piece));
+    whole.push(&pieces(input).collect::<Vec<_>>().concat());
+    assert_eq!((split.rows, split.kubelet), (whole.rows, whole.kubelet));
+    split.push(b"\n0: 3 0 0 0001 03 42 /last\n");
+    assert_eq!(split.connections(b"/last").last(), Some(&42));
 }
 
 /// Everything that a client sends on one connection. A second client must still be served.
@@ -119,11 +130,10 @@ fn client(input: &[u8]) {
         std::process::id(),
         SERVERS.fetch_add(1, Ordering::Relaxed)
     );
-    let (mut event_loop, monitor) = plan("status-file:f,enabled=false").start().unwrap();
+    let (mut app, monitor) = setup("status-file:f,enabled=false").start().unwrap();
     let mut server = Server::new(Backend::new(monitor, false));
-    server
-        .listen(&Address::Abstract(name.clone()), &mut event_loop)
-        .unwrap();
+    let address = Address::Abstract(name.clone());
+    server.listen(&address, &mut app.event_loop).unwrap();
     let mut converse = |pieces: &mut dyn Iterator<Item = &[u8]>| {
         let mut socket =
             UnixStream::connect_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
@@ -131,9 +141,7 @@ fn client(input: &[u8]) {
         let mut answer = Vec::new();
         for piece in pieces {
             let _ = socket.write_all(piece);
-            settle(&mut event_loop, &mut |token, event_loop| {
-                server.advance(token, event_loop)
-            });
+            settle(&mut app, &mut server);
             let _ = socket.read_to_end(&mut answer);
         }
         answer
@@ -156,14 +164,11 @@ fn server(input: &[u8]) {
             1 => format!("http://{address}"),
             _ => format!("--agent a=!b --node-name n --api-server http://{address}"),
         };
-        let (mut event_loop, mut monitor) = plan(&checks).start().unwrap();
-        let task = event_loop.task();
-        let _question = monitor.ask(Scope::Readiness, None, &task, event_loop.now());
-        let mut run = || {
-            settle(&mut event_loop, &mut |token, event_loop| {
-                _ = monitor.advance(token, event_loop)
-            })
-        };
+        let (mut app, mut monitor) = setup(&checks).start().unwrap();
+        let task = app.event_loop.task();
+        let _question = monitor.ask(Scope::Readiness, None, &task, app.event_loop.now());
+        let mut server = Server::new(Backend::new(monitor, false));
+        let mut run = || settle(&mut app, &mut server);
         run();
         for answer in pieces(answers) {
             let Ok((mut socket, _)) = listener.accept() else {
@@ -193,26 +198,45 @@ fn parse(line: &str) -> Result<Command, String> {
     )
 }
 
-fn plan(checks: &str) -> Plan {
+fn setup(checks: &str) -> Setup {
     match parse(&format!("check {checks}")) {
-        Ok(Command::Check(check)) => check.plan,
+        Ok(Command::Check(check)) => check.setup,
         _ => panic!("{checks}"),
     }
 }
 
 /// Runs the loop until a whole turn has had nothing to do. A loop that spins never returns.
-fn settle(event_loop: &mut EventLoop, advance: &mut dyn FnMut(Token, &mut EventLoop)) {
-    let (marker, mut quiet_turns) = (event_loop.task(), 0);
+fn settle(app: &mut App, server: &mut Server) {
+    let marker = app.event_loop.task();
     marker.yield_turn();
-    while quiet_turns < 2 {
-        let token = event_loop.next().unwrap();
-        if token == marker.token() {
-            quiet_turns += 1;
-            marker.yield_turn();
+    let mut settling = Settling {
+        server,
+        marker,
+        quiet_turns: 0,
+    };
+    app.run(&mut settling).unwrap();
+}
+
+struct Settling<'a> {
+    server: &'a mut Server,
+    marker: Task,
+    quiet_turns: u8,
+}
+
+impl Client for Settling<'_> {
+    fn monitor(&mut self) -> &mut Monitor {
+        &mut self.server.backend.monitor
+    }
+
+    fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> Option<u8> {
+        if token == self.marker.token() {
+            self.quiet_turns += 1;
+            self.marker.yield_turn();
         } else {
-            quiet_turns = 0;
-            advance(token, event_loop);
+            self.quiet_turns = 0;
+            self.server.advance(token, event_loop);
         }
+        (self.quiet_turns >= 2).then_some(0)
     }
 }
 

@@ -28,10 +28,13 @@ mod cli;
 // One file for each command: wiring only.
 mod command;
 
+// The one loop.
+mod app;
+
 // Listeners, and gRPC and HTTP on their connections.
 mod server;
 
-// Turns questions into runs, and verdicts into answers.
+// The engine as its callers meet it.
 mod monitor;
 
 // Service health ports and agent health, from Kubernetes objects.
@@ -41,13 +44,13 @@ mod cluster;
 // The one seam through which the layers above reach `cluster`.
 mod extension;
 
-// Carries out one check's steps under a deadline.
-mod runner;
+// Gets evidence: calls, files and directories.
+mod fetch;
 
-// Pure: what is known of each check, and grace.
-mod health;
+// Pure: checks by id, runs, freshness, waiters and grace.
+mod engine;
 
-// Pure: what each kind of check does next.
+// Pure: one file for each kind of check.
 mod check;
 
 // Sockets, and the protocols that are spoken on them.

@@ -11,11 +11,12 @@ use prost_types::{DescriptorProto, FileDescriptorSet};
 const HEALTH: &str = "grpc/health/v1/health.proto";
 const REFLECTION: &str = "grpc/reflection/v1/reflection.proto";
 const REFLECTION_ALPHA: &str = "grpc/reflection/v1alpha/reflection.proto";
-const PLUGINS: [&str; 4] = [
+const PLUGINS: [&str; 5] = [
     "csi.proto",
     "deviceplugin.proto",
     "dra.proto",
     "pluginregistration.proto",
+    "podresources.proto",
 ];
 
 #[test]

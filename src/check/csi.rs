@@ -1,22 +1,82 @@
 //! `csi:SOCKET`: Identity/Probe succeeds and does not say "not ready".
+//! `csi:DRIVER`: so does the driver that a registrar of this name points to.
 
-use super::{Call, Check, Manner, Node, OneCall, Reply, split_option};
+use std::path::Path;
+use std::rc::Rc;
+
+use super::plugin::{self, CSI, Examiner, Search, any_match};
+use super::{Node, Settings};
 use crate::model::Address;
-use crate::model::reason::{Code, Verdict};
-use crate::proto::csi::ProbeResponse;
+use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
+use crate::model::reason::{Code, Failure};
 
-pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
-    Ok(at(Address::parse_socket(split_option(text, None)?.0)?))
+pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+    let target = settings.target;
+    let could_be_name = plugin::is_driver_name(target) && !target.ends_with(".sock");
+    Ok(Box::new(Csi {
+        address: Address::parse_socket(target)?,
+        driver: could_be_name.then(|| Driver {
+            name: target.into(),
+            search: Search::new(CSI, target, None, node),
+            examiner: Examiner::new(node),
+            last_seen: None,
+        }),
+    }))
 }
 
-pub fn at(address: Address) -> Box<dyn Check> {
-    let call = Call::empty(address, "/csi.v1.Identity/Probe", Manner::Fresh);
-    Box::new(OneCall { call, judge })
+struct Csi {
+    address: Address,
+    /// While the target may be a name and not a path.
+    driver: Option<Driver>,
 }
 
-fn judge(call: &Call, reply: Reply) -> Verdict {
-    match call.decode::<ProbeResponse>(reply)?.ready {
-        Some(ready) if !ready.value => Err(call.failure(Code::NotReady, "the driver is not ready")),
-        _ => Ok(()),
+struct Driver {
+    name: String,
+    search: Search,
+    examiner: Examiner,
+    last_seen: Option<Rc<Plugin>>,
+}
+
+impl Check for Csi {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        if let Some(driver) = &mut self.driver {
+            match evidence.socket(Path::new(&driver.name)) {
+                Ok(_) => self.driver = None,
+                Err(Stop::Waiting) => return Err(Stop::Waiting),
+                Err(Stop::Failed(_)) => return driver.evaluate(evidence),
+            }
+        }
+        any_match(evidence, &self.address, &mut |evidence, address| {
+            plugin::probe_csi(evidence, address).map(|()| Report::SERVING)
+        })
+    }
+}
+
+impl Driver {
+    /// Restarting the driver does not bring its registrar back, so liveness follows the driver
+    /// alone, at the endpoint that the registrar gave last.
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        let found = self.search.find(evidence, &mut self.examiner);
+        let last_seen = self.last_seen.clone();
+        // Asked beside a silent registrar, so that there is an answer when time runs out.
+        let probed = (last_seen.filter(|_| found.is_err()))
+            .filter(|_| evidence.is_slow() || !matches!(found, Err(Stop::Waiting)))
+            .map(|plugin| self.examiner.examine(evidence, plugin));
+        let cause = match found {
+            Ok(report) => {
+                self.last_seen.clone_from(&report.plugin);
+                return Ok(report);
+            }
+            // With no dot, it is as likely a socket that has yet to appear.
+            Err(Stop::Failed(cause)) if probed.is_some() || self.name.contains('.') => cause,
+            Err(other) => return Err(other),
+        };
+        if let Some(report) = probed.transpose()?
+            && (report.verdict.as_ref()).is_err_and(|failure| !failure.spares_liveness)
+        {
+            return Ok(report);
+        }
+        let text = format!("{cause}; read the log of the driver's node-driver-registrar");
+        Err(Failure::advisory(Code::Unregistered, text).into())
     }
 }

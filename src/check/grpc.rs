@@ -2,34 +2,35 @@
 
 use prost::Message;
 
-use super::{Call, Check, Manner, Node, OneCall, Reply, Request, split_option};
+use super::{Node, Settings};
 use crate::model::Address;
-use crate::model::reason::{Code, Verdict};
+use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::evidence::{Call, Request};
+use crate::model::reason::{Code, Failure};
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 
-pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
-    let (address, service) = split_option(text, Some("service"))?;
+pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
     let request = HealthCheckRequest {
-        service: service.unwrap_or_default().into(),
+        service: settings.get("service").unwrap_or_default().into(),
     };
-    let call = Call {
-        address: Address::parse(address)?,
+    Ok(Box::new(Grpc(Call {
         request: Request::Grpc {
             method: health::CHECK,
             message: request.encode_to_vec().into(),
         },
-        manner: Manner::Fresh,
-    };
-    Ok(Box::new(OneCall { call, judge }))
+        ..Call::empty(Address::parse(settings.target)?, health::CHECK)
+    })))
 }
 
-fn judge(call: &Call, reply: Reply) -> Verdict {
-    let status = call.decode::<HealthCheckResponse>(reply)?.status;
-    if status == ServingStatus::Serving as i32 {
-        return Ok(());
+struct Grpc(Call);
+
+impl Check for Grpc {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        let HealthCheckResponse { status } = evidence.call(&self.0)?.decode(&self.0)?;
+        if status == ServingStatus::Serving as i32 {
+            return Ok(Report::SERVING);
+        }
+        let text = format!("the server says {}", health::status_name(status));
+        Err(Failure::new(Code::NotReady, text).during(&self.0).into())
     }
-    Err(call.failure(
-        Code::NotReady,
-        format!("the server says {}", health::status_name(status)),
-    ))
 }

@@ -1,11 +1,12 @@
 //! `http://HOST:PORT/PATH`: GET gives 200 to 399.
 
-use super::{Call, Check, Manner, Node, OneCall, Request};
+use super::{Node, Settings};
 use crate::model::Address;
+use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::evidence::{Call, Request};
 
-/// It has no options, so commas belong to the URL.
-pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
-    let url = text
+pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+    let url = (settings.target)
         .strip_prefix("//")
         .ok_or("an HTTP check is http://HOST:PORT/PATH")?;
     let url = url.split('#').next().unwrap_or(url);
@@ -19,13 +20,17 @@ pub fn build(text: &str, _: &Node) -> Result<Box<dyn Check>, String> {
     } else {
         format!("/{path}")
     };
-    let call = Call {
-        address: Address::parse_tcp(authority, Some(80))?,
+    Ok(Box::new(Http(Call {
         request: Request::Get { path },
-        manner: Manner::Fresh,
-    };
-    Ok(Box::new(OneCall {
-        call,
-        judge: |_, reply| reply.map(drop),
-    }))
+        ..Call::empty(Address::parse_tcp(authority, Some(80))?, "")
+    })))
+}
+
+struct Http(Call);
+
+impl Check for Http {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        evidence.call(&self.0)?;
+        Ok(Report::SERVING)
+    }
 }

@@ -1,172 +1,72 @@
-//! What each kind of check does next. A check decides and the runner acts, so nothing here touches
-//! a socket, a file or the clock. A new kind is one file and its line in [`KINDS`].
+//! What each kind of check asks for, and what it makes of the answers. Nothing here touches a
+//! socket, a file or the clock. A new kind is one file and its row in [`KINDS`].
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bytes::Bytes;
-use prost::Message;
-
-use crate::model::Address;
-use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::check::{Check, Options, Spec};
 use crate::model::text::{quoted, suggestion};
 
+mod ask;
 mod csi;
 mod device;
 mod dra;
+#[cfg(test)]
+mod fake;
 mod grpc;
 mod http;
-mod registered;
-mod status_file;
+pub mod mounts;
+mod plugin;
+mod plugins;
+mod settings;
+pub mod status_file;
 mod status_list;
+mod supplied;
 
-pub use registered::Registered;
+pub use plugins::every_socket;
+use settings::Settings;
+#[allow(unused_imports, reason = "the default build has no cluster")]
+pub use supplied::supplied;
 
-const KINDS: [(&str, Build); 6] = [
-    ("dra", dra::build),
-    ("csi", csi::build),
-    ("device", device::build),
-    ("grpc", grpc::build),
-    ("http", http::build),
-    ("status-file", status_file::build),
+#[rustfmt::skip]
+pub const KINDS: &[Kind] = &[
+    kind("dra:DRIVER", "", dra::build, "GetInfo, then an empty NodePrepareResources"),
+    kind("csi:SOCKET|DRIVER", "", csi::build, "Identity/Probe; with a name, its registrar too"),
+    kind("device:SOCKET", "resource min", device::build, "GetDevicePluginOptions"),
+    kind("plugins:", "require exclude forget", plugins::build, "every plugin on the node"),
+    kind("grpc:ADDRESS", "service", grpc::build, "grpc.health.v1 Check"),
+    kind("http://HOST:PORT/PATH", "", http::build, "GET gives 200 to 399"),
+    kind("status-file:PATH", "enabled", status_file::build, "this node's entry has restarted: true"),
 ];
 
-/// Makes a check from `TARGET[,OPTION=VALUE]...`.
-type Build = fn(&str, &Node) -> Result<Box<dyn Check>, String>;
+pub struct Kind {
+    /// `KIND:TARGET`, as the help shows it.
+    pub usage: &'static str,
+    /// Its own, separated by spaces.
+    pub options: &'static str,
+    build: Build,
+    pub help: &'static str,
+}
 
-pub trait Check {
-    /// [`Input::Start`] may come at any time, and begins a run afresh.
-    fn step(&mut self, input: Input<'_>) -> Step;
+type Build = fn(&Settings<'_>, &Node) -> Result<Box<dyn Check>, String>;
 
-    /// The reason to give if time ran out now. `stall` says how a pending call is stuck.
-    /// With `None`, the first pending call takes the blame.
-    fn overdue(&self, _stall: &dyn Fn(&Call) -> Option<Failure>) -> Option<Failure> {
-        None
+const fn kind(
+    usage: &'static str,
+    options: &'static str,
+    build: Build,
+    help: &'static str,
+) -> Kind {
+    Kind {
+        usage,
+        options,
+        build,
+        help,
     }
 }
 
-/// What a check wants done.
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    /// Make these calls, beside those that are pending.
-    Call(Vec<Call>),
-    /// Find the sockets under a directory.
-    ListSockets(PathBuf),
-    Exists(PathBuf),
-    ReadFile(PathBuf),
-    /// Let others run, then come back.
-    Yield,
-    Done(Verdict),
-}
-
-impl Step {
-    pub const WAIT: Self = Self::Call(Vec::new());
-}
-
-/// What came of a step.
-pub enum Input<'a> {
-    Start,
-    Reply(&'a Call, Reply),
-    /// Once a run, if its calls are taking longer than healthy ones do.
-    Slow,
-    Sockets(Result<Vec<PathBuf>, Failure>),
-    Exists(bool),
-    File(Result<Vec<u8>, Failure>),
-    Resume,
-}
-
-/// A gRPC message, or nothing for a good HTTP status.
-pub type Reply = Result<Vec<u8>, Failure>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Call {
-    pub address: Address,
-    pub request: Request,
-    pub manner: Manner,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Request {
-    Grpc {
-        method: &'static str,
-        message: Bytes,
-    },
-    Get {
-        path: String,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Manner {
-    /// On a connection of its own.
-    Fresh,
-    /// On a connection that is kept for as long as the socket file stays the same.
-    Kept,
-    /// As `Kept`, but given up after this long.
-    Brief(Duration),
-    /// As `Brief`, but the peer queues the call and cannot drop it. So it outlives its run, later
-    /// runs wait on it, and a run that it holds up is `busy`.
-    Queued(Duration),
-}
-
-impl Call {
-    /// A gRPC call with an empty request.
-    fn empty(address: Address, method: &'static str, manner: Manner) -> Self {
-        Self {
-            address,
-            request: Request::Grpc {
-                method,
-                message: Bytes::new(),
-            },
-            manner,
-        }
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.request == other.request && self.address == other.address
-    }
-
-    pub fn failure(&self, code: Code, cause: impl AsRef<str>) -> Failure {
-        Failure::new(code, cause).during(self)
-    }
-
-    fn decode<M: Message + Default>(&self, reply: Reply) -> Result<M, Failure> {
-        M::decode(reply?.as_slice())
-            .map_err(|_| self.failure(Code::Protocol, "the reply is not the expected message"))
-    }
-}
-
-/// The step and its place, as a reason names them.
-impl fmt::Display for Call {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.request {
-            Request::Grpc { method, .. } => {
-                write!(
-                    f,
-                    "{} on {}",
-                    method.rsplit('/').next().unwrap_or(method),
-                    self.address
-                )
-            }
-            Request::Get { path } => write!(f, "GET http://{}{path}", self.address),
-        }
-    }
-}
-
-/// A check that is one call and a judgement of its reply.
-struct OneCall {
-    call: Call,
-    judge: fn(&Call, Reply) -> Verdict,
-}
-
-impl Check for OneCall {
-    fn step(&mut self, input: Input<'_>) -> Step {
-        match input {
-            Input::Start => Step::Call(vec![self.call.clone()]),
-            Input::Reply(call, reply) => Step::Done((self.judge)(call, reply)),
-            _ => Step::WAIT,
-        }
+impl Kind {
+    fn name(&self) -> &'static str {
+        self.usage.split(':').next().unwrap_or_default()
     }
 }
 
@@ -177,58 +77,68 @@ pub struct Node {
     pub pod_uid: Option<String>,
     pub registry: PathBuf,
     pub plugins: PathBuf,
-}
-
-pub struct Named {
-    pub name: String,
-    pub check: Box<dyn Check>,
+    pub device_plugins: PathBuf,
+    /// The host's `/proc/net/unix`.
+    pub socket_table: Option<PathBuf>,
+    /// The kubelet's pod-resources socket.
+    pub pod_resources: Option<PathBuf>,
+    /// How long a plugin that the kubelet has dropped may stay so before liveness fails.
+    pub restart_unregistered: Option<Duration>,
+    /// Whether CSINode and ResourceSlices can be asked for.
+    pub has_cluster_view: bool,
 }
 
 /// Reads `[NAME=]KIND:TARGET[,OPTION=VALUE]...`.
-pub fn parse(spec: &str, node: &Node) -> Result<Named, String> {
+pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String> {
     let form = "a check is [NAME=]KIND:TARGET, such as dra:gpu.example.com";
-    let (head, target) = spec.split_once(':').ok_or(form)?;
-    let (name, kind) = match head.split_once('=') {
-        Some(named) => named,
-        None if head == "dra" => (target, head),
-        None => (head, head),
+    let (name, word, rest) = split(text).ok_or(form)?;
+    let Some(kind) = KINDS.iter().find(|kind| kind.name() == word) else {
+        let hint = suggestion(word, &mut KINDS.iter().map(Kind::name));
+        return Err(format!("unknown kind {}{hint}", quoted(word)));
     };
-    let Some((_, build)) = KINDS.iter().find(|(known, _)| *known == kind) else {
-        let hint = suggestion(kind, &mut KINDS.iter().map(|(known, _)| *known));
-        return Err(format!("unknown kind {}{hint}", quoted(kind)));
-    };
-    if target.is_empty() {
+    let is_group = finds_plugins(text);
+    let settings = Settings::split(rest, kind.options, is_group)?;
+    if settings.target.is_empty() && !is_group {
         return Err(format!("the target is empty; {form}"));
     }
-    let check = build(target, node)?;
+    let check = (kind.build)(&settings, node)?;
+    let name = name.unwrap_or(if word == "dra" { settings.target } else { word });
     if name.is_empty() || name.contains(|letter: char| letter == '/' || letter.is_control()) {
         return Err(format!(
             "the name {} must be one line, not empty, with no slash",
             quoted(name)
         ));
     }
-    Ok(Named {
+    let options = Options {
+        // Restarting this pod cures nobody else's plugin.
+        skips_liveness: is_group,
+        ..settings.options(defaults)?
+    };
+    Ok(Spec {
         name: name.into(),
         check,
+        options,
     })
 }
 
-/// Splits `TARGET[,OPTION=VALUE]...` for a kind that has at most the one option `known`.
-fn split_option<'a>(
-    text: &'a str,
-    known: Option<&str>,
-) -> Result<(&'a str, Option<&'a str>), String> {
-    let (mut target, mut found) = (text, None);
-    while let Some((before, last)) = target.rsplit_once(',')
-        && let Some((option, value)) = last.split_once('=')
-    {
-        if Some(option) != known {
-            let hint = suggestion(option, &mut known.into_iter());
-            return Err(format!("unknown option {}{hint}", quoted(option)));
-        }
-        (target, found) = (before, found.or(Some(value)));
-    }
-    Ok((target, found))
+/// Whether the check stands for plugins that it finds by itself.
+pub fn finds_plugins(text: &str) -> bool {
+    matches!(split(text), Some((_, "plugins", _)))
+}
+
+pub fn uses_registry(text: &str) -> bool {
+    split(text).is_some_and(|(_, kind, target)| {
+        kind == "dra" || kind == "plugins" || (kind == "csi" && !target.contains('/'))
+    })
+}
+
+/// The name, the kind and the rest.
+fn split(text: &str) -> Option<(Option<&str>, &str, &str)> {
+    let (head, rest) = text.split_once(':')?;
+    Some(match head.split_once('=') {
+        Some((name, kind)) => (Some(name), kind, rest),
+        None => (None, head, rest),
+    })
 }
 
 #[cfg(test)]
@@ -236,44 +146,71 @@ mod tests {
     use super::*;
     use crate::model::text::tests::jumbles;
 
-    fn name(spec: &str) -> Result<String, String> {
-        parse(spec, &Node::default()).map(|named| named.name)
+    fn spec(text: &str) -> Result<Spec, String> {
+        let defaults = Options {
+            timeout: Duration::from_secs(10),
+            grace: Duration::from_secs(7),
+            ..Options::default()
+        };
+        parse(text, &Node::default(), defaults)
+    }
+
+    fn name(text: &str) -> Result<String, String> {
+        spec(text).map(|spec| spec.name)
     }
 
     #[test]
     fn a_name_defaults_to_the_driver_or_the_kind() {
         assert_eq!(name("dra:gpu.example.com").unwrap(), "gpu.example.com");
+        assert_eq!(name("dra:a,timeout=1s").unwrap(), "a");
         assert_eq!(name("grpc::80,service=a").unwrap(), "grpc");
         assert_eq!(name("http://web/a?b=c,d=e").unwrap(), "http");
         assert_eq!(name("disk=csi:/a=b/csi.sock").unwrap(), "disk");
+        assert_eq!(name("plugins:").unwrap(), "plugins");
+        assert_eq!(name("plugins:require=a,exclude=b*").unwrap(), "plugins");
+    }
+
+    #[test]
+    fn a_checks_own_options_beat_the_flags() {
+        let options = spec("grpc::80,timeout=2,service=a,busy-grace=1m")
+            .unwrap()
+            .options;
+        let seconds = [options.timeout, options.grace, options.busy_grace].map(|d| d.as_secs());
+        assert_eq!(seconds, [2, 7, 60]);
     }
 
     #[test]
     fn a_mistake_is_named() {
-        assert_eq!(
-            name("cis:/a").unwrap_err(),
-            "unknown kind \"cis\"; did you mean \"csi\"?"
-        );
-        assert!(
-            name("grpc::80,servise=a")
-                .unwrap_err()
-                .ends_with("did you mean \"service\"?")
-        );
-        assert!(name("status-file:/a").unwrap_err().contains("--node-name"));
+        for (text, words) in [
+            ("cis:/a", "unknown kind \"cis\"; did you mean \"csi\"?"),
+            ("grpc::80,servise=a", "did you mean \"service\"?"),
+            ("dra:a,timout=1s", "did you mean \"timeout\"?"),
+            ("dra:a,timeout=0", "above zero"),
+            ("dra:a,grace=soon", "\"soon\""),
+            ("status-file:/a", "--node-name"),
+            ("device:/a,resource=a.io/b", "--pod-resources"),
+            ("plugins:gpu", "require=NAME"),
+        ] {
+            let error = name(text).unwrap_err();
+            assert!(error.contains(words), "{text}: {error}");
+        }
     }
 
     #[test]
-    fn whatever_is_accepted_has_a_usable_name_and_a_first_step() {
+    fn whatever_is_accepted_has_a_usable_name_and_asks_for_evidence() {
         let pieces = &[
-            "dra:", "grpc:", "http://", "a", "=", ",", ":80", "/", "é", "\n", "service",
+            "dra:", "grpc:", "http://", "plugins:", "csi:", "a", "=", ",", ":80", "/", "é", "\n",
+            "service", "*",
         ];
-        for spec in jumbles(pieces) {
-            if let Ok(mut named) = parse(&spec, &Node::default()) {
+        for text in jumbles(pieces) {
+            if let Ok(mut spec) = spec(&text) {
                 assert!(
-                    !named.name.is_empty() && !named.name.contains(['/', '\n']),
-                    "{spec}"
+                    !spec.name.is_empty() && !spec.name.contains(['/', '\n']),
+                    "{text}"
                 );
-                assert_ne!(named.check.step(Input::Start), Step::WAIT, "{spec}");
+                let mut world = fake::World::default();
+                let _ = spec.check.evaluate(&mut world);
+                assert!(!world.asked.is_empty(), "{text}");
             }
         }
     }

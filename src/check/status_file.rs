@@ -1,16 +1,17 @@
 //! `status-file:PATH[,enabled=false]`: this node's first entry has `restarted: true`.
 
-use std::path::PathBuf;
-use std::task::Poll;
+use std::path::{Path, PathBuf};
 
-use super::status_list::{Entry, Malformed, Search};
-use super::{Call, Check, Input, Node, Step, split_option};
+pub use super::status_list::Search;
+use super::status_list::{Entry, Malformed};
+use super::{Node, Settings};
+use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::evidence::Need;
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::{excerpt, quoted};
 
-pub fn build(text: &str, node: &Node) -> Result<Box<dyn Check>, String> {
-    let (path, enabled) = split_option(text, Some("enabled"))?;
-    let node = match enabled {
+pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+    let node = match settings.get("enabled") {
         None | Some("true") => Some(
             node.name
                 .clone()
@@ -20,9 +21,8 @@ pub fn build(text: &str, node: &Node) -> Result<Box<dyn Check>, String> {
         Some(other) => return Err(format!("enabled is true or false, not {}", quoted(other))),
     };
     Ok(Box::new(StatusFile {
-        path: path.into(),
+        path: settings.target.into(),
         node,
-        search: None,
     }))
 }
 
@@ -30,68 +30,38 @@ struct StatusFile {
     path: PathBuf,
     /// `None` when the check is switched off.
     node: Option<String>,
-    search: Option<Search>,
 }
 
 impl Check for StatusFile {
-    fn step(&mut self, input: Input<'_>) -> Step {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         let Some(node) = &self.node else {
-            return Step::Done(Ok(()));
+            return Ok(Report::SERVING);
         };
-        match input {
-            Input::Start => {
-                self.search = None;
-                return Step::ReadFile(self.path.clone());
-            }
-            Input::File(Err(failure)) => return Step::Done(Err(failure)),
-            Input::File(Ok(file)) => self.search = Some(Search::new(file, node)),
-            _ => {}
-        }
-        let Some(Poll::Ready(found)) = self.search.as_mut().map(Search::advance) else {
-            return Step::Yield;
-        };
-        self.search = None;
-        Step::Done(self.judge(node, found))
-    }
-
-    fn overdue(&self, _: &dyn Fn(&Call) -> Option<Failure>) -> Option<Failure> {
-        Some(Failure::new(
-            Code::Timeout,
-            format!("{}: not read in time", self.path.display()),
-        ))
+        let (version, _) = evidence.file(Need::File(self.path.clone()))?;
+        let need = Need::StatusFile(self.path.clone(), version, node.clone());
+        evidence.verdict(need).map(Report::new)
     }
 }
 
-impl StatusFile {
-    /// The two `not-ready` texts are csi-baremetal's, which its users may match on.
-    fn judge(&self, node: &str, found: Result<Option<Entry>, Malformed>) -> Verdict {
-        let (code, text) = match found {
-            Ok(Some(Entry {
-                restarted: true, ..
-            })) => return Ok(()),
-            Ok(Some(Entry { scheduler, .. })) => {
-                let scheduler = excerpt(&scheduler);
-                (
-                    Code::NotReady,
-                    format!("kube-scheduler {scheduler} is not restarted after patching"),
-                )
-            }
-            Ok(None) => (
+/// The two `not-ready` texts are csi-baremetal's, which its users may match on.
+pub fn judge(path: &Path, node: &str, found: Result<Option<Entry>, Malformed>) -> Verdict {
+    let (code, text) = match found {
+        Ok(Some(entry)) if entry.restarted => return Ok(()),
+        Ok(Some(entry)) => {
+            let scheduler = excerpt(&entry.scheduler);
+            (
                 Code::NotReady,
-                format!("node {node} is not found in extenders status list"),
-            ),
-            Err(Malformed {
-                line,
-                column,
-                cause,
-            }) => {
-                let (path, cause) = (self.path.display(), excerpt(&cause));
-                (
-                    Code::BadFile,
-                    format!("{path}: line {line}, column {column}: {cause}"),
-                )
-            }
-        };
-        Err(Failure::new(code, text))
-    }
+                format!("kube-scheduler {scheduler} is not restarted after patching"),
+            )
+        }
+        Ok(None) => (
+            Code::NotReady,
+            format!("node {node} is not found in extenders status list"),
+        ),
+        Err(mut malformed) => {
+            malformed.cause = excerpt(&malformed.cause);
+            (Code::BadFile, format!("{}: {malformed}", path.display()))
+        }
+    };
+    Err(Failure::new(code, text))
 }

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::add_check;
 use super::flags::{Flag, Given, invalid};
-use crate::cluster::{
-    Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Supply, Taint, is_key,
-};
-use crate::command::Plan;
+use super::{add_check, options};
+use crate::check::supplied;
+use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Taint, is_key};
+use crate::command::Setup;
 use crate::model::Address;
+use crate::model::check::{Options, Spec};
 use crate::model::duration;
+use crate::model::evidence::Topic;
 use crate::model::text::{is_name_byte, quoted, suggestion};
 use crate::transport::net::TlsOptions;
 
@@ -28,8 +29,8 @@ const KUBERNETES_CONDITIONS: [&str; 5] = [
 ];
 const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
 
-/// Adds the cluster and its checks to `plan`, if the flags ask for them.
-pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
+/// Adds the cluster and its checks to `setup`, if the flags ask for them.
+pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
     let (service_health, agents) = (given.switch(Flag::ServiceHealth)?, agents(given)?);
     let has_tables = service_health || !agents.is_empty();
     let (condition_type, taint) = (condition_type(given)?, taint(given)?);
@@ -85,15 +86,24 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
         }
         _ => {}
     }
+    let (plan, options) = (&mut setup.plan, options(given)?);
+    let spec = |name: &str, topic, options| Spec {
+        name: name.into(),
+        check: supplied(topic),
+        options,
+    };
     let role = match given.command {
         "serve" if service_health && node.is_none() => {
             return Err(format!("--service-health {NEEDS_NODE}"));
         }
         "serve" => {
-            let source = Supply::default();
+            let options = Options {
+                skips_liveness: true,
+                is_quiet: true,
+                ..options
+            };
             if has_tables {
-                add_check(plan, source.check("cluster"))?;
-                plan.settings.readiness_only = 1;
+                add_check(plan, spec("cluster", Topic::Source, options))?;
             }
             let node_selector = selector(
                 Flag::NodeSelector,
@@ -102,20 +112,18 @@ pub fn configure(given: &Given<'_>, plan: &mut Plan) -> Result<(), String> {
             Role::Serve {
                 service_ports: nodeport_addresses(given)?,
                 node_selector,
-                source,
             }
         }
         _ if node.is_none() => return Err(format!("--agent {NEEDS_NODE}")),
         _ => {
-            let supplies: Vec<Supply> = agents.iter().map(|_| Supply::default()).collect();
-            for (agent, supply) in agents.iter().zip(&supplies) {
-                add_check(plan, supply.check(&agent.name))?;
+            for (place, agent) in agents.iter().enumerate() {
+                add_check(plan, spec(&agent.name, Topic::Agent(place), options))?;
             }
-            Role::Gate(supplies)
+            Role::Gate
         }
     };
     let config = Config {
-        origin: origin(given, &mut plan.warnings)?,
+        origin: origin(given, &mut setup.warnings)?,
         node,
         agents,
         role,
@@ -195,7 +203,7 @@ fn selector(flag: Flag, text: &str) -> Result<Selector, String> {
     Selector::parse(text).map_err(|error| format!("{flag}: bad selector {}: {error}", quoted(text)))
 }
 
-fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin, String> {
+fn origin(given: &Given<'_>, warnings: &mut Vec<String>) -> Result<Origin, String> {
     if let Some(path) = given.text(Flag::Objects) {
         return match [Flag::ApiServer, Flag::TokenFile, Flag::CaFile]
             .iter()
@@ -240,7 +248,7 @@ fn origin(given: &Given<'_>, warnings: &mut Vec<&'static str>) -> Result<Origin,
     let address = Address::parse_tcp(authority, Some(if is_secure { 443 } else { 80 }))
         .map_err(|_| malformed())?;
     if !is_secure && token_file.is_some() {
-        warnings.push("--token-file is not used: no token is sent to an http:// server");
+        warnings.push("--token-file is not used: no token is sent to an http:// server".into());
     }
     let tls = TlsOptions {
         ca_file,

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::flags;
+use crate::check;
 
 pub const OVERVIEW: &str = "\
 plugprobe says whether a Kubernetes node's plugins work.
@@ -11,23 +12,13 @@ Usage:
   plugprobe serve CHECK...                  answer health requests until SIGTERM
   plugprobe check CHECK...                  run once, print, exit
   plugprobe wait  CHECK... [-- COMMAND...]  block until all pass, then exit or exec COMMAND
-  plugprobe list                            every plugin in the registry, with its health
+  plugprobe list                            every plugin on the node, with its health
   plugprobe probe -addr=HOST:PORT           grpc_health_probe's flags, lines and exit codes
   plugprobe install PATH                    copy this binary to PATH
 
 Examples:
   plugprobe serve dra:gpu.example.com --explain
   plugprobe check --help
-";
-
-const CHECKS: &str = "
-A CHECK is [NAME=]KIND:TARGET[,OPTION=VALUE]...
-  dra:DRIVER                        GetInfo, then an empty NodePrepareResources
-  csi:SOCKET                        Identity/Probe
-  device:SOCKET                     GetDevicePluginOptions
-  grpc:ADDRESS[,service=S]          grpc.health.v1 Check
-  http://HOST:PORT/PATH             GET gives 200 to 399
-  status-file:PATH[,enabled=false]  this node's entry has restarted: true
 ";
 
 pub fn command(name: &str) -> String {
@@ -46,7 +37,7 @@ pub fn command(name: &str) -> String {
             "wait dra:gpu.example.com --deadline 5m\n  plugprobe wait grpc:db:9000 -- /app --port 80",
         ),
         "list" => (
-            "list\nShows every registration socket with its health. No socket tells whether the kubelet took it.",
+            "list\nShows every socket in the registry and among the device plugins, with its health.",
             "list\n  plugprobe list --json --kubelet-root /host/var/lib/kubelet",
         ),
         _ => (
@@ -54,10 +45,17 @@ pub fn command(name: &str) -> String {
             "install /probe/plugprobe\n  plugprobe install /probe/grpc_health_probe",
         ),
     };
-    let mut text = format!(
-        "Usage: plugprobe {usage}\n{}",
-        if usage.contains("CHECK") { CHECKS } else { "" }
-    );
+    let mut text = format!("Usage: plugprobe {usage}\n");
+    if usage.contains("CHECK") {
+        text += "\nA CHECK is [NAME=]KIND:TARGET[,OPTION=VALUE]... Each takes timeout, grace and busy-grace.\n";
+        for kind in check::KINDS {
+            let _ = write!(text, "  {:26}  {}", kind.usage, kind.help);
+            if !kind.options.is_empty() {
+                text = text + "; options: " + &kind.options.replace(' ', ", ");
+            }
+            text.push('\n');
+        }
+    }
     if name != "install" {
         text +=
             "\nOptions, with [variables] and (defaults). D is a duration such as 500ms or 1m30s.\n";

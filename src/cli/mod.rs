@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::check::{self, Named, Node};
-use crate::command::{Check, Command, List, Plan, Serve, Wait};
-use crate::health::Graces;
+use crate::app::Plan;
+use crate::check::{self, Node};
+use crate::command::{Check, Command, List, Serve, Setup, Wait};
+use crate::engine::RESERVED;
 use crate::model::Address;
+use crate::model::check::{Options, Spec};
 use crate::model::text::{quoted, suggestion};
-use crate::monitor::Settings;
 
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -74,14 +75,11 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         ("serve", _) => serve(&given).map(Command::Serve),
         ("wait", _) => wait(given).map(Command::Wait),
         ("check", _) => Ok(Command::Check(Check {
-            plan: checking_plan(&given)?,
+            setup: checking_setup(&given)?,
             json: given.switch(Flag::Json)?,
+            exits_one: given.switch(Flag::ExitOne)?,
         })),
-        ("list", []) => Ok(Command::List(List {
-            plan: plan(&given)?,
-            node: node(&given),
-            json: given.switch(Flag::Json)?,
-        })),
+        ("list", []) => list(&given).map(Command::List),
         ("install", [path]) => Ok(Command::Install(path.into())),
         ("install", []) => Err("install needs a PATH".into()),
         (_, operands) => Err(format!(
@@ -92,12 +90,11 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
 }
 
 fn serve(given: &Given<'_>) -> Result<Serve, String> {
-    let mut plan = checking_plan(given)?;
-    plan.settings.logs_changes = true;
-    plan.settings.graces = Graces {
-        any: given.duration(Flag::Grace)?.unwrap_or_default(),
-        busy: given.duration(Flag::BusyGrace)?.unwrap_or_default(),
-    };
+    let mut setup = checking_setup(given)?;
+    let finds_plugins = given.operands.iter().any(|text| check::finds_plugins(text));
+    let usual = Duration::from_secs(if finds_plugins { 10 } else { 1 });
+    setup.plan.interval = given.positive_duration(Flag::Interval)?.unwrap_or(usual);
+    setup.plan.logs_changes = true;
     let mut listen = Vec::new();
     for address in given.all(Flag::Listen) {
         listen.push(Address::parse(address).map_err(|error| format!("--listen: {error}"))?);
@@ -121,7 +118,9 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         .variable("WATCHDOG_USEC")
         .and_then(|micros| micros.parse().ok());
     Ok(Serve {
-        plan,
+        setup,
+        runs_unasked: finds_plugins || given.has(Flag::Interval),
+        finds_plugins,
         listen,
         explain: given.switch(Flag::Explain)?,
         notify_socket: given.variable("NOTIFY_SOCKET"),
@@ -132,8 +131,8 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
 }
 
 fn wait(given: Given<'_>) -> Result<Wait, String> {
-    let mut plan = checking_plan(&given)?;
-    plan.settings.interval = given
+    let mut setup = checking_setup(&given)?;
+    setup.plan.interval = given
         .positive_duration(Flag::Interval)?
         .unwrap_or(Duration::from_millis(100));
     let successes = given.parsed(Flag::Successes, "1 or more", |count| {
@@ -141,14 +140,28 @@ fn wait(given: Given<'_>) -> Result<Wait, String> {
     })?;
     let deadline = given.positive_duration(Flag::Deadline)?;
     Ok(Wait {
-        plan,
+        setup,
         deadline,
         successes: successes.unwrap_or(1),
         command: given.trailing,
     })
 }
 
-fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
+fn list(given: &Given<'_>) -> Result<List, String> {
+    let (mut setup, node) = (setup(given)?, node(given)?);
+    setup.plan.checks.push(Spec {
+        name: "list".into(),
+        check: check::every_socket(&node),
+        options: options(given)?,
+    });
+    setup.registry = Some(node.registry);
+    Ok(List {
+        setup,
+        json: given.switch(Flag::Json)?,
+    })
+}
+
+fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     let mut specs = given.operands.clone();
     specs.extend(
         given
@@ -163,75 +176,88 @@ fn checking_plan(given: &Given<'_>) -> Result<Plan, String> {
                 .map(|driver| format!("dra:{driver}")),
         );
     }
-    let (mut plan, node) = (plan(given)?, node(given));
-    for spec in &specs {
-        let named = check::parse(spec, &node).and_then(|named| add_check(&mut plan, named));
-        named.map_err(|error| format!("check {}: {error}", quoted(spec)))?;
+    let (mut setup, node, options) = (setup(given)?, node(given)?, options(given)?);
+    for text in &specs {
+        let spec =
+            check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
+        spec.map_err(|error| format!("check {}: {error}", quoted(text)))?;
     }
     #[cfg(feature = "cluster")]
-    cluster::configure(given, &mut plan)?;
-    if plan.checks.is_empty() {
+    cluster::configure(given, &mut setup)?;
+    if setup.plan.checks.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
         );
     }
-    Ok(plan)
+    setup.registry = specs
+        .iter()
+        .any(|text| check::uses_registry(text))
+        .then_some(node.registry);
+    Ok(setup)
 }
 
-fn add_check(plan: &mut Plan, named: Named) -> Result<(), String> {
+fn add_check(plan: &mut Plan, spec: Spec) -> Result<(), String> {
     let names = plan.checks.iter().map(|check| check.name.as_str());
-    if names
-        .chain(["liveness", "readiness"])
-        .any(|taken| taken == named.name)
-    {
+    if names.chain(RESERVED).any(|taken| taken == spec.name) {
         return Err(format!(
             "the name {} is taken; give it another with NAME=",
-            quoted(&named.name)
+            quoted(&spec.name)
         ));
     }
-    plan.checks.push(named);
+    plan.checks.push(spec);
     Ok(())
 }
 
-fn plan(given: &Given<'_>) -> Result<Plan, String> {
-    let settings = Settings {
-        timeout: given
-            .positive_duration(Flag::Timeout)?
-            .unwrap_or(DEFAULT_TIMEOUT),
-        interval: given
-            .positive_duration(Flag::Interval)?
-            .unwrap_or(Duration::from_secs(1)),
-        graces: Graces::default(),
-        readiness_only: 0,
-        logs_changes: false,
-    };
-    Ok(Plan {
-        checks: Vec::new(),
-        settings,
+fn setup(given: &Given<'_>) -> Result<Setup, String> {
+    let kubelet_version = given.parsed(Flag::KubeletVersion, "a version such as 1.34", |text| {
+        let text = text
+            .trim_ascii()
+            .trim_start_matches('v')
+            .strip_prefix("1.")?;
+        text.split(|letter: char| !letter.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    })?;
+    Ok(Setup {
+        plan: Plan {
+            kubelet_version,
+            ..Plan::default()
+        },
         verbose: given.verbose,
         log_filter: given.variable("RUST_LOG"),
-        warnings: Vec::new(),
-        extension: None,
+        ..Setup::default()
     })
 }
 
-fn node(given: &Given<'_>) -> Node {
-    let root = PathBuf::from(
-        given
-            .text(Flag::KubeletRoot)
-            .unwrap_or_else(|| "/var/lib/kubelet".into()),
-    );
-    let directory = |flag, default| {
-        given
-            .text(flag)
-            .map_or_else(|| root.join(default), PathBuf::from)
-    };
-    Node {
+/// For a check that has none of its own.
+fn options(given: &Given<'_>) -> Result<Options, String> {
+    Ok(Options {
+        timeout: (given.positive_duration(Flag::Timeout)?).unwrap_or(DEFAULT_TIMEOUT),
+        grace: given.duration(Flag::Grace)?.unwrap_or_default(),
+        busy_grace: given.duration(Flag::BusyGrace)?.unwrap_or_default(),
+        ..Options::default()
+    })
+}
+
+fn node(given: &Given<'_>) -> Result<Node, String> {
+    let path = |flag| given.text(flag).map(PathBuf::from);
+    let root = path(Flag::KubeletRoot).unwrap_or_else(|| "/var/lib/kubelet".into());
+    let directory = |flag, default| path(flag).unwrap_or_else(|| root.join(default));
+    if given.has(Flag::RestartUnregistered) && path(Flag::KubeletSockets).is_none() {
+        return Err("--restart-unregistered does nothing without --kubelet-sockets".into());
+    }
+    Ok(Node {
         name: given.text(Flag::NodeName),
         pod_uid: given.text(Flag::PodUid),
         registry: directory(Flag::RegistryDirectory, "plugins_registry"),
         plugins: directory(Flag::PluginsDirectory, "plugins"),
-    }
+        device_plugins: directory(Flag::DevicePluginsDirectory, "device-plugins"),
+        socket_table: path(Flag::KubeletSockets),
+        pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
+        restart_unregistered: given.duration(Flag::RestartUnregistered)?,
+        has_cluster_view: false,
+    })
 }
 
 #[cfg(test)]

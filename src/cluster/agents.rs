@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use super::selector::Selector;
-use crate::health::Streak;
+use crate::model::Streak;
 use crate::model::duration::rounded;
 use crate::model::reason::{Code, Failure, Verdict};
 

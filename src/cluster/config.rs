@@ -7,7 +7,6 @@ use super::node::Taint;
 use super::objects::{Kind, Query};
 use super::selector::Selector;
 use super::source::Origin;
-use super::supply::Supply;
 
 /// What kube-proxy leaves to others.
 const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";
@@ -27,10 +26,9 @@ pub enum Role {
         /// With `--service-health`, the ranges that its ports open in; none means everywhere.
         service_ports: Option<Vec<IpNet>>,
         node_selector: Selector,
-        source: Supply,
     },
     /// `check` and `wait`: one node, and a check for each agent.
-    Gate(Vec<Supply>),
+    Gate,
 }
 
 impl Config {
@@ -41,13 +39,12 @@ impl Config {
             selector: selector.clone(),
             node: self.node.clone().filter(|_| is_local),
         };
-        let is_gate = matches!(self.role, Role::Gate(_));
+        let is_gate = matches!(self.role, Role::Gate);
         let pods = |agent: &Agent| query(Kind::Pod, &agent.selector, is_gate);
         let mut queries: Vec<Query> = self.agents.iter().map(pods).collect();
         if let Role::Serve {
             service_ports,
             node_selector,
-            ..
         } = &self.role
         {
             if !self.agents.is_empty() {

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
-use crate::model::reason::{Code, Failure};
+use crate::model::evidence::Topic;
+use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::quoted;
 use crate::sys::{EventLoop, Token};
 
@@ -29,7 +30,6 @@ mod source;
 mod splitter;
 mod status;
 mod store;
-mod supply;
 mod tables;
 pub mod tls;
 
@@ -45,7 +45,6 @@ pub use selector::{Selector, is_key};
 pub use source::Origin;
 use source::Source;
 use store::{Currency, Store};
-pub use supply::Supply;
 use tables::Tables;
 
 /// Different failures that are remembered, so as to log each once in an outage.
@@ -96,9 +95,9 @@ impl Cluster {
         };
         let ports = match &config.role {
             Role::Serve { service_ports, .. } => service_ports.clone(),
-            Role::Gate(_) => None,
+            Role::Gate => None,
         };
-        let mut cluster = Self {
+        Ok(Self {
             source,
             stores,
             tables: Tables::new(config.agents),
@@ -107,9 +106,7 @@ impl Cluster {
             node,
             role: config.role,
             logged: Vec::new(),
-        };
-        cluster.supply_checks();
-        Ok(cluster)
+        })
     }
 
     /// Says whether the token was the source's.
@@ -128,7 +125,6 @@ impl Cluster {
         if let Role::Serve { .. } = self.role {
             self.log_changes();
         }
-        self.supply_checks();
         true
     }
 
@@ -140,30 +136,6 @@ impl Cluster {
             && local().all(|store| store.objects().next().is_none())
         {
             requesters.check_name(event_loop);
-        }
-    }
-
-    fn supply_checks(&mut self) {
-        let source = match &self.tables.currency {
-            Currency::Current => Some(Ok(())),
-            Currency::Syncing => None,
-            Currency::Failed(failure) => Some(Err(failure.clone())),
-        };
-        match &self.role {
-            Role::Gate(supplies) => {
-                for (agent, supply) in supplies.iter().enumerate() {
-                    supply.set(source.clone().map(|source| {
-                        source.and_then(|()| self.tables.agents.is_ready(agent, &self.node))
-                    }));
-                }
-            }
-            Role::Serve { source: supply, .. } => {
-                let cause = match self.tables.has_listed {
-                    true => "the objects are being brought up to date",
-                    false => "the first full list of objects has not come yet",
-                };
-                supply.set(source.or_else(|| Some(Err(Failure::new(Code::NotReady, cause)))));
-            }
         }
     }
 
@@ -223,6 +195,10 @@ impl Extension for Cluster {
         self.advance_source(token, event_loop)
             || (self.requesters.as_mut()).is_some_and(|each| each.advance(token, event_loop))
             || self.advance_ports(token, event_loop)
+    }
+
+    fn supply(&mut self, topic: &Topic, _: Instant) -> Option<Result<Verdict, Failure>> {
+        None
     }
 
     fn follows(&self, probe: Probe) -> bool {

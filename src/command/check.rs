@@ -1,39 +1,44 @@
 //! `check`: run once, print, exit.
 
-use super::{Outcome, Plan, exit_status, finding_json, verdict_text};
+use super::{Outcome, Setup, finding_json, verdict_text};
+use crate::engine::Finding;
 use crate::model::reason::status_word;
 use crate::model::text::quoted;
 use crate::sys::logging;
 
 pub struct Check {
-    pub plan: Plan,
+    pub setup: Setup,
     pub json: bool,
+    /// Any failure is exit 1.
+    pub exits_one: bool,
 }
 
 impl Check {
     pub fn run(self) -> Outcome {
-        let (monitor, findings) = self.plan.run_once()?;
-        let status = exit_status(&findings);
-        let lines = findings.iter().map(|finding| {
-            let name = monitor.health().name(finding.check);
-            match self.json {
+        let findings = self.setup.run_once()?;
+        // The first failure in argument order decides.
+        let status = match findings.iter().find_map(Finding::failure) {
+            None => 0,
+            Some(_) if self.exits_one => 1,
+            Some(failure) => failure.code.exit_status(),
+        };
+        let mut text = String::new();
+        for finding in &findings {
+            let (name, joint) = (&finding.name, if text.is_empty() { "" } else { "," });
+            text += &match self.json {
                 true => format!(
-                    "{{\"name\":{},{}}}",
+                    "{joint}{{\"name\":{},{}}}",
                     quoted(name),
-                    finding_json(status_word(finding.verdict.is_ok()), finding)
+                    finding_json(finding)
                 ),
-                false => format!("{name}: {}\n", verdict_text(&finding.verdict)),
-            }
-        });
-        let lines: Vec<String> = lines.collect();
-        logging::print(&match self.json {
-            true => format!(
-                "{{\"status\":\"{}\",\"checks\":[{}]}}\n",
-                status_word(status == 0),
-                lines.join(",")
-            ),
-            false => lines.join(""),
-        });
+                false => format!("{name}: {}\n", verdict_text(&finding.report)),
+            };
+        }
+        if self.json {
+            let status = status_word(status == 0);
+            text = format!("{{\"status\":\"{status}\",\"checks\":[{text}]}}\n");
+        }
+        logging::print(&text);
         Ok(status)
     }
 }

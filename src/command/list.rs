@@ -1,68 +1,47 @@
-//! `list`: every plugin in the registry, with its health.
+//! `list`: every plugin's socket on the node, with its health.
 
 use std::fmt::Write;
-use std::path::Path;
 
-use super::{Outcome, Plan, finding_json, verdict_text};
-use crate::check::{Named, Node, Registered};
-use crate::health::Finding;
+use super::{Outcome, Setup, finding_json};
+use crate::engine::Finding;
+use crate::model::check::Plugin;
 use crate::model::duration;
 use crate::model::reason::{Code, status_word};
-use crate::model::text::{excerpt, quoted, quoted_or_null};
-use crate::proto::registration::PluginInfo;
-use crate::runner::files;
+use crate::model::text::{excerpt, one_line, quoted, quoted_or_null};
 use crate::sys::logging;
 
-const HEADINGS: [&str; 7] = [
-    "SOCKET", "TYPE", "NAME", "VERSIONS", "ENDPOINT", "LATENCY", "HEALTH",
-];
+const HEADINGS: [&str; 4] = ["NAME", "TYPE", "LATENCY", "HEALTH"];
+const WIDTH: usize = 100;
 
 pub struct List {
-    /// With no checks yet.
-    pub plan: Plan,
-    pub node: Node,
+    /// With the one check that finds the sockets.
+    pub setup: Setup,
     pub json: bool,
 }
 
 struct Row<'a> {
-    socket: &'a Path,
-    info: Option<&'a PluginInfo>,
+    plugin: &'a Plugin,
     finding: &'a Finding,
 }
 
 impl List {
     /// A sick plugin is a row like any other, so only a registry that cannot be read fails.
-    pub fn run(mut self) -> Outcome {
-        let sockets = match files::list_sockets(&self.node.registry) {
-            Ok(sockets) => sockets,
-            Err(failure) => {
-                logging::say(&format!("plugprobe: {failure}"));
-                return Ok(failure.code.exit_status());
+    pub fn run(self) -> Outcome {
+        let findings = self.setup.run_once()?;
+        if let Some(own) = findings.first()
+            && let Some(trouble) = own.failure().or(own.report.unknown.as_ref())
+        {
+            logging::say(&format!("plugprobe: {trouble}"));
+            if own.failure().is_some() {
+                return Ok(trouble.code.exit_status());
             }
-        };
-        let mut infos = Vec::new();
-        for socket in &sockets {
-            let (check, info) = Registered::new(socket.clone(), &self.node);
-            self.plan.checks.push(Named {
-                name: String::new(),
-                check: Box::new(check),
-            });
-            infos.push(info);
         }
-        let (_, findings) = self.plan.run_once()?;
-        let rows = sockets.iter().zip(&infos).zip(&findings);
-        let rows = rows.map(|((socket, info), finding)| Row {
-            socket,
-            info: info.get(),
-            finding,
+        let rows = findings.iter().filter_map(|finding| {
+            let plugin = finding.report.plugin.as_ref()?;
+            Some(Row { plugin, finding })
         });
-        logging::print(&match self.json {
-            true => format!(
-                "{{\"plugins\":[{}]}}\n",
-                rows.map(|row| row.json()).collect::<Vec<_>>().join(",")
-            ),
-            false => table(rows.map(|row| row.cells(&self.node.registry)).collect()),
-        });
+        let rows: Vec<_> = rows.collect();
+        logging::print(&if self.json { json(&rows) } else { table(&rows) });
         Ok(0)
     }
 }
@@ -70,94 +49,93 @@ impl List {
 impl Row<'_> {
     /// The file is there, but nobody is behind it.
     fn is_stale(&self) -> bool {
-        self.info.is_none()
-            && self
-                .finding
-                .verdict
-                .as_ref()
-                .is_err_and(|failure| failure.code == Code::Refused)
+        let code = self.finding.failure().map(|failure| failure.code);
+        self.plugin.latency.is_none() && code == Some(Code::Refused)
     }
 
-    fn is_unjudged(&self) -> bool {
-        self.info.is_some_and(|info| !Registered::can_judge(info))
-    }
-
-    fn cells(&self, registry: &Path) -> [String; 7] {
-        let cell = |text: &str| {
-            if text.is_empty() {
-                "-".into()
-            } else {
-                excerpt(text)
-            }
-        };
-        let unknown = PluginInfo::default();
-        let info = self.info.unwrap_or(&unknown);
+    fn cells(&self) -> [String; 4] {
+        let cell = |text: &str, limit| one_line(if text.is_empty() { "-" } else { text }, limit);
+        let stale = if self.is_stale() { " (stale)" } else { "" };
         [
-            cell(
-                &self
-                    .socket
-                    .strip_prefix(registry)
-                    .unwrap_or(self.socket)
-                    .to_string_lossy(),
-            ),
-            cell(&info.r#type),
-            cell(&info.name),
-            cell(&info.supported_versions.join(",")),
-            cell(&info.endpoint),
+            cell(&self.plugin.info.name, 52),
+            cell(&self.plugin.info.r#type, 12),
             duration::rounded(self.finding.took),
-            match verdict_text(&self.finding.verdict) {
-                _ if self.is_unjudged() => {
-                    "UNKNOWN: it answers, but there is no check for its type".into()
-                }
-                text if self.is_stale() => format!("(stale) {text}"),
-                text => text,
-            },
+            String::from(status_word(self.finding.failure().is_none())) + stale,
         ]
     }
 
-    fn json(&self) -> String {
-        let field = |pick: fn(&PluginInfo) -> &str| quoted_or_null(self.info.map(pick));
-        let versions = self.info.map_or("null".into(), |info| {
-            let versions: Vec<String> = info
-                .supported_versions
-                .iter()
-                .map(|version| quoted(version))
-                .collect();
-            format!("[{}]", versions.join(","))
-        });
-        let status = if self.is_unjudged() {
-            "UNKNOWN"
-        } else {
-            status_word(self.finding.verdict.is_ok())
-        };
-        format!(
-            "{{\"socket\":{},\"type\":{},\"name\":{},\"versions\":{versions},\"endpoint\":{},\"stale\":{},{}}}",
-            quoted(&self.socket.to_string_lossy()),
-            field(|info| &info.r#type),
-            field(|info| &info.name),
-            field(|info| &info.endpoint),
-            self.is_stale(),
-            finding_json(status, self.finding),
-        )
+    fn write_details(&self, text: &mut String) {
+        let (info, report) = (&self.plugin.info, &self.finding.report);
+        let reason = self.finding.failure().or(report.unknown.as_ref());
+        for (label, value) in [
+            ("socket", excerpt(&self.plugin.socket.to_string_lossy())),
+            ("endpoint", excerpt(&info.endpoint)),
+            ("versions", excerpt(&info.supported_versions.join(", "))),
+            (
+                "reason",
+                reason.map(ToString::to_string).unwrap_or_default(),
+            ),
+        ] {
+            let mut line = format!("  {label:8}");
+            for word in value.split_terminator(' ') {
+                if line.len() > 10 && line.len() + word.len() >= WIDTH {
+                    *text += &std::mem::replace(&mut line, " ".repeat(10));
+                    text.push('\n');
+                }
+                line = line + " " + word;
+            }
+            if !value.is_empty() {
+                *text += &(line + "\n");
+            }
+        }
     }
 }
 
-fn table(mut rows: Vec<[String; 7]>) -> String {
-    rows.insert(0, HEADINGS.map(String::from));
-    let mut widths = [0; 6];
-    for row in &rows {
-        widths
-            .iter_mut()
-            .zip(row)
-            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+fn table(rows: &[Row<'_>]) -> String {
+    let mut widths = HEADINGS.map(str::len);
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row.cells()) {
+            *width = cell.chars().count().max(*width);
+        }
     }
     let mut text = String::new();
-    for [cells @ .., health] in &rows {
-        cells
-            .iter()
-            .zip(widths)
-            .for_each(|(cell, width)| _ = write!(text, "{cell:width$}  "));
-        let _ = writeln!(text, "{health}");
+    let write_cells = |text: &mut String, [cells @ .., health]: [String; 4]| {
+        for (cell, width) in cells.iter().zip(widths) {
+            let _ = write!(text, "{cell:width$}  ");
+        }
+        *text += &(health + "\n");
+    };
+    write_cells(&mut text, HEADINGS.map(String::from));
+    for row in rows {
+        write_cells(&mut text, row.cells());
+        row.write_details(&mut text);
     }
     text
+}
+
+fn json(rows: &[Row<'_>]) -> String {
+    let mut text = String::from("{\"plugins\":[");
+    for (place, row) in rows.iter().enumerate() {
+        let (info, has_answered) = (&row.plugin.info, row.plugin.latency.is_some());
+        let field =
+            |text: &str| quoted_or_null(Some(text).filter(|_| has_answered || !text.is_empty()));
+        let versions: Vec<String> =
+            (info.supported_versions.iter().map(|text| quoted(text))).collect();
+        let _ = write!(
+            text,
+            "{}{{\"socket\":{},\"type\":{},\"name\":{},\"versions\":{},\"endpoint\":{},\"stale\":{},{}}}",
+            if place == 0 { "" } else { "," },
+            quoted(&row.plugin.socket.to_string_lossy()),
+            field(&info.r#type),
+            field(&info.name),
+            match has_answered {
+                true => format!("[{}]", versions.join(",")),
+                false => "null".into(),
+            },
+            field(&info.endpoint),
+            row.is_stale(),
+            finding_json(row.finding),
+        );
+    }
+    text + "]}\n"
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::task::Poll;
 
-use crate::check::Named;
-use crate::extension::Launcher;
-use crate::health::{Finding, Scope};
-use crate::model::reason::{Verdict, status_word};
-use crate::model::text::{quoted, quoted_or_null};
-use crate::monitor::{Monitor, Settings};
-use crate::sys::EventLoop;
-use crate::sys::logging;
+use crate::app::{App, Client, Plan};
+use crate::check::mounts;
+use crate::engine::{Finding, Scope};
+use crate::model::check::Report;
+use crate::model::reason::status_word;
+use crate::model::text::quoted_or_null;
+use crate::monitor::{Monitor, Question};
+use crate::sys::{EventLoop, Token, file, logging};
 
 mod check;
 mod install;
@@ -61,70 +61,89 @@ impl Command {
     }
 }
 
-/// The checks to run, and how.
-pub struct Plan {
-    pub checks: Vec<Named>,
-    pub settings: Settings,
+/// What the commands that run checks have in common.
+#[derive(Default)]
+pub struct Setup {
+    pub plan: Plan,
     pub verbose: bool,
     /// `RUST_LOG`.
     pub log_filter: Option<String>,
     /// To be logged at the start.
-    pub warnings: Vec<&'static str>,
-    pub extension: Option<Launcher>,
+    pub warnings: Vec<String>,
+    /// The registry, if a check looks there.
+    pub registry: Option<PathBuf>,
 }
 
-impl Plan {
-    pub fn start(self) -> Result<(EventLoop, Monitor), String> {
+impl Setup {
+    pub fn start(mut self) -> Result<(App, Monitor), String> {
         logging::start(self.verbose, self.log_filter.as_deref());
-        self.warnings
-            .iter()
-            .for_each(|warning| log::warn!("{warning}"));
-        let mut event_loop = EventLoop::new()?;
-        let mut monitor = Monitor::new(self.checks, self.settings, &mut event_loop);
-        if let Some(launch) = self.extension {
-            monitor.extend(launch(&mut event_loop)?, &mut event_loop);
+        if let Some(registry) = &self.registry
+            && let Ok(table) = file::read_small("/proc/self/mountinfo".as_ref())
+        {
+            let table = String::from_utf8_lossy(&table);
+            (self.warnings).extend(mounts::misplaced_registry(&table, registry));
         }
-        Ok((event_loop, monitor))
+        for warning in &self.warnings {
+            log::warn!("{warning}");
+        }
+        App::new(self.plan)
     }
 
     /// Runs every check once, side by side.
-    fn run_once(self) -> Result<(Monitor, Vec<Finding>), String> {
-        let (mut event_loop, mut monitor) = self.start()?;
-        let task = event_loop.task();
-        let question = monitor.ask(Scope::Readiness, None, &task, event_loop.now());
-        task.wake_at(monitor.deadline(&question));
-        loop {
-            if let Poll::Ready(findings) = monitor.answer(&question, event_loop.now()) {
-                return Ok((monitor, findings));
-            }
-            monitor.advance(event_loop.next()?, &mut event_loop);
-        }
+    pub fn run_once(self) -> Result<Vec<Finding>, String> {
+        let (mut app, mut monitor) = self.start()?;
+        let task = app.event_loop.task();
+        let question = monitor.ask(Scope::Readiness, None, &task, app.event_loop.now());
+        let mut once = Once {
+            monitor,
+            question,
+            findings: Vec::new(),
+        };
+        app.run(&mut once)?;
+        Ok(once.findings)
     }
 }
 
-/// The first failure in argument order decides.
-fn exit_status(findings: &[Finding]) -> u8 {
-    let first_failure = findings
-        .iter()
-        .find_map(|finding| finding.verdict.as_ref().err());
-    first_failure.map_or(0, |failure| failure.code.exit_status())
+struct Once {
+    monitor: Monitor,
+    question: Question,
+    findings: Vec<Finding>,
 }
 
-fn verdict_text(verdict: &Verdict) -> String {
-    match verdict {
-        Ok(()) => status_word(true).into(),
-        Err(failure) => format!("{}: {failure}", status_word(false)),
+impl Client for Once {
+    fn monitor(&mut self) -> &mut Monitor {
+        &mut self.monitor
+    }
+
+    fn advance(&mut self, _: Token, _: &mut EventLoop) -> Option<u8> {
+        let Poll::Ready(findings) = self.question.poll() else {
+            return None;
+        };
+        self.findings = findings;
+        Some(0)
+    }
+}
+
+fn verdict_text(report: &Report) -> String {
+    match (&report.verdict, &report.unknown) {
+        (Ok(()), None) => status_word(true).into(),
+        (Ok(()), Some(unknown)) => format!("{} ({unknown})", status_word(true)),
+        (Err(failure), _) => format!("{}: {failure}", status_word(false)),
     }
 }
 
 /// The fields that `check` and `list` have in common.
-fn finding_json(status: &str, finding: &Finding) -> String {
-    let failure = finding.verdict.as_ref().err();
-    format!(
-        "\"status\":{},\"code\":{},\"reason\":{},\"seconds\":{}",
-        quoted(status),
+fn finding_json(finding: &Finding) -> String {
+    let failure = finding.failure();
+    let mut fields = format!(
+        "\"status\":\"{}\",\"code\":{},\"reason\":{},\"seconds\":{}",
+        status_word(failure.is_none()),
         quoted_or_null(failure.map(|failure| failure.code.name())),
         quoted_or_null(failure.map(ToString::to_string).as_deref()),
         crate::model::duration::seconds(finding.took)
-    )
+    );
+    if let Some(unknown) = &finding.report.unknown {
+        fields = fields + ",\"unknown\":" + &quoted_or_null(Some(unknown.text()));
+    }
+    fields
 }

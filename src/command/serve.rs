@@ -1,12 +1,14 @@
 //! `serve`: answer health requests until SIGTERM.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{Outcome, Plan};
-use crate::model::Address;
-use crate::model::text;
+use super::{Outcome, Setup};
+use crate::app::Client;
+use crate::engine::Scope;
+use crate::model::{Address, text};
+use crate::monitor::{Monitor, Subscription};
 use crate::server::{Backend, Server, Systemd};
-use crate::sys::{EventLoop, Signals, Task};
+use crate::sys::{EventLoop, Signals, Task, Token};
 
 /// After a signal, requests in flight get their answer within this.
 const ANSWER_WITHIN: Duration = Duration::from_secs(4);
@@ -14,7 +16,10 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(4);
 const FAREWELL: Duration = Duration::from_millis(300);
 
 pub struct Serve {
-    pub plan: Plan,
+    pub setup: Setup,
+    /// Whether the checks run each interval, whether anyone asks or not.
+    pub runs_unasked: bool,
+    pub finds_plugins: bool,
     pub listen: Vec<Address>,
     pub explain: bool,
     pub notify_socket: Option<String>,
@@ -23,13 +28,17 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Outcome {
-        let (mut event_loop, monitor) = self.plan.start()?;
+        let (mut app, mut monitor) = self.setup.start()?;
+        let event_loop = &mut app.event_loop;
         let task = event_loop.task();
-        let signals = Signals::catch(&mut event_loop, &task)?;
+        let signals = Signals::catch(event_loop, &task)?;
+        let subscription = (self.runs_unasked)
+            .then(|| monitor.subscribe(Scope::Readiness, &task, event_loop.now()));
         let mut server = Server::new(Backend::new(monitor, self.explain));
+        server.backend.finds_plugins = self.finds_plugins;
         let mut names = Vec::new();
         for address in &self.listen {
-            names.push(server.listen(address, &mut event_loop)?);
+            names.push(server.listen(address, event_loop)?);
         }
         names
             .iter()
@@ -39,35 +48,68 @@ impl Serve {
                 "the health port is off (a negative port) and there is no --listen: nothing listens for health requests"
             );
         }
-        let mut systemd = (self.notify_socket.as_deref())
+        let systemd = (self.notify_socket.as_deref())
             .map(|path| Systemd::new(path, self.watchdog, event_loop.task(), event_loop.now()))
             .transpose()
             .map_err(|error| format!("cannot use NOTIFY_SOCKET: {}", text::os_error(error)))?;
 
-        while signals.received().is_none() {
-            let token = event_loop.next()?;
-            server.advance(token, &mut event_loop);
-            if let Some(systemd) = &mut systemd {
-                systemd.advance(token, &mut server.backend.monitor, event_loop.now());
-            }
-        }
-        log::info!("shutting down");
-        systemd.into_iter().for_each(Systemd::stop);
-        wind_down(server, &mut event_loop, &task)
+        app.run(&mut Serving {
+            server,
+            systemd,
+            signals,
+            task,
+            subscription,
+            stopping: None,
+        })
     }
 }
 
-fn wind_down(mut server: Server, event_loop: &mut EventLoop, task: &Task) -> Outcome {
-    let cut_off = event_loop.now() + ANSWER_WITHIN;
-    server.stop(cut_off);
-    let mut leave = event_loop.now() + FAREWELL;
-    while server.has_connections() && event_loop.now() < leave {
-        let was_asked = server.backend.monitor.has_questions();
-        task.wake_at(Some(if was_asked { cut_off + FAREWELL } else { leave }));
-        server.advance(event_loop.next()?, event_loop);
-        if was_asked || server.backend.monitor.has_questions() {
-            leave = event_loop.now().min(cut_off) + FAREWELL;
-        }
+struct Serving {
+    server: Server,
+    systemd: Option<Systemd>,
+    signals: Signals,
+    task: Task,
+    subscription: Option<Subscription>,
+    stopping: Option<Stopping>,
+}
+
+struct Stopping {
+    /// When the last answer is due.
+    cut_off: Instant,
+    /// When the last question had its answer; `None` while one is open.
+    answered: Option<Instant>,
+}
+
+impl Client for Serving {
+    fn monitor(&mut self) -> &mut Monitor {
+        &mut self.server.backend.monitor
     }
-    Ok(0)
+
+    fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> Option<u8> {
+        let now = event_loop.now();
+        self.server.advance(token, event_loop);
+        if let Some(systemd) = &mut self.systemd {
+            systemd.advance(token, &mut self.server.backend.monitor, now);
+        }
+        self.signals.received()?;
+        let stopping = self.stopping.get_or_insert_with(|| {
+            log::info!("shutting down");
+            self.systemd.take().into_iter().for_each(Systemd::stop);
+            self.subscription = None;
+            self.server.stop(now + ANSWER_WITHIN);
+            Stopping {
+                cut_off: now + ANSWER_WITHIN,
+                answered: None,
+            }
+        });
+        let monitor = &mut self.server.backend.monitor;
+        monitor.withdraw_dropped();
+        stopping.answered = (!monitor.engine.has_asks()).then(|| stopping.answered.unwrap_or(now));
+        let leave = stopping
+            .answered
+            .map_or(stopping.cut_off, |time| time.min(stopping.cut_off))
+            + FAREWELL;
+        self.task.wake_at(Some(leave));
+        (!self.server.has_connections() || now >= leave).then_some(0)
+    }
 }

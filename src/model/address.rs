@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::model::text::{is_name_byte, quoted};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     /// An empty host is this one.
     Tcp {

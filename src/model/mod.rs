@@ -1,8 +1,13 @@
 //! Plain values that every layer shares. Pure.
 
 mod address;
+pub mod check;
 pub mod duration;
+pub mod evidence;
 pub mod reason;
+pub mod socket_table;
+mod streak;
 pub mod text;
 
 pub use address::{Address, known_ips};
+pub use streak::Streak;

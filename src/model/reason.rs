@@ -12,6 +12,8 @@ pub type Verdict = Result<(), Failure>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub code: Code,
+    /// A restart would not cure it, so it counts for everything but liveness.
+    pub spares_liveness: bool,
     /// Always one printable line.
     text: String,
 }
@@ -19,12 +21,27 @@ pub struct Failure {
 impl Failure {
     pub fn new(code: Code, text: impl AsRef<str>) -> Self {
         let text = text::one_line(text.as_ref(), TEXT_LIMIT);
-        Self { code, text }
+        Self {
+            code,
+            spares_liveness: false,
+            text,
+        }
+    }
+
+    /// A failure that spares liveness.
+    pub fn advisory(code: Code, text: impl AsRef<str>) -> Self {
+        Self {
+            spares_liveness: true,
+            ..Self::new(code, text)
+        }
     }
 
     /// Puts the step and its place in front of the cause.
     pub fn during(self, step: &dyn fmt::Display) -> Self {
-        Self::new(self.code, format!("{step}: {}", self.text))
+        Self {
+            spares_liveness: self.spares_liveness,
+            ..Self::new(self.code, format!("{step}: {}", self.text))
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -51,10 +68,16 @@ pub enum Code {
     Mismatch,
     NotReady,
     BadFile,
+    Unregistered,
+    Unpublished,
+    NoDevices,
+    Slow,
+    /// Evidence that cannot be had. It is no failure, so it is not in [`Self::ALL`].
+    Unknown,
 }
 
 impl Code {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 15] = [
         Self::Missing,
         Self::NotASocket,
         Self::Refused,
@@ -66,6 +89,10 @@ impl Code {
         Self::Mismatch,
         Self::NotReady,
         Self::BadFile,
+        Self::Unregistered,
+        Self::Unpublished,
+        Self::NoDevices,
+        Self::Slow,
     ];
 
     pub fn name(self) -> &'static str {
@@ -81,6 +108,11 @@ impl Code {
             Self::Mismatch => "mismatch",
             Self::NotReady => "not-ready",
             Self::BadFile => "bad-file",
+            Self::Unregistered => "unregistered",
+            Self::Unpublished => "unpublished",
+            Self::NoDevices => "no-devices",
+            Self::Slow => "slow",
+            Self::Unknown => "unknown",
         }
     }
 
@@ -89,7 +121,9 @@ impl Code {
         match self {
             Self::Missing | Self::NotASocket | Self::Refused | Self::Denied => 2,
             Self::Timeout | Self::Busy | Self::Protocol | Self::RpcError => 3,
+            Self::Slow | Self::Unknown => 3,
             Self::Mismatch | Self::NotReady | Self::BadFile => 4,
+            Self::Unregistered | Self::Unpublished | Self::NoDevices => 4,
         }
     }
 }

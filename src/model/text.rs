@@ -49,6 +49,21 @@ pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
 }
 
+/// Whether `text` is `pattern`, in which each `*` stands for any characters or none.
+pub fn matches_pattern(pattern: &str, text: &str) -> bool {
+    let Some((start, pattern)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, end) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let rest = text
+        .strip_prefix(start)
+        .and_then(|rest| rest.strip_suffix(end));
+    (middle
+        .split('*')
+        .fold(rest, |rest, part| Some(rest?.split_once(part)?.1)))
+    .is_some()
+}
+
 /// Writes `%XX` for `%` and for every byte that is not to be kept.
 pub fn percent_encode(text: &str, keep: fn(u8) -> bool) -> String {
     let mut encoded = String::new();
@@ -174,6 +189,21 @@ pub mod tests {
             assert_eq!(percent_decode(encoded.as_bytes()), text);
         }
         assert_eq!(percent_decode(b"100% %zz %4"), "100% %zz %4");
+    }
+
+    #[test]
+    fn a_star_stands_for_anything() {
+        for (pattern, text) in [
+            ("a", "a"),
+            ("*", ""),
+            ("a*c", "abc"),
+            ("a*b**c*", "abbc.sock"),
+        ] {
+            assert!(matches_pattern(pattern, text), "{pattern}");
+        }
+        for (pattern, text) in [("a", "ab"), ("a*a", "a"), ("*b*a*", "ab"), ("a*", "ba")] {
+            assert!(!matches_pattern(pattern, text), "{pattern}");
+        }
     }
 
     #[test]

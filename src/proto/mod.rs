@@ -29,12 +29,18 @@ pub mod health {
     }
 }
 
+pub mod pod_resources {
+    include!("generated/v1.rs");
+}
+
 pub mod reflection {
     include!("generated/grpc.reflection.v1.rs");
 }
 
 pub mod registration {
     include!("generated/pluginregistration.rs");
+
+    pub const GET_INFO: &str = "/pluginregistration.Registration/GetInfo";
 }
 
 /// A proto file as reflection serves it.

@@ -5,12 +5,17 @@ use std::time::Instant;
 use crate::extension::Lookup;
 use crate::monitor::Monitor;
 
+/// The service name that passes for as long as the loop turns. No check's name has a slash.
+pub const SELF: &str = "plugprobe/self";
+
 /// The server lends this to each connection in turn.
 pub struct Backend {
     pub monitor: Monitor,
     /// Fail Check with a status that carries the reason.
     pub explain: bool,
     pub is_stopping: bool,
+    /// Whether new names can appear.
+    pub finds_plugins: bool,
     has_hinted_at_tls: bool,
 }
 
@@ -20,14 +25,23 @@ impl Backend {
             monitor,
             explain,
             is_stopping: false,
+            finds_plugins: false,
             has_hinted_at_tls: false,
         }
     }
 
     /// The answer for a service name that is no check's.
     pub fn look_up(&self, service: &str, now: Instant) -> Lookup {
+        if service == SELF {
+            return Lookup {
+                answer: Some(Ok(())),
+                may_change: false,
+            };
+        }
         let extension = self.monitor.extension.as_ref();
-        extension.map_or_else(Lookup::default, |extension| extension.look_up(service, now))
+        let mut lookup = extension.map_or_else(Lookup::default, |own| own.look_up(service, now));
+        lookup.may_change |= self.finds_plugins;
+        lookup
     }
 
     pub fn hint_at_tls(&mut self) {

@@ -33,6 +33,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Standard streams, the poll, signals, systemd, and the cluster's watches.
 const OWN_DESCRIPTORS: usize = 16;
 const DESCRIPTORS_PER_CHECK: usize = 4;
+/// More checks than this take turns.
+const RESERVED_CHECKS: usize = 64;
 
 pub struct Server {
     pub backend: Backend,
@@ -88,9 +90,6 @@ impl Server {
     }
 
     pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) {
-        if self.backend.monitor.advance(token, event_loop) {
-            return;
-        }
         if let Some(place) = self
             .connections
             .iter()
@@ -207,7 +206,8 @@ impl Server {
 
     /// Clients may not take these: a check that cannot connect would be a false "dead".
     fn descriptor_reserve(&self) -> usize {
-        OWN_DESCRIPTORS + DESCRIPTORS_PER_CHECK * self.backend.monitor.health().records.len()
+        let checks = self.backend.monitor.health().records().len();
+        OWN_DESCRIPTORS + DESCRIPTORS_PER_CHECK * checks.min(RESERVED_CHECKS)
     }
 
     fn loads(&self) -> impl Iterator<Item = &Load> + Clone {

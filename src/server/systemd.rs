@@ -7,20 +7,24 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::health::{Health, Scope};
+use crate::engine::{Health, Scope};
 use crate::model::text;
 use crate::monitor::{Monitor, Question};
-use crate::sys::{Task, Token};
+use crate::sys::{Task, Token, earliest};
 
-/// For when systemd's queue is full.
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// For when systemd's queue is full, or its socket is not there.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Systemd {
     socket: OwnedFd,
     address: SocketAddrUnix,
     task: Task,
     owes_ready: bool,
+    owes_feeding: bool,
+    /// The last that was sent.
     status: String,
+    /// A notification could not be sent, and that has been logged.
+    is_failing: bool,
     watchdog: Option<Watchdog>,
 }
 
@@ -58,34 +62,58 @@ impl Systemd {
             address,
             task,
             owes_ready: true,
+            owes_feeding: false,
             status: String::new(),
+            is_failing: false,
             watchdog,
         })
     }
 
     /// Call after every task, as any verdict may change the status.
     pub fn advance(&mut self, token: Token, monitor: &mut Monitor, now: Instant) {
-        if token == self.task.token() {
-            self.owes_ready = self.owes_ready && self.send("READY=1") == Err(Errno::AGAIN);
-            let (is_fed, deadline) = self
-                .watchdog
-                .as_mut()
-                .map_or((false, None), |dog| dog.advance(monitor, &self.task, now));
-            if is_fed {
-                let _ = self.send("WATCHDOG=1");
-            }
-            self.task.wake_at(if self.owes_ready {
-                Some(now + RETRY_PAUSE)
-            } else {
-                deadline
-            });
-        }
-        if let Some(status) =
-            summarise(monitor.health(), now).filter(|status| *status != self.status)
-            && self.send(&format!("STATUS={status}")) != Err(Errno::AGAIN)
+        let is_own = token == self.task.token();
+        if let Some(watchdog) = self.watchdog.as_mut().filter(|_| is_own)
+            && let Some(is_alive) = watchdog.advance(monitor, &self.task, now)
         {
+            self.owes_feeding = is_alive;
+        }
+        if self.is_failing && !is_own {
+            return;
+        }
+        let status = summarise(monitor.health()).filter(|status| *status != self.status);
+        let outcome = self.send_owed(status);
+        if let (Err(error), false) = (outcome, self.is_failing) {
+            log::warn!(
+                "cannot notify systemd, and will try again: {}",
+                text::os_error(error)
+            );
+        }
+        self.is_failing = outcome.is_err();
+        let feed_at = self
+            .watchdog
+            .as_ref()
+            .and_then(|watchdog| match watchdog.state {
+                Feeding::Due(time) => Some(time),
+                Feeding::Asking(_) => None,
+            });
+        let retry_at = self.is_failing.then(|| now + RETRY_PAUSE);
+        self.task.wake_at(earliest([feed_at, retry_at]));
+    }
+
+    fn send_owed(&mut self, status: Option<String>) -> Result<(), Errno> {
+        if self.owes_ready {
+            self.send("READY=1")?;
+            self.owes_ready = false;
+        }
+        if self.owes_feeding {
+            self.send("WATCHDOG=1")?;
+            self.owes_feeding = false;
+        }
+        if let Some(status) = status {
+            self.send(&format!("STATUS={status}"))?;
             self.status = status;
         }
+        Ok(())
     }
 
     pub fn stop(self) {
@@ -93,65 +121,47 @@ impl Systemd {
     }
 
     fn send(&self, message: &str) -> Result<usize, Errno> {
-        rustix::net::sendto(
-            &self.socket,
-            message.as_bytes(),
-            SendFlags::NOSIGNAL,
-            &self.address,
-        )
-        .inspect_err(|error| log::debug!("cannot notify systemd: {}", text::os_error(*error)))
+        let flags = SendFlags::NOSIGNAL;
+        rustix::net::sendto(&self.socket, message.as_bytes(), flags, &self.address)
     }
 }
 
 impl Watchdog {
-    /// Whether liveness has just passed, and when to come back. A quarter of the period for the
-    /// pause and half for the verdict leave a quarter to spare.
-    fn advance(
-        &mut self,
-        monitor: &mut Monitor,
-        task: &Task,
-        now: Instant,
-    ) -> (bool, Option<Instant>) {
+    /// Whether liveness has passed, if there has just been an answer. A quarter of the period for
+    /// the pause and half for the verdict leave a quarter to spare.
+    fn advance(&mut self, monitor: &mut Monitor, task: &Task, now: Instant) -> Option<bool> {
         match &self.state {
-            Feeding::Due(time) if now < *time => (false, Some(*time)),
+            Feeding::Due(time) if now < *time => None,
             Feeding::Due(_) => {
-                self.state =
-                    Feeding::Asking(monitor.ask(Scope::Liveness, Some(self.period / 2), task, now));
-                self.advance(monitor, task, now)
+                let question = monitor.ask(Scope::Liveness, Some(self.period / 2), task, now);
+                self.state = Feeding::Asking(question);
+                None
             }
             Feeding::Asking(question) => {
-                let Poll::Ready(findings) = monitor.answer(question, now) else {
-                    return (false, monitor.deadline(question));
+                let Poll::Ready(findings) = question.poll() else {
+                    return None;
                 };
-                let next = now + monitor.interval().min(self.period / 4);
-                self.state = Feeding::Due(next);
-                (
-                    monitor
-                        .health()
-                        .judge(Scope::Liveness, &findings, now)
-                        .is_ok(),
-                    Some(next),
-                )
+                self.state = Feeding::Due(now + monitor.engine.interval().min(self.period / 4));
+                let answer = (monitor.health()).judge(Scope::Liveness, &mut findings.iter(), now);
+                Some(answer.is_ok())
             }
         }
     }
 }
 
-/// `None` before any check has run.
-fn summarise(health: &Health, now: Instant) -> Option<String> {
-    let known = || {
-        health
-            .records
-            .iter()
-            .filter_map(|record| Some((&record.name, record.current(now)?)))
-    };
-    let _ = known().next()?;
-    let failing = known()
-        .filter_map(|(name, verdict)| Some(format!("{name}: NOT_SERVING: {}", verdict.err()?)));
-    let status = failing.collect::<Vec<_>>().join("; ");
-    Some(if status.is_empty() {
-        "SERVING".into()
-    } else {
-        text::one_line(&status, 2000)
+/// It says SERVING only once every check has passed. `None` before any has run.
+fn summarise(health: &Health) -> Option<String> {
+    let (mut parts, mut has_run) = (Vec::new(), false);
+    for record in health.records() {
+        has_run |= record.current().is_some();
+        match record.current() {
+            Some(Ok(())) => {}
+            Some(Err(failure)) => parts.push(format!("{}: NOT_SERVING: {failure}", record.name)),
+            None => parts.push(format!("{}: not checked yet", record.name)),
+        }
+    }
+    has_run.then(|| match parts.is_empty() {
+        true => "SERVING".into(),
+        false => text::one_line(&parts.join("; "), 2000),
     })
 }

@@ -7,13 +7,12 @@ use http::HeaderName;
 use prost::Message;
 
 use super::reply::Reply;
-use crate::health::{Finding, Health, Scope};
+use crate::engine::{Finding, Health, RESERVED, Scope};
 use crate::model::text;
 use crate::monitor::{Question, Subscription};
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
-use crate::server::backend::Backend;
 use crate::server::context::ServerContext;
 use crate::transport::grpc::{Status, status};
 
@@ -61,15 +60,15 @@ impl Asking {
         reply: &mut Reply,
         server: &mut ServerContext<'_>,
     ) -> Poll<Result<(), Status>> {
-        let (monitor, now) = (&mut server.backend.monitor, server.now);
+        let (monitor, now) = (&server.backend.monitor, server.now);
         let answer = match self {
             Self::Known(answer) => answer.clone(),
             Self::Check(question, scope) => {
-                let findings = ready!(monitor.answer(question, now));
-                monitor.health().judge(*scope, &findings, now)
+                let findings = ready!(question.poll());
+                monitor.health().judge(*scope, &mut findings.iter(), now)
             }
             Self::List(question) => {
-                let findings = ready!(monitor.answer(question, now));
+                let findings = ready!(question.poll());
                 reply.send(&list(monitor.health(), &findings, now));
                 return Poll::Ready(Ok(()));
             }
@@ -83,78 +82,72 @@ impl Asking {
         reply.send(&response(serving(&answer)));
         Poll::Ready(Ok(()))
     }
-
-    pub fn deadline(&self, backend: &Backend) -> Option<Instant> {
-        match self {
-            Self::Check(question, _) | Self::List(question) => backend.monitor.deadline(question),
-            Self::Known(_) => None,
-        }
-    }
 }
 
 fn list(health: &Health, findings: &[Finding], now: Instant) -> HealthListResponse {
-    let names = health.records.iter().map(|record| record.name.as_str());
     let mut list = HealthListResponse::default();
-    for name in ["", "liveness", "readiness"].into_iter().chain(names) {
+    let names = findings.iter().map(|finding| &*finding.name);
+    for name in RESERVED.into_iter().chain(names) {
         if let Some(scope) = health.scope(name) {
-            list.statuses.insert(
-                name.into(),
-                response(serving(&health.judge(scope, findings, now))),
-            );
+            let mut covered = findings
+                .iter()
+                .filter(|finding| scope.covers_finding(finding));
+            let answer = health.judge(scope, &mut covered, now);
+            list.statuses
+                .insert(name.into(), response(serving(&answer)));
         }
     }
     list
 }
 
 pub struct Watching {
-    subject: Subject,
+    name: String,
+    /// While the name is a check's, or stands for all.
+    subscription: Option<Subscription>,
     sent: Option<ServingStatus>,
     /// When to look a name up again.
     pub next_look: Option<Instant>,
 }
 
-enum Subject {
-    Checks(Subscription),
-    Name(String),
-}
-
 impl Watching {
-    pub fn new(request: &[u8], server: &mut ServerContext<'_>) -> Result<Self, Status> {
-        let (service, monitor) = (service(request)?, &mut server.backend.monitor);
-        let subject = match monitor.health().scope(&service) {
-            Some(scope) => Subject::Checks(monitor.subscribe(scope, server.task, server.now)),
-            // No name that can become known is longer, and so a watcher stays small.
-            None => Subject::Name(text::one_line(&service, LONGEST_NAME)),
-        };
+    pub fn new(request: &[u8]) -> Result<Self, Status> {
+        let mut name = service(request)?;
+        // No name that can be known is longer, and so a watcher stays small.
+        if name.len() > LONGEST_NAME {
+            name = text::one_line(&name, LONGEST_NAME);
+        }
         Ok(Self {
-            subject,
+            name,
+            subscription: None,
             sent: None,
             next_look: None,
         })
     }
 
     /// Has a reply only while that has room, so a slow watcher skips to the newest status.
-    pub fn advance(&mut self, reply: Option<&mut Reply>, server: &ServerContext<'_>) -> Poll<()> {
+    pub fn advance(
+        &mut self,
+        reply: Option<&mut Reply>,
+        server: &mut ServerContext<'_>,
+    ) -> Poll<()> {
         self.next_look = None;
         let Some(reply) = reply else {
             return Poll::Pending;
         };
-        let monitor = &server.backend.monitor;
-        let status = match &self.subject {
+        let (monitor, now) = (&mut server.backend.monitor, server.now);
+        // A plugin can come and go under a watcher.
+        let scope = monitor.health().scope(&self.name);
+        if scope != self.subscription.as_ref().map(|known| known.scope) {
+            self.subscription = scope.map(|scope| monitor.subscribe(scope, server.task, now));
+        }
+        let status = match &self.subscription {
             _ if server.backend.is_stopping => Some(ServingStatus::NotServing),
-            Subject::Checks(subscription) => monitor
-                .latest(subscription, server.now)
-                .as_ref()
-                .map(serving),
-            Subject::Name(name) => {
-                let lookup = server.backend.look_up(name, server.now);
-                self.next_look = lookup.may_change.then(|| server.now + monitor.interval());
-                Some(
-                    lookup
-                        .answer
-                        .as_ref()
-                        .map_or(ServingStatus::ServiceUnknown, serving),
-                )
+            Some(subscription) => monitor.latest(subscription, now).as_ref().map(serving),
+            None => {
+                let interval = monitor.engine.interval();
+                let lookup = server.backend.look_up(&self.name, now);
+                self.next_look = lookup.may_change.then(|| now + interval);
+                Some((lookup.answer.as_ref()).map_or(ServingStatus::ServiceUnknown, serving))
             }
         };
         if let Some(status) = status

@@ -130,7 +130,7 @@ impl Connection {
             self.dismiss(server.event_loop, server.task);
             return None;
         }
-        let deadlines = self.rpcs.iter().map(|rpc| rpc.deadline(server.backend));
+        let deadlines = self.rpcs.iter().map(Rpc::deadline);
         server
             .task
             .wake_at(earliest(deadlines.chain([own_deadline, self.flush_by])));
@@ -216,6 +216,9 @@ impl Connection {
                 return Some(());
             };
             let (request, respond) = accepted?.ok()?;
+            if let Some(agent) = request.headers().get(http::header::USER_AGENT) {
+                server.backend.monitor.note_user_agent(agent.as_bytes());
+            }
             let room = self.room_left(server);
             self.rpcs.push(Rpc::new(request, respond, room, server.now));
             self.most_streams = self.most_streams.max(self.rpcs.len());

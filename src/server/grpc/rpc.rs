@@ -15,7 +15,6 @@ use super::reflection::Reflecting;
 use super::reply::Reply;
 use crate::model::text::excerpt;
 use crate::proto::health::CHECK;
-use crate::server::backend::Backend;
 use crate::server::context::ServerContext;
 use crate::server::limits::{Capacity, PATIENCE, REQUEST_MESSAGE};
 use crate::transport::grpc::frame::Single;
@@ -126,7 +125,7 @@ impl Rpc {
                 .timeout
                 .map(|timeout| answer_within(timeout).saturating_sub(server.now - receiving.began));
             self.state = match receiving.method {
-                Method::Watch => State::Watching(Watching::new(&request, server)?),
+                Method::Watch => State::Watching(Watching::new(&request)?),
                 Method::List => State::Asking(Asking::list(patience, server)),
                 _ => State::Asking(Asking::check(&request, patience, server)?),
             };
@@ -144,13 +143,12 @@ impl Rpc {
         }
     }
 
-    pub fn deadline(&self, backend: &Backend) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<Instant> {
         match &self.state {
             State::Receiving(receiving) => Some(receiving.began + PATIENCE),
-            State::Asking(asking) => asking.deadline(backend),
             State::Finishing { give_up, .. } => Some(*give_up),
             State::Watching(watching) => watching.next_look,
-            State::Reflecting(_) => None,
+            State::Asking(_) | State::Reflecting(_) => None,
         }
     }
 

@@ -41,20 +41,15 @@ impl Connection {
         } else if self.http.is_idle() && server.backend.is_stopping {
             return None;
         }
-        let mut answer_by = None;
-        if let Some((question, query)) = &self.question {
-            let monitor = &mut server.backend.monitor;
-            match monitor.answer(question, server.now) {
-                Poll::Pending => answer_by = monitor.deadline(question),
-                Poll::Ready(findings) => {
-                    let response = query.respond(monitor.health(), &findings, server.now);
-                    self.question = None;
-                    self.respond(response, server);
-                }
-            }
+        if let Some((question, query)) = &self.question
+            && let Poll::Ready(findings) = question.poll()
+        {
+            let response = query.respond(server.backend.monitor.health(), &findings, server.now);
+            self.question = None;
+            self.respond(response, server);
         }
         self.http.write(server.task, server.event_loop)?;
-        server.task.wake_at(answer_by.or(self.http.deadline()));
+        server.task.wake_at(self.http.deadline());
         // One that has finished sending may have left without a word, so it is the first to go.
         server.load.is_asking =
             self.page.is_some() || (self.question.is_some() && !self.http.stream.has_ended());
@@ -63,7 +58,8 @@ impl Connection {
     }
 
     fn route(&mut self, request: &Request, server: &mut ServerContext<'_>) {
-        match routes::route(request, server.backend, server.now) {
+        server.backend.monitor.note_user_agent(&request.user_agent);
+        match routes::route(request, server.backend, server.event_loop) {
             Route::Answer(response, page) => {
                 self.page = page;
                 self.respond(response, server);

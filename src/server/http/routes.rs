@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::time::Instant;
 
+use crate::engine::{Finding, Health, Scope};
 use crate::extension::Page;
-use crate::health::{Finding, Health, Scope};
 use crate::model::duration;
 use crate::model::text;
-use crate::server::backend::Backend;
+use crate::server::backend::{Backend, SELF};
 use crate::server::metrics;
+use crate::sys::EventLoop;
 use crate::transport::http_server::{Request, Response};
 
 pub enum Route {
@@ -24,7 +25,8 @@ pub struct Query {
     verbose: Option<&'static str>,
 }
 
-pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
+pub fn route(request: &Request, backend: &Backend, event_loop: &EventLoop) -> Route {
+    let now = event_loop.now();
     if request.method != "GET" && request.method != "HEAD" {
         let refusal = Response::text("405 Method Not Allowed", "only GET and HEAD\n");
         return Route::Answer(
@@ -46,8 +48,12 @@ pub fn route(request: &Request, backend: &Backend, now: Instant) -> Route {
         "/healthz" => (Some("liveness"), "healthz"),
         "/livez" => (Some("liveness"), "livez"),
         "/readyz" => (Some("readiness"), "readyz"),
+        "/ping" => (Some(SELF), "ping"),
         "/metrics" => {
-            let metrics = Response::health(true, metrics::render(backend, now));
+            let metrics = Response::health(
+                true,
+                metrics::render(backend.monitor.health(), now, event_loop.wall_time()),
+            );
             return Route::Answer(
                 Response {
                     content_type: metrics::CONTENT_TYPE,
@@ -92,33 +98,31 @@ fn plain(answer: Result<(), String>) -> Response {
 
 impl Query {
     pub fn respond(&self, health: &Health, findings: &[Finding], now: Instant) -> Response {
-        let answer = health.judge(self.scope, findings, now);
+        let answer = health.judge(self.scope, &mut findings.iter(), now);
         let Some(word) = self.verbose else {
             return plain(answer);
         };
         let mut body = String::new();
-        for Finding { check, verdict, .. } in findings {
-            let name = health.name(*check);
-            let last_failure = health
-                .records
-                .get(*check)
-                .and_then(|record| record.last_failure.as_ref());
-            let _ = match (
-                health.counted(self.scope, *check, verdict, now),
-                verdict,
-                last_failure,
-            ) {
-                (Some(failure), ..) => writeln!(body, "[-]{name} failed: {failure}"),
-                (None, Err(failure), _) => writeln!(body, "[+]{name} ok (within grace: {failure})"),
-                (None, Ok(()), Some((failure, time))) => {
-                    writeln!(
-                        body,
-                        "[+]{name} ok (last failure {} ago: {failure})",
-                        duration::rounded(now - *time)
-                    )
+        for finding in findings {
+            let (name, record) = (&finding.name, health.record(finding.check));
+            let last_failure = record.and_then(|record| record.last_failure.as_ref());
+            let remark = match (finding.failure(), &finding.report.unknown, last_failure) {
+                (Some(failure), ..) if health.counted(self.scope, finding, now).is_some() => {
+                    let _ = writeln!(body, "[-]{name} failed: {failure}");
+                    continue;
                 }
-                (None, Ok(()), None) => writeln!(body, "[+]{name} ok"),
+                (Some(failure), ..) if failure.spares_liveness => {
+                    format!(" (not for liveness: {failure})")
+                }
+                (Some(failure), ..) => format!(" (within grace: {failure})"),
+                (None, Some(unknown), _) => format!(" ({unknown})"),
+                (None, None, Some((failure, time))) => {
+                    let ago = duration::rounded(now - *time);
+                    format!(" (last failure {ago} ago: {failure})")
+                }
+                (None, None, None) => String::new(),
             };
+            let _ = writeln!(body, "[+]{name} ok{remark}");
         }
         let outcome = if answer.is_ok() { "passed" } else { "failed" };
         Response::health(answer.is_ok(), format!("{body}{word} check {outcome}\n"))

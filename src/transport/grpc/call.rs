@@ -81,6 +81,12 @@ impl Call {
         })
     }
 
+    /// Sets the size of the largest reply.
+    pub fn with_limit(self, limit: usize) -> Self {
+        let reply = Single::new(limit);
+        Self { reply, ..self }
+    }
+
     /// Once the reply is in, nothing is flushed: an acknowledgement that is still owed leaves with
     /// the next call, which spares both sides a wake-up.
     pub fn advance(

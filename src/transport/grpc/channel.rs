@@ -99,6 +99,10 @@ impl Channel {
         }
     }
 
+    pub fn stream(&self) -> &Stream {
+        self.wire.stream()
+    }
+
     pub fn take_pings(&mut self) -> Option<h2::PingPong> {
         self.connection.ping_pong()
     }

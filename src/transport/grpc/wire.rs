@@ -65,6 +65,10 @@ impl Wire {
             .send_or_drain(&mut self.buffers.borrow_mut().outbox, event_loop, task)
     }
 
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
     pub fn has_ended(&self) -> bool {
         self.stream.has_ended()
     }

@@ -10,6 +10,7 @@ pub struct Request {
     pub method: String,
     pub target: String,
     pub style: Style,
+    pub user_agent: Vec<u8>,
     /// Of the head and the body, which is skipped.
     pub length: usize,
 }
@@ -88,6 +89,8 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Request>, Response> {
         request.method.unwrap_or_default(),
         request.path.unwrap_or_default(),
     );
+    let mut headers = request.headers.iter();
+    let agent = headers.find(|header| header.name.eq_ignore_ascii_case("user-agent"));
     let style = Style {
         keep_alive,
         is_head: method == "HEAD",
@@ -97,6 +100,7 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Request>, Response> {
         method: method.into(),
         target: target.into(),
         style,
+        user_agent: agent.map(|header| header.value.into()).unwrap_or_default(),
         length,
     }))
 }

@@ -19,6 +19,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// A host's next address gets its turn after this, while the earlier ones keep trying.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+pub const NO_DESCRIPTORS: &str = "cannot connect in time: no file descriptors are left";
+
 pub struct Dial {
     address: Address,
     state: State,
@@ -97,7 +99,13 @@ impl Dial {
             (_, local) => connect_local(local, event_loop, task).map(Some),
         };
         match outcome {
-            Ok(Some(source)) => Poll::Ready(Ok(Stream::new(source))),
+            Ok(Some(source)) => {
+                let is_path = matches!(self.address, Address::Unix(_));
+                let bound = is_path.then(|| socket_file::label(&source.fd)).flatten();
+                let mut stream = Stream::new(source);
+                stream.bound = bound.unwrap_or_default();
+                Poll::Ready(Ok(stream))
+            }
             Ok(None) => Poll::Pending,
             Err(error) => self.handle_error(error, now),
         }
@@ -108,9 +116,7 @@ impl Dial {
         self.obstacle = match (error, &self.address) {
             (Errno::AGAIN, _) => "cannot connect in time: the listener's backlog is full",
             // Our own shortage says nothing about the peer, so wait for it to pass.
-            (Errno::MFILE | Errno::NFILE, _) => {
-                "cannot connect in time: no file descriptors are left"
-            }
+            (Errno::MFILE | Errno::NFILE, _) => NO_DESCRIPTORS,
             (Errno::CONNREFUSED, Address::Unix(_)) => {
                 return fail(
                     Code::Refused,

@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::event::PollFlags;
@@ -11,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
 use super::resolve::resolve;
-use super::{SOCKET_FLAGS, SocketFile, Stream, new_socket, socket_file};
+use super::{SOCKET_FLAGS, Stream, new_socket, socket_file, socket_metadata};
 use crate::model::reason::Code;
 use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task, is_ready};
@@ -22,7 +23,7 @@ pub struct Listener {
     source: Source,
     /// With the port that was picked, and `unix:` before a path.
     pub name: String,
-    own_file: Option<(PathBuf, SocketFile)>,
+    own_file: Option<(PathBuf, (u64, u64))>,
 }
 
 impl Listener {
@@ -38,7 +39,7 @@ impl Listener {
             Address::Unix(path) => {
                 remove_if_stale(path)?;
                 let socket = bind_local(&SocketAddrUnix::new(path)?)?;
-                own_file = SocketFile::at(path).ok().map(|file| (path.clone(), file));
+                own_file = inode(path).map(|inode| (path.clone(), inode));
                 (socket, format!("unix:{address}"))
             }
             Address::Abstract(name) => {
@@ -75,7 +76,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         // A successor may have put its own socket there.
         if let Some((path, file)) = &self.own_file
-            && SocketFile::at(path).is_ok_and(|current| current.is_same_inode(file))
+            && inode(path) == Some(*file)
         {
             let _ = fs::remove_file(path);
         }
@@ -89,6 +90,11 @@ fn explain(error: io::Error, port: u16) -> io::Error {
         }
         _ => error,
     }
+}
+
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    let file = socket_metadata(path).ok()?;
+    Some((file.dev(), file.ino()))
 }
 
 fn bind_host(host: &str, port: u16) -> io::Result<OwnedFd> {
@@ -129,7 +135,7 @@ fn bind_local(address: &SocketAddrUnix) -> Result<OwnedFd, Errno> {
 
 /// Removes a socket that nobody listens on, or an empty file. Anything else may matter to someone.
 fn remove_if_stale(path: &Path) -> io::Result<()> {
-    match SocketFile::at(path) {
+    match socket_metadata(path) {
         Ok(_) => match socket_file::connect(&new_socket(AddressFamily::UNIX)?, path) {
             Err(Errno::CONNREFUSED) => fs::remove_file(path),
             Ok(()) | Err(Errno::AGAIN) => Err(Errno::ADDRINUSE.into()),

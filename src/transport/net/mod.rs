@@ -12,8 +12,9 @@ use std::os::fd::OwnedFd;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 pub(super) use dial::Dial;
+pub use dial::NO_DESCRIPTORS;
 pub use listener::Listener;
-pub use socket_file::{SocketFile, path_failure};
+pub use socket_file::{path_failure, socket_metadata};
 pub use stream::Stream;
 pub use tls::{LoadTls, Tls, TlsOptions};
 

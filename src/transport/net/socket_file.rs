@@ -1,6 +1,7 @@
 //! The file behind a unix socket.
 
 use std::fs::{self, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -11,43 +12,36 @@ use rustix::io::Errno;
 use rustix::net::SocketAddrUnix;
 
 use crate::model::reason::{Code, Failure};
-use crate::model::text;
+use crate::model::{socket_table, text};
 
 /// The longest path that fits a socket address with its final zero.
 const PATH_LIMIT: usize = 107;
 
-/// Differs once the file has been replaced or its rights have changed. An open connection pins its socket's inode, so the
-/// number cannot come round again meanwhile.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SocketFile {
-    inode: (u64, u64),
-    access: (u32, u32, u32),
+/// Fails unless there is a socket at `path`.
+pub fn socket_metadata(path: &Path) -> Result<Metadata, Failure> {
+    let file = fs::metadata(path).map_err(|error| path_failure(path, error, "no such socket"))?;
+    let kind = match file.file_type() {
+        kind if kind.is_socket() => return Ok(file),
+        kind if kind.is_dir() => "a directory",
+        kind if kind.is_file() => "a regular file",
+        _ => "a pipe or a device",
+    };
+    let text = format!("this is {kind}, not a socket");
+    Err(Failure::new(Code::NotASocket, text))
 }
 
-impl SocketFile {
-    pub fn at(path: &Path) -> Result<Self, Failure> {
-        let file =
-            fs::metadata(path).map_err(|error| path_failure(path, error, "no such socket"))?;
-        if !file.file_type().is_socket() {
-            let kind = match file.file_type() {
-                kind if kind.is_dir() => "a directory",
-                kind if kind.is_file() => "a regular file",
-                _ => "a pipe or a device",
-            };
-            return Err(Failure::new(
-                Code::NotASocket,
-                format!("this is {kind}, not a socket"),
-            ));
-        }
-        Ok(Self {
-            inode: (file.dev(), file.ino()),
-            access: (file.uid(), file.gid(), file.mode()),
-        })
-    }
-
-    pub(super) fn is_same_inode(&self, other: &Self) -> bool {
-        self.inode == other.inode
-    }
+/// Gives our end of a connection a name that shows whose it is in `/proc/net/unix`, and returns
+/// the path that the listener was bound to. Without the name the call still works.
+pub(super) fn label(socket: &OwnedFd) -> Option<Vec<u8>> {
+    let peer = SocketAddrUnix::try_from(rustix::net::getpeername(socket).ok()??).ok()?;
+    let bound = peer.path_bytes()?;
+    let unique = RandomState::new().hash_one(());
+    let name = format!("{}/{unique:x}", socket_table::label(bound));
+    let _ = rustix::net::bind(
+        socket,
+        &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?,
+    );
+    Some(bound.into())
 }
 
 /// Says why `path` could not be used; `absent` is the text for when it alone is missing.

@@ -14,6 +14,8 @@ const READ_BUDGET: usize = 4096;
 
 pub struct Stream {
     source: Source,
+    /// If we dialled a socket file, the path that its listener was bound to.
+    pub bound: Vec<u8>,
     ended: bool,
     awaits_writable: bool,
     /// The peer takes no more, so what has arrived by now is all that counts.
@@ -26,6 +28,7 @@ impl Stream {
     pub(super) fn new(source: Source) -> Self {
         Self {
             source,
+            bound: Vec::new(),
             ended: false,
             awaits_writable: false,
             is_draining: false,

@@ -1,0 +1,219 @@
+//! One instance of a plugin, from its answer to GetInfo to a report.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::view::View;
+use super::{CSI, DRA, info_call, rules};
+use crate::check::Node;
+use crate::model::Address;
+use crate::model::check::{Evidence, Plugin, Report, Stop};
+use crate::model::evidence::{Call, Policy, Request, Topic};
+use crate::model::reason::{Code, Failure};
+use crate::model::text::excerpt;
+use crate::proto::csi::ProbeResponse;
+use crate::proto::device::DevicePluginOptions;
+use crate::proto::dra::NodePrepareResourcesResponse;
+
+/// What the kubelet allows GetInfo.
+const INFO_LIMIT: Duration = Duration::from_secs(1);
+
+/// A caller that waits less than this has not given a new connection its chance.
+const GREETING_PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Examiner {
+    node: Node,
+    view: View,
+}
+
+impl Examiner {
+    pub fn new(node: &Node) -> Self {
+        Self {
+            node: node.clone(),
+            view: View::new(node),
+        }
+    }
+
+    /// Call before any call to a plugin.
+    pub fn begin(&self, evidence: &mut dyn Evidence) -> Result<(), Stop> {
+        self.view.begin(evidence)
+    }
+
+    /// A connection that we keep would be one more to tell from the kubelet's.
+    pub fn may_keep(&self) -> bool {
+        self.node.socket_table.is_none()
+    }
+
+    /// Fails only by waiting: any other failure is in the report, beside the plugin.
+    pub fn examine(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        plugin: Rc<Plugin>,
+    ) -> Result<Report, Stop> {
+        let mut report = Report::settle(self.judge(evidence, &plugin)).ok_or(Stop::Waiting)?;
+        if plugin.latency.is_some_and(|latency| latency > INFO_LIMIT) {
+            let text =
+                "the answer took over the 1s that the kubelet allows; give the plugin more CPU";
+            let slow = Failure::advisory(Code::Slow, text).during(&info_call(&plugin.socket));
+            report.verdict = report.verdict.and(Err(slow));
+        }
+        report.plugin = Some(plugin);
+        Ok(report)
+    }
+
+    fn judge(&mut self, evidence: &mut dyn Evidence, plugin: &Plugin) -> Result<Report, Stop> {
+        let info = &plugin.info;
+        if let Some(cause) = rules::refusal(info) {
+            return Err(refused(plugin, &cause));
+        }
+        let service = self.locate(evidence, plugin)?;
+        match info.r#type.as_str() {
+            DRA => self.examine_dra(evidence, plugin, &service),
+            CSI => {
+                probe_csi(evidence, &Address::Unix(service))?;
+                (self.view).add_cluster(evidence, Report::SERVING, Topic::CsiNode, &info.name)
+            }
+            _ => self.examine_device(evidence, &Address::Unix(service), Some((&info.name, 1))),
+        }
+    }
+
+    /// An endpoint is a path on the host, whose kubelet root may be mounted elsewhere here.
+    fn locate(&self, evidence: &mut dyn Evidence, plugin: &Plugin) -> Result<PathBuf, Stop> {
+        let endpoint = Path::new(&plugin.info.endpoint);
+        if plugin.info.endpoint.is_empty() {
+            return Ok(plugin.socket.clone());
+        }
+        let mounts = [
+            (&self.node.plugins, "plugins"),
+            (&self.node.registry, "plugins_registry"),
+            (&self.node.device_plugins, "device-plugins"),
+        ];
+        let mut places = Vec::new();
+        for directory in endpoint.ancestors().skip(1) {
+            let name = directory.file_name();
+            for (mount, usual) in mounts {
+                if name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()) {
+                    places.extend(
+                        endpoint
+                            .strip_prefix(directory)
+                            .map(|rest| mount.join(rest)),
+                    );
+                }
+            }
+        }
+        places.push(endpoint.into());
+        places.dedup();
+        for place in places.iter().filter(|_| places.len() > 1) {
+            match evidence.socket(place) {
+                Err(Stop::Waiting) => return Err(Stop::Waiting),
+                Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
+                _ => return Ok(place.clone()),
+            }
+        }
+        // The first is the one that the operator can mend.
+        Ok(places.swap_remove(0))
+    }
+
+    fn examine_dra(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        plugin: &Plugin,
+        service: &Path,
+    ) -> Result<Report, Stop> {
+        let offered = || excerpt(&plugin.info.supported_versions.join(", "));
+        let Some((method, suits_all)) = rules::prepare_method(&plugin.info.supported_versions)
+        else {
+            let text = format!("no known API version among those offered: {}", offered());
+            return Err(
+                (Failure::new(Code::Mismatch, text).during(&info_call(&plugin.socket))).into(),
+            );
+        };
+        let call = Call {
+            may_keep: self.may_keep(),
+            ..Call::on_socket(service, method, Policy::Exclusive)
+        };
+        let answer = match prepare(evidence, &call) {
+            Err(Stop::Failed(failure))
+                if plugin.info.endpoint.is_empty()
+                    && failure.text().contains("= Unimplemented") =>
+            {
+                let cause = "the endpoint is empty, so the kubelet calls Prepare on this socket, \
+                    which does not serve it";
+                return Err(refused(plugin, cause));
+            }
+            answer => answer?,
+        };
+        answer.decode::<NodePrepareResourcesResponse>(&call)?;
+        if !suits_all
+            && let Some(minor) = evidence.kubelet_version()?
+            && !rules::release_speaks(minor, method)
+        {
+            let cause = format!(
+                "a 1.{minor} kubelet speaks none of these versions: {}",
+                offered()
+            );
+            return Err(refused(plugin, &cause));
+        }
+        let report = (self.view).connection(evidence, &call, &answer, Some(plugin))?;
+        (self.view).add_cluster(evidence, report, Topic::ResourceSlices, &plugin.info.name)
+    }
+
+    /// `wanted` is a resource's name, and how many healthy devices of it the kubelet must have.
+    pub fn examine_device(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        address: &Address,
+        wanted: Option<(&str, usize)>,
+    ) -> Result<Report, Stop> {
+        let call = Call::empty(
+            address.clone(),
+            "/v1beta1.DevicePlugin/GetDevicePluginOptions",
+        );
+        let answer = evidence.call(&call)?;
+        answer.decode::<DevicePluginOptions>(&call)?;
+        let report = self.view.connection(evidence, &call, &answer, None)?;
+        self.view.add_devices(evidence, report, wanted)
+    }
+}
+
+/// A Prepare can wait for long on an old connection, which says nothing of whether the plugin still
+/// takes new ones. So that is asked beside it.
+fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<crate::check::ask::Answer, Stop> {
+    let answer = evidence.call(call);
+    let is_outstanding = match &answer {
+        Err(Stop::Failed(failure)) => failure.code == Code::Busy,
+        outcome => outcome.is_err(),
+    };
+    if is_outstanding && evidence.is_slow() {
+        let greeting = Call {
+            request: Request::Greeting,
+            ..Call::empty(call.address.clone(), "")
+        };
+        match evidence.call(&greeting) {
+            Err(Stop::Failed(failure)) if failure.code != Code::Timeout => {
+                return Err(failure.into());
+            }
+            Err(Stop::Failed(failure)) if evidence.age() >= GREETING_PATIENCE => {
+                return Err(failure.into());
+            }
+            _ => {}
+        }
+    }
+    answer
+}
+
+pub fn probe_csi(evidence: &mut dyn Evidence, address: &Address) -> Result<(), Stop> {
+    let call = Call::empty(address.clone(), "/csi.v1.Identity/Probe");
+    match evidence.call(&call)?.decode::<ProbeResponse>(&call)?.ready {
+        Some(ready) if !ready.value => {
+            Err((Failure::new(Code::NotReady, "the driver is not ready").during(&call)).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A restart would give the same answer, so this stays out of liveness.
+fn refused(plugin: &Plugin, cause: &str) -> Stop {
+    (Failure::advisory(Code::Mismatch, cause).during(&info_call(&plugin.socket))).into()
+}

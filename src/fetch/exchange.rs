@@ -1,0 +1,239 @@
+//! One call, from the dial to the reply.
+
+use std::rc::Rc;
+use std::task::{Poll, ready};
+use std::time::Instant;
+
+use super::files;
+use super::get::Get;
+use super::pool::{Connection, Pool};
+use crate::engine::{Engine, Fetch, Stage};
+use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Reply, Request};
+use crate::model::reason::{Code, Failure};
+use crate::model::text::excerpt;
+use crate::model::{Address, duration};
+use crate::proto::registration::GET_INFO;
+use crate::sys::{EventLoop, Task, Token};
+use crate::transport::grpc::{self, CallError, Channel};
+use crate::transport::net::NO_DESCRIPTORS;
+use crate::transport::{Connector, Greeting};
+
+/// Any socket in the registry may be asked, and its strings take many times their size in memory.
+const INFO_LIMIT: usize = 16 * 1024;
+
+pub struct Exchange {
+    pub fetch: Fetch,
+    pub began: Instant,
+    task: Task,
+    state: State,
+    /// When the connection was made.
+    opened: Instant,
+    /// The connection is from an earlier call, so its loss says nothing about now.
+    is_reused: bool,
+    has_retried: bool,
+    /// As the engine was last told.
+    stage: Stage,
+}
+
+enum State {
+    Closed,
+    Connecting(Box<Connector>),
+    Open(Box<Channel>),
+    Calling(Box<Channel>, grpc::Call),
+    Getting(Box<Get>),
+}
+
+impl Exchange {
+    pub fn new(fetch: Fetch, pool: &mut Pool, event_loop: &mut EventLoop) -> Self {
+        let now = event_loop.now();
+        let kept = kept_file(&fetch.need).and_then(|file| pool.take(file, now));
+        let is_reused = kept.is_some();
+        let (state, task, opened) = match kept {
+            Some(kept) => (State::Open(kept.channel), kept.task, kept.opened),
+            None => (State::Closed, event_loop.task(), now),
+        };
+        Self {
+            fetch,
+            began: now,
+            task,
+            state,
+            opened,
+            is_reused,
+            has_retried: false,
+            stage: Stage::Queued,
+        }
+    }
+
+    pub fn token(&self) -> Token {
+        self.task.token()
+    }
+
+    /// Tells the engine how far it has got, and comes back unless it is over.
+    pub fn advance(
+        mut self,
+        pool: &mut Pool,
+        engine: &mut Engine,
+        event_loop: &mut EventLoop,
+    ) -> Option<Self> {
+        let (need, now) = (Rc::clone(&self.fetch.need), event_loop.now());
+        let Need::Call(call, file) = &*need else {
+            return None;
+        };
+        let outcome = self.poll(call, *file, event_loop);
+        // Whatever h2 asked for while it was being polled has been flushed since.
+        self.task.take_wake();
+        let (stage, deadline) = match &self.state {
+            State::Connecting(connector) => match connector.obstacle() {
+                NO_DESCRIPTORS => (Stage::Queued, connector.deadline()),
+                obstacle => (Stage::Connecting(obstacle), connector.deadline()),
+            },
+            _ => (Stage::Sent, None),
+        };
+        self.task.wake_at(deadline);
+        let Poll::Ready(outcome) = outcome else {
+            if std::mem::replace(&mut self.stage, stage) != stage {
+                engine.handle_stage(now, &self.fetch, stage);
+            }
+            return Some(self);
+        };
+
+        let mut reply = outcome.map_err(|failure| failure.during(call));
+        match &reply {
+            Ok(_) => log::debug!(
+                "{call}: answered after {}",
+                duration::rounded(now - self.began)
+            ),
+            Err(failure) => log::debug!("{failure}"),
+        }
+        if let (Ok(reply), State::Calling(channel, _)) = (&mut reply, self.state) {
+            reply.bound = channel.stream().bound.clone();
+            if let Some(file) = kept_file(&need) {
+                let (task, opened) = (self.task, self.opened);
+                pool.put(
+                    file,
+                    Connection {
+                        channel,
+                        task,
+                        opened,
+                    },
+                    now,
+                );
+            }
+        }
+        engine.handle_outcome(now, &self.fetch, reply.map(Fact::Reply));
+        None
+    }
+
+    fn poll(
+        &mut self,
+        call: &Call,
+        file: Option<FileId>,
+        event_loop: &mut EventLoop,
+    ) -> Poll<Result<Reply, Failure>> {
+        loop {
+            let error = match (&mut self.state, &call.request) {
+                (State::Closed, _) => {
+                    let connector = Connector::new(call.address.clone(), None);
+                    (self.state, self.opened) =
+                        (State::Connecting(connector.into()), event_loop.now());
+                    continue;
+                }
+                (State::Connecting(connector), Request::Get { path }) => {
+                    let stream = ready!(connector.poll_stream(event_loop, &self.task))?;
+                    self.state = State::Getting(Get::new(stream, &call.address, path).into());
+                    continue;
+                }
+                (State::Getting(get), _) => {
+                    return get
+                        .advance(event_loop, &self.task)
+                        .map_ok(|()| Reply::default());
+                }
+                (State::Connecting(connector), request) => {
+                    // A call that cannot be dropped waits for the peer to speak, or a stopped peer
+                    // would find one from every run when it wakes.
+                    let greeting = match (request, call.policy) {
+                        (Request::Greeting, _) | (_, Policy::Exclusive) => Greeting::Await,
+                        _ => Greeting::Skip,
+                    };
+                    let channel = ready!(connector.poll_channel(greeting, event_loop, &self.task))?;
+                    self.state = State::Open(channel);
+                    continue;
+                }
+                (State::Open(_), Request::Grpc { method, message }) => {
+                    match self.send(&call.address, method, message) {
+                        Ok(()) => continue,
+                        Err(error) => error,
+                    }
+                }
+                (State::Open(_), _) => return Poll::Ready(Ok(Reply::default())),
+                (State::Calling(channel, sent), _) => {
+                    match ready!(sent.advance(channel, event_loop, &self.task)) {
+                        Ok(message) => {
+                            return Poll::Ready(Ok(Reply {
+                                message,
+                                ..Reply::default()
+                            }));
+                        }
+                        Err(error) => error,
+                    }
+                }
+            };
+            if !self.may_retry(&error, &call.address, file) {
+                return Poll::Ready(Err(describe(error)));
+            }
+            (self.state, self.has_retried) = (State::Closed, true);
+        }
+    }
+
+    fn send(
+        &mut self,
+        address: &Address,
+        method: &'static str,
+        message: &[u8],
+    ) -> Result<(), CallError> {
+        if let State::Open(mut channel) = std::mem::replace(&mut self.state, State::Closed) {
+            let head = grpc::request_head(address, method);
+            let sent = match grpc::Call::start(&mut channel, head, message)? {
+                sent if method == GET_INFO => sent.with_limit(INFO_LIMIT),
+                sent => sent,
+            };
+            self.state = State::Calling(channel, sent);
+        }
+        Ok(())
+    }
+
+    /// Once, and only while the path still leads to the socket that the call is for.
+    fn may_retry(&self, error: &CallError, address: &Address, file: Option<FileId>) -> bool {
+        let is_lost = match error {
+            CallError::Lost(_) => true,
+            CallError::Broken(_) => self.is_reused,
+            _ => false,
+        };
+        is_lost
+            && !self.has_retried
+            && match address {
+                Address::Unix(path) => {
+                    matches!(files::socket(path), Ok(Fact::File(now, _)) if Some(now) == file)
+                }
+                _ => true,
+            }
+    }
+}
+
+fn kept_file(need: &Need) -> Option<FileId> {
+    match need {
+        Need::Call(call, file) if call.may_keep => *file,
+        _ => None,
+    }
+}
+
+fn describe(error: CallError) -> Failure {
+    match error {
+        CallError::Lost(why) | CallError::Broken(why) => Failure::new(Code::Protocol, why),
+        CallError::Malformed(status) => Failure::new(Code::Protocol, status.message),
+        CallError::Status(status) => {
+            let (code, message) = (status.code_name(), excerpt(&status.message));
+            Failure::new(Code::RpcError, format!("code = {code} desc = {message}"))
+        }
+    }
+}
