@@ -79,6 +79,8 @@ impl App {
             unsupplied: Vec::new(),
             followed,
         };
+        // A probe that covers no check has its answer already, and no finding will bring it.
+        app.tell_extension(&mut monitor, app.event_loop.now());
         Ok((app, monitor))
     }
 
@@ -172,10 +174,14 @@ impl App {
 
     fn tell_extension(&self, monitor: &mut Monitor, now: Instant) {
         for (probe, subscription) in &self.followed {
+            let unknown = monitor.health().records().iter().find_map(|record| {
+                let unknown = record.latest.as_ref()?.report.unknown.as_ref()?;
+                Some([&*record.name, ": ", unknown.text()].concat())
+            });
             if let (Some(answer), Some(extension)) =
                 (monitor.latest(subscription, now), &mut monitor.extension)
             {
-                extension.handle_health(*probe, &answer);
+                extension.handle_health(*probe, &answer, unknown.as_deref());
             }
         }
     }

@@ -23,7 +23,11 @@ pub trait Extension {
     fn follows(&self, probe: Probe) -> bool;
 
     /// The present answer to a probe that it follows. The same answer may come many times.
-    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>);
+    /// `unknown` says which evidence cannot be had, if any.
+    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>, unknown: Option<&str>);
+
+    /// A gate's checks all hold. Fails for as long as the extension has something left to do.
+    fn open_gate(&mut self) -> Verdict;
 
     /// The answer for a service name that is no check's.
     fn look_up(&self, service: &str, now: Instant) -> Lookup;

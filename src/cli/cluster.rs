@@ -39,7 +39,8 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         .filter(|flag| given.has(*flag))
         .map(Flag::name)
         .next();
-    let is_wanted = has_tables || writer.is_some();
+    let has_view = given.switch(Flag::ClusterView)?;
+    let is_wanted = has_tables || has_view || writer.is_some();
     let needs = [
         (
             "--agent",
@@ -52,7 +53,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
             &[Flag::NodeportAddresses],
         ),
         (
-            "--agent or --service-health, or a flag that uses this node's objects",
+            "--agent or --service-health, --cluster-view, --node-condition or --remove-taint",
             is_wanted,
             &[
                 Flag::ApiServer,
@@ -84,6 +85,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
                 "{flag} needs a serve of its own, without --agent and --service-health"
             ));
         }
+        None if has_view && node.is_none() => return Err(format!("--cluster-view {NEEDS_NODE}")),
         _ => {}
     }
     let (plan, options) = (&mut setup.plan, options(given)?);
@@ -127,6 +129,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         node,
         agents,
         role,
+        has_view,
         condition_type,
         taint,
     };

@@ -42,7 +42,7 @@ flags! {
     PodResources("--pod-resources", "DIR", LOOKING, "", "ROOT/pod-resources, to count a device plugin's healthy devices"),
     RestartUnregistered("--restart-unregistered", "D", "serve", "", "fail liveness D after the kubelet drops a plugin (never)"),
     PodUid("--pod-uid", "UID", CHECKING, "POD_UID", "picks this pod's sockets in a rolling update"),
-    NodeName("--node-name", "NAME", CHECKING, "KUBE_NODE_NAME NODE_NAME", "for the checks that need it"),
+    NodeName("--node-name", "NAME", LOOKING, "KUBE_NODE_NAME NODE_NAME", "for the checks that need it"),
     Timeout("--timeout", "D", LOOKING, "", "longest wait for one verdict (10s)"),
     HealthcheckPort("--healthcheck-port", "PORT", "serve", "HEALTHCHECK_PORT", "0: any; negative: off (51515 without --listen)"),
     Listen("--listen", "ADDRESS", "serve", "", "HOST:PORT or unix:PATH; repeatable"),
@@ -59,12 +59,13 @@ flags! {
     NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
     ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
     NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
+    ClusterView("--cluster-view", "", LOOKING, "", "a CSI or DRA driver must be in this node's CSINode or ResourceSlices"),
     NodeCondition("--node-condition", "TYPE", "serve", "", "keep this Node condition True while all checks pass"),
-    RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve", "", "take this taint off the node once all checks pass"),
-    ApiServer("--api-server", "URL", CHECKING, "", "(the pod's own, with its service account)"),
-    TokenFile("--token-file", "FILE", CHECKING, "", "the bearer token for --api-server"),
-    CaFile("--ca-file", "FILE", CHECKING, "", "the certificates that --api-server is verified by"),
-    Objects("--objects", "FILE", CHECKING, "", "take the objects from kubectl's JSON, not from a server"),
+    RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve wait", "", "take this taint off the node once all checks pass"),
+    ApiServer("--api-server", "URL", LOOKING, "", "(the pod's own, with its service account)"),
+    TokenFile("--token-file", "FILE", LOOKING, "", "the bearer token for --api-server"),
+    CaFile("--ca-file", "FILE", LOOKING, "", "the certificates that --api-server is verified by"),
+    Objects("--objects", "FILE", LOOKING, "", "take the objects from kubectl's JSON, not from a server"),
 }
 
 /// This flag and all after it belong to the `cluster` build.

@@ -155,6 +155,8 @@ fn list(given: &Given<'_>) -> Result<List, String> {
         options: options(given)?,
     });
     setup.registry = Some(node.registry);
+    #[cfg(feature = "cluster")]
+    cluster::configure(given, &mut setup)?;
     Ok(List {
         setup,
         json: given.switch(Flag::Json)?,
@@ -256,7 +258,7 @@ fn node(given: &Given<'_>) -> Result<Node, String> {
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
-        has_cluster_view: false,
+        has_cluster_view: given.switch(Flag::ClusterView)?,
     })
 }
 

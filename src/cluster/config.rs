@@ -7,6 +7,7 @@ use super::node::Taint;
 use super::objects::{Kind, Query};
 use super::selector::Selector;
 use super::source::Origin;
+use super::view;
 
 /// What kube-proxy leaves to others.
 const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";
@@ -16,6 +17,7 @@ pub struct Config {
     pub node: Option<String>,
     pub agents: Vec<Agent>,
     pub role: Role,
+    pub has_view: bool,
     pub condition_type: Option<String>,
     pub taint: Option<Taint>,
 }
@@ -27,12 +29,12 @@ pub enum Role {
         service_ports: Option<Vec<IpNet>>,
         node_selector: Selector,
     },
-    /// `check` and `wait`: one node, and a check for each agent.
+    /// `check`, `wait` and `list`: one node, and a check for each agent.
     Gate,
 }
 
 impl Config {
-    /// For the tables. The agents' come first, in their order.
+    /// The agents' come first, in their order, and the view's last.
     pub(super) fn queries(&self) -> Result<Vec<Query>, String> {
         let query = |kind, selector: &Selector, is_local: bool| Query {
             kind,
@@ -55,6 +57,9 @@ impl Config {
                 queries.push(query(Kind::Service, &proxied, false));
                 queries.push(query(Kind::EndpointSlice, &proxied, true));
             }
+        }
+        if self.has_view {
+            queries.extend(view::KINDS.map(|kind| query(kind, &Selector::default(), true)));
         }
         Ok(queries)
     }

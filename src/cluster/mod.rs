@@ -3,13 +3,13 @@
 //! A source fills one store for each query, and the stores' changes update two pure tables.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
 use crate::model::evidence::Topic;
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::quoted;
-use crate::sys::{EventLoop, Token};
+use crate::sys::{EventLoop, Task, Token};
 
 mod agents;
 mod api;
@@ -32,6 +32,7 @@ mod status;
 mod store;
 mod tables;
 pub mod tls;
+mod view;
 
 pub use agents::Agent;
 pub use api::{ApiServer, Secrets};
@@ -39,6 +40,7 @@ pub use config::{Config, Role};
 use events::Event;
 use node::Health;
 pub use node::Taint;
+use objects::Kind;
 use ports::{Budget, Ports};
 use requesters::Requesters;
 pub use selector::{Selector, is_key};
@@ -50,10 +52,18 @@ use tables::Tables;
 /// Different failures that are remembered, so as to log each once in an outage.
 const LOGGED_LIMIT: usize = 16;
 
+/// In `serve`, how long a check waits for the view's first list. Liveness waits with it.
+const VIEW_PATIENCE: Duration = Duration::from_millis(300);
+
 struct Cluster {
     source: Source,
     stores: Vec<Store>,
+    /// How many of the stores feed the tables. The rest are the view's.
+    table_stores: usize,
     tables: Tables,
+    /// Until when checks wait for the view, and a task that is woken then.
+    view_due: (Option<Instant>, Task),
+    has_doubted_name: bool,
     ports: Option<Ports>,
     /// `None` if the objects come from a file.
     requesters: Option<Requesters>,
@@ -73,7 +83,9 @@ impl Cluster {
         let stores: Vec<Store> = config.queries()?.into_iter().map(Store::new).collect();
         let local_node = stores.iter().find_map(|store| store.query.node.clone());
         let mut source = Source::new(&config.origin, &stores, local_node, event_loop);
-        (0..stores.len()).for_each(|store| source.start(store));
+        let is_for_tables = |store: &&Store| !view::KINDS.contains(&store.query.kind);
+        let table_stores = stores.iter().filter(is_for_tables).count();
+        (0..table_stores).for_each(|store| _ = source.start(store));
         let node = config.node.unwrap_or_default();
         let requesters = match &config.origin {
             Origin::File(_) => None,
@@ -100,6 +112,9 @@ impl Cluster {
         Ok(Self {
             source,
             stores,
+            table_stores,
+            view_due: (None, event_loop.task()),
+            has_doubted_name: false,
             tables: Tables::new(config.agents),
             ports: ports.map(|ranges| Ports::new(ranges, event_loop)),
             requesters,
@@ -114,12 +129,12 @@ impl Cluster {
         if !self.source.advance(token, &mut self.stores, event_loop) {
             return false;
         }
-        let had_listed = self.tables.has_listed;
-        self.tables.update(&mut self.stores, event_loop.now());
-        if let Some(ports) = &mut self.ports {
-            ports.follow(&mut self.tables.services);
-        }
-        if self.tables.has_listed && !had_listed {
+        let stores = self.stores.get_mut(..self.table_stores).unwrap_or_default();
+        self.tables.update(stores, event_loop.now());
+        if self.tables.has_listed {
+            if let Some(ports) = &mut self.ports {
+                ports.follow(&mut self.tables.services);
+            }
             self.doubt_name(event_loop);
         }
         if let Role::Serve { .. } = self.role {
@@ -130,13 +145,48 @@ impl Cluster {
 
     /// A node that has nothing at all may not be this one.
     fn doubt_name(&mut self, event_loop: &mut EventLoop) {
-        let local = || (self.stores.iter()).filter(|store| store.query.node.is_some());
+        let local =
+            || (self.stores.iter()).filter(|store| store.has_listed && store.query.node.is_some());
         if let Some(requesters) = &mut self.requesters
             && local().count() > 0
+            && !std::mem::replace(&mut self.has_doubted_name, true)
             && local().all(|store| store.objects().next().is_none())
         {
             requesters.check_name(event_loop);
         }
+    }
+
+    fn judge_source(&self) -> Verdict {
+        let cause = match &self.tables.currency {
+            Currency::Failed(failure) => return Err(failure.clone()),
+            Currency::Syncing if self.tables.has_listed => {
+                "the objects are being brought up to date"
+            }
+            Currency::Syncing => "the first full list of objects has not come yet",
+            Currency::Current if self.ports.as_ref().is_some_and(|ports| !ports.has_opened) => {
+                "the health ports are being opened"
+            }
+            Currency::Current => return Ok(()),
+        };
+        Err(Failure::new(Code::NotReady, cause))
+    }
+
+    /// A kind is followed only from when it is first asked about: most nodes have no DRA driver.
+    fn judge_driver(
+        &mut self,
+        kind: Kind,
+        driver: &str,
+        now: Instant,
+    ) -> Option<Result<Verdict, Failure>> {
+        let mut stores = self.stores.iter().enumerate();
+        let (place, store) = stores.find(|(_, store)| store.query.kind == kind)?;
+        let (due, task) = &mut self.view_due;
+        if self.source.start(place) {
+            *due = Some(now + VIEW_PATIENCE);
+            task.wake_at(*due);
+        }
+        let may_wait = matches!(self.role, Role::Gate) || due.is_some_and(|due| now < due);
+        (store.currency != Currency::Syncing || !may_wait).then(|| view::judge(store, driver))
     }
 
     fn log_changes(&mut self) {
@@ -144,7 +194,7 @@ impl Cluster {
         if is_good && !std::mem::take(&mut self.logged).is_empty() {
             log::info!("cluster: SERVING again");
         }
-        for store in &self.stores {
+        for store in self.stores.iter().take(self.table_stores) {
             if let Currency::Failed(failure) = &store.currency
                 && !self.logged.contains(failure)
             {
@@ -192,13 +242,23 @@ impl Cluster {
 
 impl Extension for Cluster {
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
-        self.advance_source(token, event_loop)
+        token == self.view_due.1.token()
+            || self.advance_source(token, event_loop)
             || (self.requesters.as_mut()).is_some_and(|each| each.advance(token, event_loop))
             || self.advance_ports(token, event_loop)
     }
 
-    fn supply(&mut self, topic: &Topic, _: Instant) -> Option<Result<Verdict, Failure>> {
-        None
+    fn supply(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>> {
+        match topic {
+            Topic::Source => Some(Ok(self.judge_source())),
+            Topic::Agent(_) if self.tables.currency == Currency::Syncing => None,
+            Topic::Agent(agent) => {
+                let is_ready = |()| self.tables.agents.is_ready(*agent, &self.node);
+                Some(Ok(self.judge_source().and_then(is_ready)))
+            }
+            Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now),
+            Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now),
+        }
     }
 
     fn follows(&self, probe: Probe) -> bool {
@@ -208,18 +268,29 @@ impl Extension for Cluster {
         }
     }
 
-    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>) {
+    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>, unknown: Option<&str>) {
         match (probe, &mut self.ports, &mut self.requesters) {
             (Probe::Liveness, Some(ports), _) => ports.is_proxy_healthy = answer.is_ok(),
-            (Probe::Readiness, _, Some(requesters)) => {
-                requesters.set_health(
-                    answer
-                        .clone()
-                        .map_or_else(Health::Failing, |()| Health::Passing),
-                );
-            }
+            (Probe::Readiness, _, Some(requesters)) => match (answer, unknown, &self.role) {
+                (Err(reason), ..) => requesters.set_health(Health::Failing(reason.clone())),
+                (_, Some(cause), _) => requesters.set_health(Health::Unknown(cause.into())),
+                // A gate may want several passes in a row, and says when it has had them.
+                (_, None, Role::Gate) => {}
+                (_, None, Role::Serve { .. }) => requesters.set_health(Health::Passing),
+            },
             _ => {}
         }
+    }
+
+    fn open_gate(&mut self) -> Verdict {
+        let Some(requesters) = &mut self.requesters else {
+            return Ok(());
+        };
+        requesters.set_health(Health::Passing);
+        let writer = requesters.writer.as_ref();
+        writer
+            .and_then(|writer| writer.machine.obstacle())
+            .map_or(Ok(()), Err)
     }
 
     fn look_up(&self, service: &str, now: Instant) -> Lookup {

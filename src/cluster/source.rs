@@ -57,14 +57,17 @@ impl Source {
         Self::Api(stores.iter().map(feed).collect())
     }
 
-    /// Begins to fill this store, if it has not.
-    pub fn start(&mut self, store: usize) {
-        if let Self::Api(feeds) = self
-            && let Some(feed) = feeds.get_mut(store)
-            && !std::mem::replace(&mut feed.is_started, true)
-        {
+    /// Begins to fill this store. Says whether that had not begun.
+    pub fn start(&mut self, store: usize) -> bool {
+        let Self::Api(feeds) = self else {
+            return false;
+        };
+        let feed = feeds.get_mut(store).filter(|feed| !feed.is_started);
+        feed.is_some_and(|feed| {
+            feed.is_started = true;
             feed.task.wake();
-        }
+            true
+        })
     }
 
     /// Says whether the token was the source's.

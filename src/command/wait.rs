@@ -26,6 +26,9 @@ struct Waiting {
     task: Task,
     signals: Signals,
     began: Instant,
+    deadline: Option<Instant>,
+    /// The checks hold, and only the extension keeps the gate shut.
+    awaits_extension: bool,
     _subscription: Subscription,
 }
 
@@ -33,18 +36,17 @@ impl Wait {
     pub fn run(self) -> Outcome {
         let (mut app, mut monitor) = self.setup.start()?;
         let (task, began) = (app.event_loop.task(), app.event_loop.now());
+        let deadline = self.deadline.map(|limit| began + limit);
         task.wake();
         let mut waiting = Waiting {
-            gate: Gate::new(
-                self.successes,
-                self.deadline.map(|limit| began + limit),
-                began,
-            ),
+            gate: Gate::new(self.successes, deadline, began),
             signals: Signals::catch(&mut app.event_loop, &task)?,
             _subscription: monitor.subscribe(Scope::Readiness, &task, began),
             monitor,
             task,
             began,
+            deadline,
+            awaits_extension: false,
         };
         let status = app.run(&mut waiting)?;
         match self.command.split_first() {
@@ -64,15 +66,25 @@ impl Client for Waiting {
             // As a shell reports death by a signal.
             return Some(128 + signal);
         }
-        if token != self.task.token() {
+        if !std::mem::take(&mut self.awaits_extension) && token != self.task.token() {
             return None;
         }
         let (engine, now) = (&mut self.monitor.engine, event_loop.now());
         let waited = rounded(now - self.began);
         match self.gate.advance(engine, now) {
             Passage::Open => {
-                log::info!("ready after {waited}");
-                Some(0)
+                let extension = self.monitor.extension.as_mut();
+                let Some(Err(failure)) = extension.map(|extension| extension.open_gate()) else {
+                    log::info!("ready after {waited}");
+                    return Some(0);
+                };
+                if self.deadline.is_some_and(|deadline| deadline <= now) {
+                    log::error!("gave up after {waited}: {failure}");
+                    return Some(failure.code.exit_status());
+                }
+                self.awaits_extension = true;
+                self.task.wake_at(self.deadline);
+                None
             }
             Passage::Shut(news) => {
                 for (name, failure) in news {

@@ -3,7 +3,7 @@
 use crate::api::{Api, status};
 use crate::objects::{node, pod};
 use crate::support::node::Node;
-use crate::support::plugin::Plugin;
+use crate::support::plugin::{CSI_PROBE, Plugin};
 use crate::support::process::run;
 use crate::support::socket::closed_port;
 use crate::support::{assert_mentions, leave_time};
@@ -138,5 +138,25 @@ fn wait_does_not_open_on_the_state_from_before_an_outage() {
     let pods = api.next_watch("pods", "20").stream();
     wait.await_log("NotReady");
     pods.event("MODIFIED", pod("cni", "n1", true), "21");
+    wait.finish().assert_exit(0);
+}
+
+#[test]
+fn wait_opens_only_if_the_agent_still_holds_when_a_slow_check_passes() {
+    let api = Api::tls();
+    let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    plugin.hold(CSI_PROBE);
+    let flags = format!("{} {AGENT} {HERE} --timeout 1m", api.flags());
+    let mut wait = api.node.spawn(&format!("wait {flags} csi:$ROOT/csi.sock"));
+    let pods = api.sync("pods", &[pod("cni", "n1", true)]);
+    plugin.await_calls(CSI_PROBE, 1);
+    leave_time();
+    pods.event("MODIFIED", pod("cni", "n1", false), "11");
+    wait.await_log("NotReady");
+    plugin.release(CSI_PROBE);
+    plugin.await_calls(CSI_PROBE, 3);
+    assert!(wait.is_running());
+
+    pods.event("MODIFIED", pod("cni", "n1", true), "12");
     wait.finish().assert_exit(0);
 }

@@ -25,6 +25,7 @@ mod ports;
 mod probe_tls;
 mod scale;
 mod usage;
+mod view;
 
 /// The arguments that most tests use. The local node is `n1`.
 const SERVICES: &str = "--service-health --node-name n1";

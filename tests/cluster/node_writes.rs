@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::api::{Api, Request};
 use crate::objects::{Edit, node};
 use crate::support::node::Node;
-use crate::support::plugin::Plugin;
+use crate::support::plugin::{CSI_PROBE, Plugin};
 use crate::support::{assert_mentions, leave_time};
 
 const CSI: &str = "csi:$ROOT/csi.sock --node-name n1 --interval 50ms";
@@ -144,4 +144,38 @@ fn flags_that_cannot_work_are_refused() {
     ] {
         (host.run(&format!("serve csi:$ROOT/csi.sock {flags}"))).assert_refused(&[words]);
     }
+}
+
+#[test]
+fn wait_goes_on_only_once_it_has_had_its_passes_and_the_taint_is_gone() {
+    let api = Api::tls();
+    let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    let flags = format!("{} {CSI} --remove-taint ours --successes 5", api.flags());
+    let mut wait = api
+        .node
+        .spawn(&format!("wait {flags} -- /bin/echo through"));
+    let read = api.next(NODE);
+    assert!(plugin.count(CSI_PROBE) >= 5);
+    reply(read, &tainted(&["ours"]));
+    api.next(NODE)
+        .respond(429, &[("retry-after", "1")], "later");
+    reply(api.next(NODE), &tainted(&["ours"]));
+    let (request, _) = next_patch(&api, NODE, "application/json-patch+json");
+    leave_time();
+    assert!(wait.is_running());
+    reply(request, &tainted(&[]));
+    assert_eq!(wait.finish().assert_exit(0).stdout, "through\n");
+}
+
+#[test]
+fn wait_gives_up_with_the_reason_that_the_taint_stays() {
+    let host = Node::new();
+    let _plugin = Plugin::csi(&host.path("csi.sock"), Some(true));
+    let (_reserved, closed) = crate::support::socket::closed_port();
+    let flags = format!("--api-server http://{closed} {CSI} --remove-taint ours");
+    let outcome = host.run(&format!("wait {flags} --deadline 3s"));
+    assert_mentions(
+        &outcome.assert_exit(2).stderr,
+        &["gave up", "removing the taint ours", "refused"],
+    );
 }

@@ -23,7 +23,6 @@ pub enum Health {
     Passing,
     Failing(String),
     /// Nothing fails, but some evidence cannot be had.
-    #[allow(dead_code, reason = "no check reports it yet")]
     Unknown(String),
 }
 

@@ -125,7 +125,6 @@ impl NodeWriter {
     }
 
     /// Why the taint is not known to be gone, if it is not.
-    #[allow(dead_code, reason = "wait does not remove taints yet")]
     pub fn obstacle(&self) -> Option<Failure> {
         let taint = self.taint.as_ref().filter(|_| !self.is_taint_gone)?;
         let pending = || Failure::new(Code::Timeout, "the API server has not answered yet");

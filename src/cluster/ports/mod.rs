@@ -51,6 +51,9 @@ pub struct Ports {
     pool: Pool,
     /// What the ports report as `serviceProxyHealthy`.
     pub is_proxy_healthy: bool,
+    /// The first Services have come, and each one's port has been tried.
+    pub has_opened: bool,
+    has_followed: bool,
 }
 
 #[derive(Default)]
@@ -111,13 +114,15 @@ impl Ports {
             budget: Budget::default(),
             pool: Pool::default(),
             is_proxy_healthy: false,
+            has_opened: false,
+            has_followed: false,
         }
     }
 
-    /// Call when Services may have changed.
+    /// Call once the Services are known, and when they may have changed.
     pub fn follow(&mut self, services: &mut Services) {
         let moved = services.take_moved();
-        if !moved.is_empty() {
+        if !std::mem::replace(&mut self.has_followed, true) || !moved.is_empty() {
             self.moved.extend(moved);
             self.task.wake();
         }
@@ -178,10 +183,15 @@ impl Ports {
                 }
                 self.open(service, services, report, event_loop);
             } else {
-                return;
+                break;
             }
         }
-        self.task.yield_turn();
+        let is_through =
+            self.moved.is_empty() && self.to_close.is_empty() && self.to_open.is_empty();
+        self.has_opened |= self.has_followed && is_through;
+        if !is_through {
+            self.task.yield_turn();
+        }
     }
 
     fn next_retry(&mut self, now: Instant) -> Option<Rc<str>> {
