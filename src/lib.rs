@@ -22,6 +22,10 @@ use std::process::ExitCode;
 #[allow(clippy::unwrap_used, clippy::panic)]
 pub mod fuzzing;
 
+// The flags of `cluster`, to its configuration.
+#[cfg(feature = "cluster")]
+mod cluster_flags;
+
 // Words to a typed command.
 mod cli;
 
@@ -70,6 +74,11 @@ const FEATURES: &str = if cfg!(feature = "cluster") {
 } else {
     "default"
 };
+
+#[cfg(feature = "cluster")]
+const CLUSTER_FLAGS: Option<cli::Configure> = Some(cluster_flags::configure);
+#[cfg(not(feature = "cluster"))]
+const CLUSTER_FLAGS: Option<cli::Configure> = None;
 
 #[cfg(feature = "cluster")]
 const LOAD_TLS: Option<transport::net::LoadTls> = Some(cluster::tls::load);

@@ -100,7 +100,7 @@ pub fn of(command: &str) -> impl Iterator<Item = &'static Spec> {
 fn built() -> impl Iterator<Item = &'static Spec> {
     FLAGS
         .iter()
-        .filter(|spec| cfg!(feature = "cluster") || spec.flag < FIRST_CLUSTER_FLAG)
+        .filter(|spec| crate::CLUSTER_FLAGS.is_some() || spec.flag < FIRST_CLUSTER_FLAG)
 }
 
 /// A command's words, sorted but not yet understood.

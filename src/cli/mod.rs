@@ -12,10 +12,8 @@ use crate::model::Address;
 use crate::model::check::{Options, Spec};
 use crate::model::text::{quoted, suggestion};
 
-#[cfg(feature = "cluster")]
-mod cluster;
 pub mod environment;
-mod flags;
+pub mod flags;
 mod go_flags;
 mod help;
 mod probe;
@@ -28,6 +26,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Looks up a variable. An empty one counts as unset.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Adds what an optional build's flags ask for.
+pub type Configure = fn(&Given<'_>, &mut Setup) -> Result<(), String>;
 
 pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, String> {
     let mut words = words.into_iter();
@@ -155,8 +156,7 @@ fn list(given: &Given<'_>) -> Result<List, String> {
         options: options(given)?,
     });
     setup.registry = Some(node.registry);
-    #[cfg(feature = "cluster")]
-    cluster::configure(given, &mut setup)?;
+    add_cluster(given, &mut setup)?;
     Ok(List {
         setup,
         json: given.switch(Flag::Json)?,
@@ -184,8 +184,7 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
         spec.map_err(|error| format!("check {}: {error}", quoted(text)))?;
     }
-    #[cfg(feature = "cluster")]
-    cluster::configure(given, &mut setup)?;
+    add_cluster(given, &mut setup)?;
     if setup.plan.checks.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
@@ -198,7 +197,11 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     Ok(setup)
 }
 
-fn add_check(plan: &mut Plan, spec: Spec) -> Result<(), String> {
+fn add_cluster(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
+    crate::CLUSTER_FLAGS.map_or(Ok(()), |configure| configure(given, setup))
+}
+
+pub fn add_check(plan: &mut Plan, spec: Spec) -> Result<(), String> {
     let names = plan.checks.iter().map(|check| check.name.as_str());
     if names.chain(RESERVED).any(|taken| taken == spec.name) {
         return Err(format!(
@@ -233,7 +236,7 @@ fn setup(given: &Given<'_>) -> Result<Setup, String> {
 }
 
 /// For a check that has none of its own.
-fn options(given: &Given<'_>) -> Result<Options, String> {
+pub fn options(given: &Given<'_>) -> Result<Options, String> {
     Ok(Options {
         timeout: (given.positive_duration(Flag::Timeout)?).unwrap_or(DEFAULT_TIMEOUT),
         grace: given.duration(Flag::Grace)?.unwrap_or_default(),

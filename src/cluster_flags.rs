@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::flags::{Flag, Given, invalid};
-use super::{add_check, options};
 use crate::check::supplied;
+use crate::cli::flags::{Flag, Given, invalid};
+use crate::cli::{add_check, options};
 use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Taint, is_key};
 use crate::command::Setup;
 use crate::model::Address;
