@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::model::Address;
 use crate::model::check::{Evidence, Stop};
-use crate::model::evidence::{Call, Fact, FileId, Listing, Need, Reply};
+use crate::model::evidence::{Call, Fact, FileId, Listing, Need, Page, Reply};
 use crate::model::reason::{Code, Failure, Verdict};
 
 /// A call's reply, and the socket file that gave it.
@@ -73,6 +73,11 @@ impl Answer {
             message: Vec::new(),
             bound: Vec::new(),
             took: Duration::ZERO,
+            page: Page {
+                status: 0,
+                location: String::new(),
+                fault: None,
+            },
         };
         match &*self.fact {
             Fact::Reply(reply) => reply,

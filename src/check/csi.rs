@@ -1,4 +1,4 @@
-//! `csi:SOCKET`: Identity/Probe succeeds and does not say "not ready".
+//! `csi:SOCKET` or `csi:HOST:PORT`: Identity/Probe succeeds and does not say "not ready".
 //! `csi:DRIVER`: so does the driver that a registrar of this name points to.
 
 use std::path::Path;
@@ -14,7 +14,7 @@ pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, Str
     let target = settings.target;
     let could_be_name = plugin::is_driver_name(target) && !target.ends_with(".sock");
     Ok(Box::new(Csi {
-        address: Address::parse_socket(target)?,
+        address: Address::parse_csi(target)?,
         driver: could_be_name.then(|| Driver {
             name: target.into(),
             search: Search::new(CSI, target, None, node),

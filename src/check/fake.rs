@@ -197,6 +197,10 @@ impl Evidence for World {
         self.now
     }
 
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
     fn age(&self) -> Duration {
         Duration::from_secs(1)
     }

@@ -15,6 +15,7 @@ mod dra;
 mod fake;
 mod grpc;
 mod http;
+mod livenessprobe;
 pub mod mounts;
 mod plugin;
 mod plugins;
@@ -22,7 +23,9 @@ mod settings;
 pub mod status_file;
 mod status_list;
 mod supplied;
+mod tcp;
 
+pub use livenessprobe::livenessprobe;
 pub use plugins::every_socket;
 use settings::Settings;
 #[allow(unused_imports, reason = "the default build has no cluster")]
@@ -35,7 +38,9 @@ pub const KINDS: &[Kind] = &[
     kind("device:SOCKET", "resource min", device::build, "GetDevicePluginOptions"),
     kind("plugins:", "require exclude forget", plugins::build, "every plugin on the node"),
     kind("grpc:ADDRESS", "service", grpc::build, "grpc.health.v1 Check"),
-    kind("http://HOST:PORT/PATH", "", http::build, "GET gives 200 to 399"),
+    kind("http://HOST:PORT/PATH", "header socket", http::build, "GET gives 200 to 399"),
+    kind("https://HOST:PORT/PATH", "header socket", http::build_secure, "the same, in the cluster build"),
+    kind("tcp://HOST:PORT", "", tcp::build, "a connection opens"),
     kind("status-file:PATH", "enabled", status_file::build, "this node's entry has restarted: true"),
 ];
 
@@ -119,6 +124,18 @@ pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String>
         check,
         options,
     })
+}
+
+/// A check as an error may show it: with no password and no header.
+pub fn redact(text: &str) -> String {
+    let (text, headers) = match text.split_once(",header=") {
+        Some((before, _)) => (before, ",header=..."),
+        None => (text, ""),
+    };
+    match text.split_once("//").zip(text.rsplit_once('@')) {
+        Some(((start, _), (_, end))) => [start, "//...@", end, headers].concat(),
+        None => [text, headers].concat(),
+    }
 }
 
 /// Whether the check stands for plugins that it finds by itself.

@@ -20,17 +20,27 @@ impl<'a> Settings<'a> {
     pub fn split(text: &'a str, own: &str, has_no_target: bool) -> Result<Self, String> {
         let known = || own.split_terminator(' ').chain(COMMON.split(' '));
         let (mut target, mut options) = (text, Vec::new());
+        let is_url = text.starts_with("//");
         while let Some((before, last)) =
             (target.rsplit_once(',')).or(has_no_target.then_some(("", target)))
-            && let Some((option, value)) = last.split_once('=')
         {
-            if !known().any(|known| known == option) {
-                if text.starts_with("//") {
-                    break;
+            let (before, option, value) = match last.split_once('=') {
+                Some((option, value)) if known().any(|known| known == option) => {
+                    (before, option, value)
                 }
-                let hint = suggestion(option, &mut known());
-                return Err(format!("unknown option {}{hint}", quoted(option)));
-            }
+                Some((option, _)) if !is_url => {
+                    let hint = suggestion(option, &mut known());
+                    return Err(format!("unknown option {}{hint}", quoted(option)));
+                }
+                // A header's value may hold commas too.
+                _ => match target
+                    .rsplit_once(",header=")
+                    .filter(|_| is_url && own.contains("header"))
+                {
+                    Some((before, value)) => (before, "header", value),
+                    None => break,
+                },
+            };
             options.push((option, value));
             target = before;
         }

@@ -42,6 +42,8 @@ impl SignedDuration {
     }
 }
 
+/// Names that share a slot are separated by spaces.
+///
 /// Stops at `--` or at the first word that is no flag. An error is a line in Go's words, to go
 /// before the usage; for `-help` it is empty.
 pub fn read(words: &[OsString], flags: &mut [(&str, Slot<'_>)]) -> Result<(), String> {
@@ -58,7 +60,10 @@ pub fn read(words: &[OsString], flags: &mut [(&str, Slot<'_>)]) -> Result<(), St
             Some((name, value)) => (name, Some(value.into())),
             None => (flag, None),
         };
-        let Some((_, slot)) = flags.iter_mut().find(|(known, _)| *known == name) else {
+        let Some((_, slot)) = flags
+            .iter_mut()
+            .find(|(names, _)| names.split(' ').any(|known| known == name))
+        else {
             return Err(match name {
                 "h" | "help" => String::new(),
                 _ => format!("flag provided but not defined: -{name}\n"),

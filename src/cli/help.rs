@@ -14,6 +14,7 @@ Usage:
   plugprobe wait  CHECK... [-- COMMAND...]  block until all pass, then exit or exec COMMAND
   plugprobe list                            every plugin on the node, with its health
   plugprobe probe -addr=HOST:PORT           grpc_health_probe's flags, lines and exit codes
+  plugprobe --csi-address=SOCKET            the CSI livenessprobe's flags, routes and metrics
   plugprobe install PATH                    copy this binary to PATH
 
 Examples:

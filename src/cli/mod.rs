@@ -16,6 +16,7 @@ pub mod environment;
 pub mod flags;
 mod go_flags;
 mod help;
+mod livenessprobe;
 mod probe;
 
 use flags::{Flag, Given};
@@ -39,6 +40,9 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         .unwrap_or_default();
     if program.starts_with("grpc_health_probe") || program.starts_with("grpc-health-probe") {
         return Ok(probe::parse(words.collect(), false));
+    }
+    if program.starts_with("livenessprobe") || livenessprobe::claims(words.as_slice()) {
+        return livenessprobe::parse(words.as_slice(), variables);
     }
     let Some(command) = words.next().map(flags::unicode).transpose()? else {
         return Err(format!(
@@ -66,7 +70,10 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
                 unknown,
                 &mut COMMANDS.into_iter().chain(["--help", "--version"]),
             );
-            return Err(format!("unknown command {}{hint}", quoted(unknown)));
+            return Err(format!(
+                "unknown command {}{hint}",
+                quoted(&check::redact(unknown))
+            ));
         }
     }
     let given = Given::read(&command, words.collect(), variables)?;
@@ -85,7 +92,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         ("install", []) => Err("install needs a PATH".into()),
         (_, operands) => Err(format!(
             "{command} does not take {}",
-            quoted(operands.last().map_or("", String::as_str))
+            quoted(&check::redact(operands.last().map_or("", String::as_str)))
         )),
     }
 }
@@ -123,6 +130,7 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         runs_unasked: finds_plugins || given.has(Flag::Interval),
         finds_plugins,
         listen,
+        livenessprobe: None,
         explain: given.switch(Flag::Explain)?,
         notify_socket: given.variable("NOTIFY_SOCKET"),
         watchdog: watchdog
@@ -182,7 +190,7 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     for text in &specs {
         let spec =
             check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
-        spec.map_err(|error| format!("check {}: {error}", quoted(text)))?;
+        spec.map_err(|error| format!("check {}: {error}", quoted(&check::redact(text))))?;
     }
     add_cluster(given, &mut setup)?;
     if setup.plan.checks.is_empty() {

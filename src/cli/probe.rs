@@ -71,11 +71,11 @@ pub fn parse(words: Vec<OsString>, is_subcommand: bool) -> Command {
         ],
     );
     match read {
-        Err(mistake) => Command::Refuse(mistake + USAGE),
+        Err(mistake) => Command::Refuse(1, mistake + USAGE),
         Ok(()) if flags.version => Command::Print(super::help::version()),
         Ok(()) => match flags.into_probe(connect_timeout, rpc_timeout) {
             Ok(probe) => Command::Probe(probe),
-            Err(error) => Command::Refuse(format!("error: {error}")),
+            Err(error) => Command::Refuse(1, format!("error: {error}")),
         },
     }
 }

@@ -36,8 +36,8 @@ pub enum Command {
     Install(PathBuf),
     /// Help or the version, for standard output.
     Print(String),
-    /// Lines for standard error, and exit 1, as `grpc_health_probe` ends on a bad flag.
-    Refuse(String),
+    /// An exit status and lines for standard error, as Go's tools end on a bad flag.
+    Refuse(u8, String),
 }
 
 impl Command {
@@ -53,9 +53,9 @@ impl Command {
                 logging::print(&text);
                 Ok(0)
             }
-            Self::Refuse(lines) => {
+            Self::Refuse(status, lines) => {
                 lines.lines().for_each(logging::say);
-                Ok(1)
+                Ok(status)
             }
         }
     }

@@ -8,12 +8,14 @@ use http::{HeaderMap, HeaderValue};
 use prost::Message;
 
 use super::Outcome;
+use crate::app::{App, Client, Plan};
 use crate::model::Address;
 use crate::model::duration::format;
 use crate::model::text::quoted;
+use crate::monitor::Monitor;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 use crate::sys::logging::say;
-use crate::sys::{EventLoop, Task, earliest};
+use crate::sys::{EventLoop, Task, Token, earliest};
 use crate::transport::grpc::{self, Call, CallError, Channel, Status, status};
 use crate::transport::net::tls::{self, Tls, TlsOptions};
 use crate::transport::{Connector, Greeting};
@@ -42,6 +44,31 @@ pub struct Probe {
 /// An exit status, and the last line.
 type Ending = (u8, String);
 
+fn conclude((status, line): Ending) -> u8 {
+    say(&line);
+    status
+}
+
+/// The engine has no check to run: the two time-outs and the lines are this command's own.
+struct Probing {
+    attempt: Attempt,
+    task: Task,
+    monitor: Monitor,
+}
+
+impl Client for Probing {
+    fn monitor(&mut self) -> &mut Monitor {
+        &mut self.monitor
+    }
+
+    fn advance(&mut self, _: Token, event_loop: &mut EventLoop) -> Option<u8> {
+        match self.attempt.advance(event_loop, &self.task) {
+            Poll::Ready(ending) => Some(conclude(ending)),
+            Poll::Pending => None,
+        }
+    }
+}
+
 /// A probe under way.
 struct Attempt {
     probe: Probe,
@@ -62,19 +89,17 @@ enum Stage {
 
 impl Probe {
     pub fn run(self) -> Outcome {
-        let event_loop = &mut EventLoop::new()?;
-        let task = event_loop.task();
-        let (status, line) = match self.start(event_loop.now()) {
-            Err(ending) => ending,
-            Ok(mut attempt) => loop {
-                if let Poll::Ready(ending) = attempt.advance(event_loop, &task) {
-                    break ending;
-                }
-                event_loop.next()?;
-            },
-        };
-        say(&line);
-        Ok(status)
+        let (mut app, monitor) = App::new(Plan::default())?;
+        let task = app.event_loop.task();
+        task.wake();
+        match self.start(app.event_loop.now()) {
+            Ok(attempt) => app.run(&mut Probing {
+                attempt,
+                task,
+                monitor,
+            }),
+            Err(ending) => Ok(conclude(ending)),
+        }
     }
 
     fn start(self, now: Instant) -> Result<Attempt, Ending> {

@@ -7,7 +7,7 @@ use crate::app::Client;
 use crate::engine::Scope;
 use crate::model::{Address, text};
 use crate::monitor::{Monitor, Subscription};
-use crate::server::{Backend, Server, Systemd};
+use crate::server::{Backend, Livenessprobe, Server, Systemd};
 use crate::sys::{EventLoop, Signals, Task, Token};
 
 /// After a signal, requests in flight get their answer within this.
@@ -15,6 +15,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(4);
 /// After the last answer, clients have this long to take it and hang up.
 const FAREWELL: Duration = Duration::from_millis(300);
 
+#[derive(Default)]
 pub struct Serve {
     pub setup: Setup,
     /// Whether the checks run each interval, whether anyone asks or not.
@@ -22,6 +23,7 @@ pub struct Serve {
     pub finds_plugins: bool,
     pub listen: Vec<Address>,
     pub explain: bool,
+    pub livenessprobe: Option<Livenessprobe>,
     pub notify_socket: Option<String>,
     pub watchdog: Option<Duration>,
 }
@@ -36,6 +38,11 @@ impl Serve {
             .then(|| monitor.subscribe(Scope::Readiness, &task, event_loop.now()));
         let mut server = Server::new(Backend::new(monitor, self.explain));
         server.backend.finds_plugins = self.finds_plugins;
+        server.backend.livenessprobe = self.livenessprobe;
+        if let Some(own) = &mut server.backend.livenessprobe {
+            log::info!("acting as the CSI livenessprobe");
+            own.started = event_loop.wall_time();
+        }
         let mut names = Vec::new();
         for address in &self.listen {
             names.push(server.listen(address, event_loop)?);

@@ -394,6 +394,7 @@ impl Engine {
                 unasked: 0,
             },
             began,
+            timeout: slot.timeout,
             lookups: 0,
             children: Vec::new(),
         };

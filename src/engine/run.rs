@@ -62,6 +62,7 @@ pub struct Evaluation<'a> {
     pub store: &'a mut Store,
     pub reader: Reader,
     pub began: Instant,
+    pub timeout: Duration,
     pub lookups: u32,
     pub children: Vec<(Rc<str>, Report)>,
 }
@@ -79,6 +80,10 @@ impl Evidence for Evaluation<'_> {
 
     fn now(&self) -> Instant {
         self.reader.now
+    }
+
+    fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     fn age(&self) -> Duration {

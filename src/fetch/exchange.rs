@@ -4,8 +4,10 @@ use std::rc::Rc;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
+use http::HeaderValue;
+
 use super::files;
-use super::get::Get;
+use super::get::{self, Getting};
 use super::pool::{Connection, Pool};
 use crate::engine::{Engine, Fetch, Stage};
 use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Reply, Request};
@@ -14,9 +16,9 @@ use crate::model::text::excerpt;
 use crate::model::{Address, duration};
 use crate::proto::registration::GET_INFO;
 use crate::sys::{EventLoop, Task, Token};
-use crate::transport::grpc::{self, CallError, Channel};
+use crate::transport::grpc::{self, CallError, Channel, status};
 use crate::transport::net::NO_DESCRIPTORS;
-use crate::transport::{Connector, Greeting};
+use crate::transport::{Connector, Greeting, NO_ANSWER};
 
 /// Any socket in the registry may be asked, and its strings take many times their size in memory.
 const INFO_LIMIT: usize = 16 * 1024;
@@ -40,7 +42,7 @@ enum State {
     Connecting(Box<Connector>),
     Open(Box<Channel>),
     Calling(Box<Channel>, grpc::Call),
-    Getting(Box<Get>),
+    Getting(Box<Getting>),
 }
 
 impl Exchange {
@@ -87,6 +89,7 @@ impl Exchange {
                 NO_DESCRIPTORS => (Stage::Queued, connector.deadline()),
                 obstacle => (Stage::Connecting(obstacle), connector.deadline()),
             },
+            State::Getting(getting) => (Stage::Sent, getting.deadline),
             _ => (Stage::Sent, None),
         };
         self.task.wake_at(deadline);
@@ -132,22 +135,26 @@ impl Exchange {
     ) -> Poll<Result<Reply, Failure>> {
         loop {
             let error = match (&mut self.state, &call.request) {
-                (State::Closed, _) => {
-                    let connector = Connector::new(call.address.clone(), None);
+                (State::Closed, request) => {
+                    let tls = match request {
+                        Request::Get(get) => get::tls(get)?,
+                        _ => None,
+                    };
+                    let connector = Connector::new(call.address.clone(), tls);
                     (self.state, self.opened) =
                         (State::Connecting(connector.into()), event_loop.now());
                     continue;
                 }
-                (State::Connecting(connector), Request::Get { path }) => {
+                (State::Connecting(connector), Request::Connect) => {
+                    let stream = connector.poll_stream(event_loop, &self.task);
+                    return stream.map_ok(|_| Reply::default());
+                }
+                (State::Connecting(connector), Request::Get(get)) => {
                     let stream = ready!(connector.poll_stream(event_loop, &self.task))?;
-                    self.state = State::Getting(Get::new(stream, &call.address, path).into());
+                    self.state = State::Getting(Getting::new(stream, get).into());
                     continue;
                 }
-                (State::Getting(get), _) => {
-                    return get
-                        .advance(event_loop, &self.task)
-                        .map_ok(|()| Reply::default());
-                }
+                (State::Getting(getting), _) => return getting.advance(event_loop, &self.task),
                 (State::Connecting(connector), request) => {
                     // A call that cannot be dropped waits for the peer to speak, or a stopped peer
                     // would find one from every run when it wakes.
@@ -160,7 +167,7 @@ impl Exchange {
                     continue;
                 }
                 (State::Open(_), Request::Grpc { method, message }) => {
-                    match self.send(&call.address, method, message) {
+                    match self.send(call, method, message) {
                         Ok(()) => continue,
                         Err(error) => error,
                     }
@@ -178,6 +185,13 @@ impl Exchange {
                     }
                 }
             };
+            // The peer has ended the call at the deadline that we gave it.
+            if call
+                .timeout
+                .is_some_and(|timeout| event_loop.now() >= self.began + timeout)
+            {
+                return Poll::Ready(Err(Failure::new(Code::Timeout, NO_ANSWER)));
+            }
             if !self.may_retry(&error, &call.address, file) {
                 return Poll::Ready(Err(describe(error)));
             }
@@ -185,14 +199,16 @@ impl Exchange {
         }
     }
 
-    fn send(
-        &mut self,
-        address: &Address,
-        method: &'static str,
-        message: &[u8],
-    ) -> Result<(), CallError> {
+    fn send(&mut self, call: &Call, method: &'static str, message: &[u8]) -> Result<(), CallError> {
         if let State::Open(mut channel) = std::mem::replace(&mut self.state, State::Closed) {
-            let head = grpc::request_head(address, method);
+            let mut head = grpc::request_head(&call.address, method);
+            if let Some(Ok(timeout)) = call
+                .timeout
+                .map(status::format_timeout)
+                .map(HeaderValue::try_from)
+            {
+                head.headers_mut().insert(status::TIMEOUT, timeout);
+            }
             let sent = match grpc::Call::start(&mut channel, head, message)? {
                 sent if method == GET_INFO => sent.with_limit(INFO_LIMIT),
                 sent => sent,

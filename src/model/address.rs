@@ -40,6 +40,14 @@ impl Address {
         Self::parse_tcp(text, None)
     }
 
+    /// What a CSI driver listens on: a path, any gRPC address, or `tcp://HOST:PORT`.
+    pub fn parse_csi(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("tcp://") {
+            Some(address) => Self::parse_tcp(address, None),
+            None => Self::parse(text).or_else(|_| Self::parse_socket(text)),
+        }
+    }
+
     /// A path, or a `unix:` URL.
     pub fn parse_socket(text: &str) -> Result<Self, String> {
         let path = match text.strip_prefix("unix://") {

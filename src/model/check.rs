@@ -27,6 +27,9 @@ pub trait Evidence {
 
     fn now(&self) -> Instant;
 
+    /// The check's own.
+    fn timeout(&self) -> Duration;
+
     /// How long the run has taken.
     fn age(&self) -> Duration;
 

@@ -75,6 +75,16 @@ pub struct Reply {
     pub bound: Vec<u8>,
     /// From the request to the reply. The engine fills it in.
     pub took: Duration,
+    /// For a GET, whose `message` is the start of the body.
+    pub page: Page,
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub status: u16,
+    pub location: String,
+    /// Why the body is not whole.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +94,8 @@ pub struct Call {
     pub policy: Policy,
     /// Whether a call that follows at once may use the same connection.
     pub may_keep: bool,
+    /// Sent as `grpc-timeout`, so that the peer drops a call that nobody waits for.
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,9 +106,20 @@ pub enum Request {
     },
     /// Only the start of an HTTP/2 connection, which shows that the peer still accepts.
     Greeting,
-    Get {
-        path: String,
-    },
+    /// Only a connection.
+    Connect,
+    Get(Rc<Get>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Get {
+    /// The server's name, if TLS is wanted.
+    pub tls_name: Option<String>,
+    pub host: String,
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    /// How many led here. It makes a redirect to the same page a new request.
+    pub redirects: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,6 +146,7 @@ impl Call {
             },
             policy: Policy::Plain,
             may_keep: false,
+            timeout: None,
         }
     }
 
@@ -140,7 +164,19 @@ impl fmt::Display for Call {
         let step = match &self.request {
             Request::Grpc { method, .. } => method.rsplit('/').next().unwrap_or(method),
             Request::Greeting => "a new connection",
-            Request::Get { path } => return write!(f, "GET http://{}{path}", self.address),
+            Request::Connect => "a connection",
+            Request::Get(get) => {
+                let (address, path) = (&self.address, &get.path);
+                let scheme = if get.tls_name.is_some() {
+                    "https"
+                } else {
+                    "http"
+                };
+                return match address {
+                    Address::Tcp { .. } => write!(f, "GET {scheme}://{address}{path}"),
+                    _ => write!(f, "GET {path} on {address}"),
+                };
+            }
         };
         write!(f, "{step} on {}", self.address)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::http::livenessprobe::Livenessprobe;
 use crate::extension::Lookup;
 use crate::monitor::Monitor;
 
@@ -14,6 +15,8 @@ pub struct Backend {
     /// Fail Check with a status that carries the reason.
     pub explain: bool,
     pub is_stopping: bool,
+    /// Takes the place of the usual HTTP routes.
+    pub livenessprobe: Option<Livenessprobe>,
     /// Whether new names can appear.
     pub finds_plugins: bool,
     has_hinted_at_tls: bool,
@@ -25,6 +28,7 @@ impl Backend {
             monitor,
             explain,
             is_stopping: false,
+            livenessprobe: None,
             finds_plugins: false,
             has_hinted_at_tls: false,
         }

@@ -17,6 +17,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub struct Connection {
     task: Task,
     state: State,
+    listener: usize,
     is_unix: bool,
     pub load: Load,
 }
@@ -29,7 +30,7 @@ enum State {
 }
 
 impl Connection {
-    pub fn new(stream: Stream, is_unix: bool, task: Task, now: Instant) -> Self {
+    pub fn new(stream: Stream, listener: usize, is_unix: bool, task: Task, now: Instant) -> Self {
         task.wake_at(Some(now + PATIENCE));
         Self {
             task,
@@ -37,6 +38,7 @@ impl Connection {
                 stream,
                 inbox: Vec::new(),
             },
+            listener,
             is_unix,
             load: Load::new(now),
         }
@@ -64,6 +66,7 @@ impl Connection {
             task: &self.task,
             load: &mut self.load,
             capacity,
+            listener: self.listener,
             now,
         };
         if let State::Sniffing { .. } = self.state {

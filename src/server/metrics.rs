@@ -123,30 +123,45 @@ pub fn render(health: &Health, now: Instant, date: SystemTime) -> String {
     );
     for (check, record) in labelled() {
         let histogram = &record.durations;
-        for (bound, count) in BUCKETS.iter().zip(&histogram.buckets) {
-            page.sample(
-                "_bucket",
-                &format!("{check},le=\"{}\"", seconds(Duration::from_millis(*bound))),
-                count,
-            );
-        }
-        page.sample("_bucket", &format!("{check},le=\"+Inf\""), &histogram.count);
-        page.sample("_sum", &check, &seconds(histogram.sum));
-        page.sample("_count", &check, &histogram.count);
+        page.histogram(
+            &check,
+            &BUCKETS,
+            &histogram.buckets,
+            histogram.count,
+            histogram.sum,
+        );
     }
     page.text
 }
 
 #[derive(Default)]
-struct Page {
-    text: String,
+pub struct Page {
+    pub text: String,
     family: &'static str,
 }
 
 impl Page {
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
+    pub fn family(&mut self, name: &'static str, kind: &str, help: &str) {
         self.family = name;
         let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+    }
+
+    /// `bounds` are in milliseconds, and `buckets` are cumulative.
+    pub fn histogram(
+        &mut self,
+        labels: &str,
+        bounds: &[u64],
+        buckets: &[u64],
+        count: u64,
+        sum: Duration,
+    ) {
+        for (bound, count) in bounds.iter().zip(buckets) {
+            let bound = seconds(Duration::from_millis(*bound));
+            self.sample("_bucket", &format!("{labels},le=\"{bound}\""), count);
+        }
+        self.sample("_bucket", &format!("{labels},le=\"+Inf\""), &count);
+        self.sample("_sum", labels, &seconds(sum));
+        self.sample("_count", labels, &count);
     }
 
     fn sample(&mut self, suffix: &str, labels: &str, value: &dyn Display) {

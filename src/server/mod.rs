@@ -22,6 +22,7 @@ mod systemd;
 
 pub use backend::Backend;
 use connection::Connection;
+pub use http::Livenessprobe;
 use limits::{Capacity, Eviction, Load};
 pub use systemd::Systemd;
 
@@ -141,7 +142,7 @@ impl Server {
                 Ok(socket) => {
                     let is_unix = listening.is_unix;
                     self.make_room(eviction, event_loop);
-                    self.admit(socket, is_unix, event_loop);
+                    self.admit(socket, place, is_unix, event_loop);
                 }
                 Err(Errno::AGAIN) => return,
                 Err(Errno::INTR | Errno::CONNABORTED) => {}
@@ -158,11 +159,22 @@ impl Server {
             .inspect(|listening| listening.task.yield_turn());
     }
 
-    fn admit(&mut self, socket: OwnedFd, is_unix: bool, event_loop: &mut EventLoop) {
+    fn admit(
+        &mut self,
+        socket: OwnedFd,
+        listener: usize,
+        is_unix: bool,
+        event_loop: &mut EventLoop,
+    ) {
         let task = event_loop.task();
         if let Ok(stream) = Stream::accepted(socket, event_loop, &task) {
-            self.connections
-                .push(Connection::new(stream, is_unix, task, event_loop.now()));
+            self.connections.push(Connection::new(
+                stream,
+                listener,
+                is_unix,
+                task,
+                event_loop.now(),
+            ));
         }
     }
 

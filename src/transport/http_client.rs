@@ -37,6 +37,15 @@ impl Head {
         let found = headers.find(|(other, _)| other.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value.as_str())
     }
+
+    /// The `first` Content-Length, if it is a number and no other differs.
+    fn length(&self, first: &str) -> Option<u64> {
+        let agrees = |(name, value): &(String, String)| {
+            !name.eq_ignore_ascii_case("content-length") || value == first
+        };
+        let is_clear = !first.starts_with('+') && self.headers.iter().all(agrees);
+        first.parse().ok().filter(|_| is_clear)
+    }
 }
 
 pub struct Exchange {
@@ -186,6 +195,7 @@ impl Decoder {
         if matches!(status, 100 | 102..=199) {
             return Ok(Some((used, Expects::Head)));
         }
+        let is_old = response.version == Some(0);
         let mut head = Head {
             status,
             headers: Vec::new(),
@@ -195,14 +205,15 @@ impl Decoder {
             head.headers.push((header.name.into(), value.into()));
         }
         let next = match (
-            head.header("transfer-encoding"),
+            head.header("transfer-encoding").filter(|_| !is_old),
             head.header("content-length"),
         ) {
             _ if self.expects_no_body || matches!(status, 101 | 204 | 304) => Expects::Nothing,
             (Some(coding), _) if coding.eq_ignore_ascii_case("chunked") => Expects::ChunkSize,
             (Some(_), _) => return Err("the answer's Transfer-Encoding is not chunked"),
             (None, Some(length)) => Expects::Counted(
-                (length.parse()).or(Err("the answer's Content-Length is no number"))?,
+                head.length(length)
+                    .ok_or("the answer's Content-Length is not one number")?,
             ),
             (None, None) => Expects::UntilClose,
         };

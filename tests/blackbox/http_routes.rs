@@ -73,7 +73,7 @@ fn other_routes_and_methods_are_refused_and_run_nothing() {
     }
     for method in ["POST", "PUT", "DELETE"] {
         let mut connection = Connection::open(&server.address);
-        connection.send(&request(method, "/healthz"));
+        connection.send(&request(method, "/metrics"));
         let response = connection.receive();
         assert_eq!(response.status, 405);
         assert_mentions(response.header("allow").unwrap(), &["GET", "HEAD"]);

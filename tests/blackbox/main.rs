@@ -10,6 +10,8 @@ mod dra;
 mod grace;
 mod grpc_service;
 mod harden;
+mod http_callers;
+mod http_check;
 mod http_routes;
 mod install;
 mod isolated;

@@ -204,7 +204,10 @@ fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<crate::check::ask
 }
 
 pub fn probe_csi(evidence: &mut dyn Evidence, address: &Address) -> Result<(), Stop> {
-    let call = Call::empty(address.clone(), "/csi.v1.Identity/Probe");
+    let call = Call {
+        timeout: Some(evidence.timeout()),
+        ..Call::empty(address.clone(), "/csi.v1.Identity/Probe")
+    };
     match evidence.call(&call)?.decode::<ProbeResponse>(&call)?.ready {
         Some(ready) if !ready.value => {
             Err((Failure::new(Code::NotReady, "the driver is not ready").during(&call)).into())

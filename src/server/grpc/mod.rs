@@ -18,6 +18,7 @@ mod authority;
 mod body;
 mod frames;
 mod health;
+mod plain;
 mod reflection;
 mod reply;
 mod rpc;

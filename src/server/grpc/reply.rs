@@ -6,11 +6,12 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use h2::SendStream;
 use h2::server::SendResponse;
-use http::header::CONTENT_TYPE;
+use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use prost::Message;
 
 use crate::transport::grpc::{self, Status, frame};
+use crate::transport::http_server;
 
 pub struct Reply {
     respond: SendResponse<Bytes>,
@@ -20,6 +21,8 @@ pub struct Reply {
     /// Go out after `unsent`, and end the stream.
     pub trailers: HeaderMap,
     pub http_status: StatusCode,
+    /// The content type of a response that is not gRPC. It ends with no trailers.
+    plain_type: Option<&'static str>,
 }
 
 impl Reply {
@@ -30,6 +33,7 @@ impl Reply {
             unsent: Bytes::new(),
             trailers: HeaderMap::new(),
             http_status: StatusCode::OK,
+            plain_type: None,
         }
     }
 
@@ -38,7 +42,24 @@ impl Reply {
         self.unsent = frame::encode(&message.encode_to_vec());
     }
 
+    pub fn send_bytes(&mut self, bytes: Bytes) {
+        self.unsent = bytes;
+    }
+
+    /// Takes the head of `response`, and leaves its body to [`Self::send_bytes`].
+    pub fn begin_plain(&mut self, response: &http_server::Response) {
+        let code = response.status.as_bytes().get(..3).unwrap_or_default();
+        self.http_status = StatusCode::from_bytes(code).unwrap_or(self.http_status);
+        self.plain_type = Some(response.content_type);
+    }
+
     pub fn finish(&mut self, status: &Status) {
+        // A page that is cut short must not look whole.
+        if let (Some(_), Some(stream), true) =
+            (self.plain_type, &mut self.stream, status.code != Status::OK)
+        {
+            stream.send_reset(h2::Reason::CANCEL);
+        }
         status.write_to(&mut self.trailers);
     }
 
@@ -72,6 +93,7 @@ impl Reply {
         }
         match self.trailers.is_empty() {
             true => stream.poll_reset(context).map_ok(drop),
+            false if self.plain_type.is_some() => Poll::Ready(stream.send_data(Bytes::new(), true)),
             false => Poll::Ready(stream.send_trailers(std::mem::take(&mut self.trailers))),
         }
     }
@@ -81,7 +103,15 @@ impl Reply {
         mut headers: HeaderMap,
         is_end: bool,
     ) -> Result<SendStream<Bytes>, h2::Error> {
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(grpc::CONTENT_TYPE));
+        if self.plain_type.is_some() {
+            headers.clear();
+            headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            if self.http_status == StatusCode::METHOD_NOT_ALLOWED {
+                headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            }
+        }
+        let content_type = self.plain_type.unwrap_or(grpc::CONTENT_TYPE);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         let mut response = Response::new(());
         (*response.status_mut(), *response.headers_mut()) = (self.http_status, headers);
         self.respond.send_response(response, is_end)

@@ -11,6 +11,7 @@ use http::{HeaderValue, Request, StatusCode};
 
 use super::body::next_chunk;
 use super::health::{Asking, Watching};
+use super::plain::Plain;
 use super::reflection::Reflecting;
 use super::reply::Reply;
 use crate::model::text::excerpt;
@@ -31,6 +32,7 @@ enum State {
     Asking(Asking),
     Watching(Watching),
     Reflecting(Reflecting),
+    Plain(Box<Plain>),
     /// The trailers are set, and wait for the peer's window.
     Finishing {
         give_up: Instant,
@@ -64,6 +66,19 @@ impl Rpc {
     ) -> Self {
         let (head, body) = request.into_parts();
         let mut reply = Reply::new(respond);
+        // A POST to a method's path is meant as gRPC, whatever its content type.
+        let is_call = head.method == http::Method::POST && head.uri.path().starts_with("/grpc.");
+        if !is_call && !is_grpc(&head.headers) {
+            let mut rpc = Self {
+                state: State::Plain(Box::new(Plain::new(&head, &mut reply))),
+                reply,
+                has_whole_request: body.is_end_stream(),
+            };
+            if room.streams == 0 {
+                rpc.shed(now);
+            }
+            return rpc;
+        }
         let state = match admit(&head, room, &mut reply) {
             Ok((Method::Reflect, _)) => State::Reflecting(Reflecting::new(body)),
             Ok((method, timeout)) => State::Receiving(Receiving {
@@ -135,6 +150,7 @@ impl Rpc {
             State::Watching(watching) => watching
                 .advance(may_send.then_some(&mut self.reply), server)
                 .map(Ok),
+            State::Plain(plain) => plain.advance(&mut self.reply, may_send, server).map(Ok),
             State::Reflecting(_) if server.backend.is_stopping => Poll::Ready(Ok(())),
             State::Reflecting(reflecting) => {
                 reflecting.advance(may_send.then_some(&mut self.reply), server.task)
@@ -148,6 +164,7 @@ impl Rpc {
             State::Receiving(receiving) => Some(receiving.began + PATIENCE),
             State::Finishing { give_up, .. } => Some(*give_up),
             State::Watching(watching) => watching.next_look,
+            State::Plain(plain) => plain.handler.deadline(),
             State::Asking(_) | State::Reflecting(_) => None,
         }
     }
@@ -182,7 +199,10 @@ impl Rpc {
     }
 
     pub fn is_asking(&self) -> bool {
-        matches!(self.state, State::Asking(_))
+        match &self.state {
+            State::Plain(plain) => plain.handler.is_asking(),
+            state => matches!(state, State::Asking(_)),
+        }
     }
 
     pub fn is_watcher(&self) -> bool {
@@ -235,7 +255,7 @@ fn admit(
         Status::new(code, text)
     };
     if !is_grpc(&head.headers) {
-        let text = "the content type must be application/grpc; the HTTP routes are on HTTP/1.1";
+        let text = "the content type must be application/grpc";
         return Err(refuse(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Status::INVALID_ARGUMENT,

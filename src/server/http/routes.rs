@@ -6,11 +6,10 @@ use std::time::Instant;
 use crate::engine::{Finding, Health, Scope};
 use crate::extension::Page;
 use crate::model::duration;
-use crate::model::text;
 use crate::server::backend::{Backend, SELF};
 use crate::server::metrics;
 use crate::sys::EventLoop;
-use crate::transport::http_server::{Request, Response};
+use crate::transport::http_server::Response;
 
 pub enum Route {
     /// The page, if any, follows the response's own body.
@@ -25,9 +24,18 @@ pub struct Query {
     verbose: Option<&'static str>,
 }
 
-pub fn route(request: &Request, backend: &Backend, event_loop: &EventLoop) -> Route {
+pub fn route(
+    method: &str,
+    path: &str,
+    query: &str,
+    backend: &Backend,
+    event_loop: &EventLoop,
+) -> Route {
     let now = event_loop.now();
-    if request.method != "GET" && request.method != "HEAD" {
+    // Load balancers ask for health with other methods too: HAProxy's default is OPTIONS.
+    let is_health =
+        matches!(path, "/healthz" | "/livez" | "/readyz") || path.starts_with("/healthz/");
+    if !is_health && method != "GET" && method != "HEAD" {
         let refusal = Response::text("405 Method Not Allowed", "only GET and HEAD\n");
         return Route::Answer(
             Response {
@@ -37,14 +45,9 @@ pub fn route(request: &Request, backend: &Backend, event_loop: &EventLoop) -> Ro
             None,
         );
     }
-    let (path, query) = request
-        .target
-        .split_once('?')
-        .unwrap_or((&request.target, ""));
-    let path = text::percent_decode(path.as_bytes());
     let extension = backend.monitor.extension.as_ref();
-    let page = extension.and_then(|extension| extension.open_page(&path));
-    let (service, word) = match path.as_str() {
+    let page = extension.and_then(|extension| extension.open_page(path));
+    let (service, word) = match path {
         "/healthz" => (Some("liveness"), "healthz"),
         "/livez" => (Some("liveness"), "livez"),
         "/readyz" => (Some("readiness"), "readyz"),

@@ -124,6 +124,7 @@ pub fn format_timeout(timeout: Duration) -> String {
     const EIGHT_DIGITS: u64 = 99_999_999;
     match timeout.as_secs() {
         0..100 => format!("{}u", timeout.as_micros() as u64),
+        100..100_000 => format!("{}m", timeout.as_millis() as u64),
         seconds => format!("{}S", seconds.min(EIGHT_DIGITS)),
     }
 }

@@ -100,6 +100,10 @@ impl Connection {
         self.expect(has_more && !self.style.is_head, now);
     }
 
+    pub fn is_streaming(&self) -> bool {
+        self.state == State::Streaming
+    }
+
     pub fn wants_piece(&self) -> bool {
         self.state == State::Streaming && self.outbox.is_empty()
     }

@@ -1,0 +1,126 @@
+//! `http://HOST:PORT/PATH[,header=NAME:VALUE]...[,socket=PATH]`, and `https://`: as the kubelet's
+//! `httpGet`, GET gives 200 to 399 once redirects on the same host have been followed.
+
+use std::rc::Rc;
+
+use http::{HeaderName, HeaderValue};
+
+use super::{Node, Settings};
+use crate::model::Address;
+use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::evidence::{Call, Get, Reply, Request};
+use crate::model::reason::{Code, Failure};
+use crate::model::text::excerpt;
+
+mod url;
+
+use url::Url;
+
+/// As in the kubelet: the tenth redirect is not followed.
+const REQUEST_LIMIT: u8 = 10;
+const NEEDS_TLS: &str = "https needs the cluster build of plugprobe (--features cluster)";
+
+pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+    Http::build(false, settings)
+}
+
+pub fn build_secure(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+    crate::LOAD_TLS.ok_or(NEEDS_TLS)?;
+    Http::build(true, settings)
+}
+
+struct Http {
+    url: Url,
+    /// Dialled in place of the URL's host.
+    socket: Option<Address>,
+    host: Option<String>,
+    headers: Vec<(String, String)>,
+}
+
+impl Http {
+    fn build(is_secure: bool, settings: &Settings<'_>) -> Result<Box<dyn Check>, String> {
+        let mut http = Self {
+            url: Url::parse(is_secure, settings.target)?,
+            socket: settings
+                .get("socket")
+                .map(Address::parse_socket)
+                .transpose()?,
+            host: None,
+            headers: Vec::new(),
+        };
+        for header in settings.all("header") {
+            let is_valid = |(name, value): &(&str, &str)| {
+                HeaderName::try_from(*name).is_ok() && HeaderValue::try_from(*value).is_ok()
+            };
+            let (name, value) = (header.split_once(':').filter(is_valid))
+                .ok_or("a header should be NAME:VALUE, on one line")?;
+            let (is, value) = (|known| name.eq_ignore_ascii_case(known), value.trim_ascii());
+            if is("host") {
+                http.host = (!value.is_empty()).then(|| value.into());
+            // The kubelet drops these too, as the request has no body.
+            } else if !is("content-length") && !is("transfer-encoding") {
+                http.headers.push((name.into(), value.into()));
+            }
+        }
+        Ok(Box::new(http))
+    }
+
+    fn call(&self, url: &Url, redirects: u8) -> Call {
+        let own_host = self
+            .host
+            .clone()
+            .filter(|_| url.address == self.url.address);
+        let get = Get {
+            tls_name: url.is_secure.then(|| url.address.server_name()),
+            host: own_host.unwrap_or_else(|| url.address.authority()),
+            path: url.path.clone(),
+            headers: self.headers.clone(),
+            redirects,
+        };
+        Call {
+            request: Request::Get(Rc::new(get)),
+            ..Call::empty(self.socket.as_ref().unwrap_or(&url.address).clone(), "")
+        }
+    }
+}
+
+impl Check for Http {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        let (mut url, mut redirects) = (self.url.clone(), 0);
+        loop {
+            let call = self.call(&url, redirects);
+            let fail = |code, cause: &str| Failure::new(code, cause).during(&call);
+            let answer = evidence.call(&call)?;
+            let Reply { message, page, .. } = answer.reply();
+            let next = match page.status {
+                301..=303 | 307 | 308 if !page.location.is_empty() => url
+                    .follow(&page.location)
+                    .map_err(|cause| fail(Code::Protocol, cause))?,
+                200..=399 => None,
+                status => Err(fail(Code::NotReady, &describe(status, message)))?,
+            };
+            redirects += 1;
+            url = match (next, &page.fault) {
+                (None, None) => return Ok(Report::SERVING),
+                (None, Some(fault)) => Err(fail(Code::Protocol, fault))?,
+                _ if redirects == REQUEST_LIMIT => {
+                    Err(fail(Code::NotReady, "stopped after 10 redirects"))?
+                }
+                (Some(next), _) if next.is_secure && crate::LOAD_TLS.is_none() => {
+                    let cause = ["the redirect is not followed: ", NEEDS_TLS].concat();
+                    return Ok(Report {
+                        unknown: Some(fail(Code::Unknown, &cause)),
+                        ..Report::SERVING
+                    });
+                }
+                (Some(next), _) => next,
+            };
+        }
+    }
+}
+
+fn describe(status: u16, body: &[u8]) -> String {
+    let body = excerpt(&String::from_utf8_lossy(body.trim_ascii()));
+    let joint = if body.is_empty() { "" } else { ": " };
+    format!("HTTP status {status}{joint}{body}")
+}

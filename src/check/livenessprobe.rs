@@ -1,0 +1,55 @@
+//! What the CSI livenessprobe asks: the driver's name, once, and then Probe.
+
+use std::rc::Rc;
+
+use super::plugin::probe_csi;
+use crate::model::Address;
+use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
+use crate::model::evidence::Call;
+use crate::model::reason::{Code, Failure};
+use crate::model::text::excerpt;
+use crate::proto::csi::GetPluginInfoResponse;
+use crate::proto::registration::PluginInfo;
+
+pub fn livenessprobe(address: Address) -> Box<dyn Check> {
+    Box::new(Livenessprobe {
+        address,
+        plugin: None,
+    })
+}
+
+struct Livenessprobe {
+    address: Address,
+    plugin: Option<Rc<Plugin>>,
+}
+
+impl Check for Livenessprobe {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        if self.plugin.is_none() {
+            let call = Call::empty(self.address.clone(), "/csi.v1.Identity/GetPluginInfo");
+            let answer = evidence.call(&call)?;
+            let GetPluginInfoResponse { name } = answer.decode(&call)?;
+            if name.is_empty() {
+                Err(Failure::new(Code::Mismatch, "driver name is empty").during(&call))?;
+            }
+            self.plugin = Some(Rc::new(Plugin {
+                socket: Default::default(),
+                bound: Default::default(),
+                info: PluginInfo {
+                    name: excerpt(&name),
+                    ..PluginInfo::default()
+                },
+                latency: Some(answer.reply().took),
+            }));
+        }
+        let verdict = match probe_csi(evidence, &self.address) {
+            Ok(()) => Ok(()),
+            Err(Stop::Failed(failure)) => Err(failure),
+            Err(waiting) => return Err(waiting),
+        };
+        Ok(Report {
+            plugin: self.plugin.clone(),
+            ..Report::new(verdict)
+        })
+    }
+}

@@ -1,0 +1,24 @@
+//! `tcp://HOST:PORT`: as the kubelet's `tcpSocket`, a connection can be opened.
+
+use super::{Node, Settings};
+use crate::model::Address;
+use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::evidence::{Call, Request};
+
+pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+    let address = (settings.target.strip_prefix("//"))
+        .and_then(|address| Address::parse_tcp(address, None).ok())
+        .ok_or("a TCP check is tcp://HOST:PORT")?;
+    Ok(Box::new(Tcp(Call {
+        request: Request::Connect,
+        ..Call::empty(address, "")
+    })))
+}
+
+struct Tcp(Call);
+
+impl Check for Tcp {
+    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        evidence.call(&self.0).map(|_| Report::SERVING)
+    }
+}

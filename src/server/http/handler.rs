@@ -1,0 +1,126 @@
+//! From one HTTP request to its response, over either version of HTTP.
+
+use std::task::{Poll, ready};
+use std::time::Instant;
+
+use super::livenessprobe::Livenessprobe;
+use super::routes::{self, Query, Route};
+use crate::engine::Scope;
+use crate::extension::Page;
+use crate::monitor::Question;
+use crate::server::context::ServerContext;
+use crate::transport::http_server::Response;
+
+#[derive(Default)]
+pub struct Handler {
+    state: State,
+    /// What is left of a response that goes out in pieces.
+    page: Option<Page>,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Idle,
+    Ready(Response),
+    Asking(Question, Query),
+    /// As livenessprobe, until `deadline`.
+    Probing {
+        question: Option<Question>,
+        next_try: Instant,
+        deadline: Instant,
+    },
+}
+
+impl Handler {
+    pub fn new(method: &str, target: &str, server: &mut ServerContext<'_>) -> Self {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let path = crate::model::text::percent_decode(path.as_bytes());
+        let (backend, now) = (&mut *server.backend, server.now);
+        let (state, page) = match &backend.livenessprobe {
+            Some(own) => {
+                let probing = State::Probing {
+                    question: None,
+                    next_try: now,
+                    deadline: now + own.timeout,
+                };
+                (
+                    own.route(server.listener, &path)
+                        .map_or(probing, State::Ready),
+                    None,
+                )
+            }
+            None => match routes::route(method, &path, query, backend, server.event_loop) {
+                Route::Answer(response, page) => (State::Ready(response), page),
+                Route::Ask(query) => {
+                    let question = backend.monitor.ask(query.scope, None, server.task, now);
+                    (State::Asking(question, query), None)
+                }
+            },
+        };
+        Self { state, page }
+    }
+
+    /// Ready once. If [`Self::has_more`], the body goes on in [`Self::write_page`].
+    pub fn poll(&mut self, server: &mut ServerContext<'_>) -> Poll<Response> {
+        let (backend, now) = (&mut *server.backend, server.now);
+        let mut response = match (&mut self.state, &mut backend.livenessprobe) {
+            (State::Ready(response), _) => std::mem::replace(response, Response::text("", "")),
+            (State::Asking(question, query), _) => {
+                query.respond(backend.monitor.health(), &ready!(question.poll()), now)
+            }
+            (
+                State::Probing {
+                    question,
+                    next_try,
+                    deadline,
+                },
+                Some(own),
+            ) if *next_try <= now => {
+                let patience = Some(deadline.saturating_duration_since(now));
+                let ask = || (backend.monitor).ask(Scope::Readiness, patience, server.task, now);
+                let findings = ready!(question.get_or_insert_with(ask).poll());
+                let Some(finding) = findings.first() else {
+                    return Poll::Pending;
+                };
+                match Livenessprobe::next_try(finding, *deadline, now) {
+                    Some(time) if !backend.is_stopping => {
+                        (*question, *next_try) = (None, time);
+                        return Poll::Pending;
+                    }
+                    _ => own.respond(finding),
+                }
+            }
+            _ => return Poll::Pending,
+        };
+        self.state = State::Idle;
+        self.write_page(&mut response.body, server);
+        Poll::Ready(response)
+    }
+
+    pub fn write_page(&mut self, text: &mut String, server: &ServerContext<'_>) {
+        let extension = server.backend.monitor.extension.as_ref();
+        self.page.take_if(|page| {
+            !extension.is_some_and(|extension| extension.write_page(page, text, server.now))
+        });
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.page.is_some()
+    }
+
+    pub fn is_asking(&self) -> bool {
+        !matches!(self.state, State::Idle)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.state {
+            State::Probing {
+                question: None,
+                next_try,
+                ..
+            } => Some(next_try),
+            _ => None,
+        }
+    }
+}

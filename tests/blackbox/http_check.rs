@@ -1,0 +1,149 @@
+//! The `http` check, in what `make interop` cannot compare with the kubelet: reasons and options.
+
+use std::io::{self, BufReader, Read, Write};
+use std::sync::mpsc::{self, Receiver};
+
+use crate::support::http::read_head;
+use crate::support::node::Node;
+use crate::support::socket::{Address, Listener, closed_port, loopback};
+use crate::support::{PATIENCE, assert_mentions, leave_time};
+
+/// Answers each request with `answer`, waits for the client to leave, and reports each head.
+fn web_server(address: Address, answer: &'static str) -> (Listener, Receiver<String>) {
+    let (sender, heads) = mpsc::channel();
+    let listener = Listener::talking(address, move |socket| {
+        let _ = sender.send(read_head(&mut BufReader::new(&*socket))?);
+        socket.write_all(answer.as_bytes())?;
+        io::copy(socket, &mut io::sink()).map(drop)
+    });
+    (listener, heads)
+}
+
+const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+
+#[test]
+fn a_bad_status_quotes_the_start_of_its_body_as_text_even_if_the_rest_never_comes() {
+    let answer = "HTTP/1.1 500 X\r\nContent-Length: 99\r\n\r\n disk\nfull \x1b[31m\r\n";
+    let (web, _heads) = web_server(loopback(), answer);
+    let outcome = Node::new().run(&format!("check http://{}/,timeout=1h", web.address));
+    let text = outcome.assert_fails("not-ready");
+    assert!(
+        text.ends_with(r"/: HTTP status 500: disk\nfull \u{1b}[31m"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_small_body_in_pieces_is_read_to_its_end() {
+    let (sender, endings) = mpsc::channel();
+    let web = Listener::talking(loopback(), move |socket| {
+        read_head(&mut BufReader::new(&*socket))?;
+        socket.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no")?;
+        leave_time();
+        socket.set_nonblocking(true)?;
+        let _ = sender.send(socket.read(&mut [0]).map_err(|error| error.kind()));
+        socket.write_all(b"k")
+    });
+    let outcome = Node::new().run(&format!("check http://{}/", web.address));
+    outcome.assert_serving();
+    let before_the_end = endings.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(before_the_end, Err(io::ErrorKind::WouldBlock));
+}
+
+#[test]
+fn only_known_options_leave_the_url() {
+    let node = Node::new();
+    let (web, heads) = web_server(loopback(), OK);
+    for (given, sent) in [
+        ("/,timeout=20s", "/"),
+        ("/a,b?c=d,e=f", "/a,b?c=d,e=f"),
+        ("/a,b=c,header=X-A:1,2,grace=1s", "/a,b=c"),
+        ("/?a=1%2Ctimeout=1s", "/?a=1%2Ctimeout=1s"),
+    ] {
+        node.run(&format!("check http://{}{given}", web.address))
+            .assert_serving();
+        let head = heads.recv().unwrap();
+        assert!(
+            head.starts_with(&format!("GET {sent} HTTP/1.1\r\n")),
+            "{head}"
+        );
+        assert_eq!(head.contains("\r\nX-A: 1,2\r\n"), given.contains("header"));
+    }
+}
+
+#[test]
+fn no_message_shows_a_password_or_a_header() {
+    let node = Node::new();
+    let (_reserved, closed) = closed_port();
+    for (line, status) in [
+        (format!("check http://user:secret@{closed}/"), 1),
+        (format!("check http://user:secret/x@{closed}/"), 1),
+        (format!("check web=htp://user:secret@{closed}/"), 1),
+        (format!("check tcp://user:secret@{closed}"), 1),
+        (format!("http://user:secret@{closed}/"), 1),
+        (format!("check http://{closed}/,header=secret"), 1),
+        (
+            format!("check http://{closed}/,header=A:secret,timeout=soon"),
+            1,
+        ),
+        (format!("check -v http://{closed}/,header=A:secret"), 2),
+    ] {
+        let outcome = node.run(&line);
+        let output = format!("{:?}", outcome.assert_exit(status));
+        assert!(!output.contains("secret"), "{output}");
+    }
+}
+
+#[test]
+fn a_header_cannot_hold_a_second_line() {
+    let node = Node::new();
+    let mut command = node.command("check");
+    command.arg("http://localhost/,socket=web.sock,header=A:b\r\nC: d");
+    crate::support::process::run(&mut command).assert_refused(&["NAME:VALUE"]);
+}
+
+#[test]
+fn a_socket_is_dialled_in_place_of_the_host() {
+    let node = Node::new();
+    let line = "check http://web.test/ready,socket=$ROOT/web.sock";
+    assert_mentions(
+        &node.run(line).assert_fails("missing"),
+        &["GET /ready on", "web.sock"],
+    );
+    let (_web, heads) = web_server(node.socket("web.sock"), OK);
+    node.run(line).assert_serving();
+    assert_mentions(&heads.recv().unwrap(), &["GET /ready ", "Host: web.test"]);
+}
+
+#[test]
+fn a_redirect_to_tls_is_followed_or_unknown() {
+    let node = Node::new();
+    let answer = "HTTP/1.1 301 X\r\nLocation: https://localhost/\r\nContent-Length: 0\r\n\r\n";
+    let _web = Listener::talking(node.socket("web.sock"), |socket| {
+        socket.write_all(answer.as_bytes())?;
+        io::copy(socket, &mut io::sink()).map(drop)
+    });
+    let outcome = node.run("check http://localhost/,socket=web.sock");
+    if node.run("--version").stdout.contains("cluster") {
+        assert_mentions(&outcome.assert_fails("protocol"), &["TLS"]);
+    } else {
+        assert_mentions(
+            &outcome.assert_exit(0).stdout,
+            &["unknown", "cluster build"],
+        );
+        node.run("check https://localhost/,socket=web.sock")
+            .assert_refused(&["cluster build"]);
+    }
+}
+
+#[test]
+fn tcp_needs_only_a_listener() {
+    let node = Node::new();
+    let (silent, (_reserved, closed)) = (Listener::silent(loopback()), closed_port());
+    let outcome = node.run(&format!("check tcp://{}", silent.address));
+    assert_eq!(outcome.assert_exit(0).stdout, "tcp: SERVING\n");
+    node.run(&format!("check tcp://{closed}"))
+        .assert_fails("refused");
+    node.run("check tcp://localhost")
+        .assert_refused(&["tcp://HOST:PORT"]);
+}
