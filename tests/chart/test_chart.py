@@ -136,6 +136,60 @@ class Port(unittest.TestCase):
             render({"plugprobe": {"extraArgs": ["--healthcheck-port=0"]}})
 
 
+def with_check(check, **values):
+    template = """
+{{- $probe := dict "driver" "a" "check" .Values.check "values" .Values.plugprobe }}
+containers: {{ include "plugprobe.sidecar" $probe | nindent 2 }}
+volumes: {{ include "plugprobe.volumes" $probe | nindent 2 }}
+"""
+    return render({"check": check, "plugprobe": values}, chart=bare(template))[0]
+
+
+class KubeletView(unittest.TestCase):
+    def test_each_value_adds_its_flag_and_its_read_only_mount_to_sidecar_and_gate(self):
+        resources = "/var/lib/kubelet/pod-resources"
+        for key, flag, host_path, mount_path in [
+            ("kubeletSockets", "--kubelet-sockets=/host/net/unix", "/proc/1/net", "/host/net"),
+            ("podResources", f"--pod-resources={resources}", resources, resources),
+        ]:
+            values = {"clientImage": "client", "plugprobe": {key: True}}
+            driver, client = pod(values), pod(values, name="driver-client")
+            for spec, container in [(driver, driver["containers"][1]), (client, client["initContainers"][0])]:
+                volume = spec["volumes"][-1]
+                self.assertIn(flag, container["args"])
+                self.assertEqual(volume["hostPath"], {"path": host_path, "type": "Directory"})
+                self.assertEqual(
+                    container["volumeMounts"][2:], [{"name": volume["name"], "mountPath": mount_path, "readOnly": True}]
+                )
+
+    def test_no_probe_that_restarts_asks_for_it(self):
+        for key in ("kubeletSockets", "podResources", "clusterView"):
+            plugin = pod({"plugprobe": {key: True}})["containers"][0]
+            self.assertEqual(
+                [plugin[probe]["grpc"]["service"] for probe in PROBES], ["liveness", "liveness", "readiness"]
+            )
+
+    def test_cluster_view_tells_the_gate_its_node(self):
+        (gate,) = pod({"clientImage": "client", "plugprobe": {"clusterView": True}}, name="driver-client")[
+            "initContainers"
+        ]
+        self.assertEqual((gate["args"][-1], gate["env"][0]["name"]), ("--cluster-view", "NODE_NAME"))
+
+    def test_restart_needs_the_socket_table(self):
+        with self.assertRaisesRegex(Refused, "needs kubeletSockets"):
+            render({"plugprobe": {"restartUnregistered": "1m"}})
+        sidecar = pod({"plugprobe": {"restartUnregistered": "1m", "kubeletSockets": True}})["containers"][1]
+        self.assertIn("--restart-unregistered=1m", sidecar["args"])
+
+    def test_a_device_check_gets_the_folder_of_its_socket(self):
+        folder = "/var/lib/kubelet/device-plugins"
+        for check in (f"device:{folder}/a-*.sock,resource=a.io/b", f"a=device:unix://{folder}/a.sock"):
+            spec = with_check(check, kubeletRoot="/data/kubelet")
+            self.assertEqual(spec["volumes"][2]["hostPath"]["path"], folder)
+            self.assertEqual(spec["containers"][0]["volumeMounts"][2]["mountPath"], folder)
+        self.assertEqual(len(with_check("device:/var/lib/kubelet/plugins/a/a.sock")["volumes"]), 2)
+
+
 class Overrides(unittest.TestCase):
     def test_one_key_changes_and_its_neighbours_stay(self):
         values = {

@@ -9,6 +9,13 @@ resource=example.com/$namespace
 control_file=$driver_folder/control
 mkdir -p "$driver_folder"
 
+# Liveness is on, and quick, in every case that has the socket table.
+with_socket_table=(--set 'plugprobe.kubeletSockets=true,plugprobe.restartUnregistered=10s')
+with_cluster_view=(--set 'plugprobe.clusterView=true,plugprobe.image.repository=localhost/plugprobe-cluster')
+# For faults that liveness rightly counts too, where the case is about readiness.
+patient=(--set plugprobe.grace=1h)
+
+dra_plugin="dra-plugin -driver-name=$driver"
 csi_driver="csi-mock-driver -driver-name=$driver -socket=$driver_folder/csi.sock"
 csi_registrar="csi-node-driver-registrar --csi-address=$driver_folder/csi.sock"
 csi_registrar+=" --kubelet-registration-path=$driver_folder/csi.sock --plugin-registration-path=$registry"
@@ -38,6 +45,45 @@ start() {
 
 # control TEXT: what the faulty programs are to do.
 control() { echo "$1" >"$control_file.new" && mv "$control_file.new" "$control_file"; }
+
+# expect_unready REASON: the pod is not ready, and an event says why.
+expect_unready() {
+  expect_event Readiness "$1"
+  eventually "the pod is not ready" ready_is "$pod" False
+}
+
+# expect_recovery: the pod is ready again, and the plugin was left alone.
+expect_recovery() {
+  eventually "the pod is ready again" ready_is "$pod" True
+  expect "the plugin was never restarted" restarts_are "$pod" plugin 0
+}
+
+# The kubelet drops a pod's events after the first 25.
+renew_pod() {
+  kube delete "$pod" >/dev/null
+  pod=$(pod_of app=driver)
+  eventually "a new pod is ready" ready_is "$pod" True
+}
+
+# faults FAULT REASON...: has the faulty program show each fault in turn, and then mend it.
+faults() {
+  while (($#)); do
+    echo "--- $1"
+    control "$1"
+    expect_unready "$2"
+    control ''
+    expect_recovery
+    shift 2
+    (($# == 0)) || renew_pod
+  done
+}
+
+# allow VERBS RESOURCES: for the namespace's pods.
+allow() {
+  local name=$namespace-${1%%,*}
+  kubectl create clusterrole "$name" --verb "$1" --resource "$2" >/dev/null
+  kubectl create clusterrolebinding "$name" --clusterrole "$name" --serviceaccount "$namespace:default" >/dev/null
+}
 
 # start_consumer NAME SPEC: the kubelet starts this pod only after a plugin has given it what SPEC asks for.
 start_consumer() {

@@ -1,4 +1,4 @@
-{{/* What the sidecar and the gate share. Both templates take the settings. */}}
+{{/* What the sidecar and the gate share. Each template takes the settings. */}}
 
 {{- define "plugprobe.container" -}}
 {{- $image := .image -}}
@@ -8,22 +8,48 @@ terminationMessagePolicy: FallbackToLogsOnError
 resources: {{- toYaml .resources | nindent 2 }}
 securityContext: {{- toYaml .securityContext | nindent 2 }}
 volumeMounts:
-  - name: {{ .name }}-registry
-    mountPath: {{ print .kubeletRoot "/plugins_registry" | quote }}
+  {{- range include "plugprobe.folders" . | fromYamlArray }}
+  - name: {{ $.name }}-{{ .name }}
+    mountPath: {{ .mountPath | default .path | quote }}
     readOnly: true
-  - name: {{ .name }}-plugin
-    mountPath: {{ print .kubeletRoot "/plugins/" .driver | quote }}
-    readOnly: true
+  {{- end }}
 {{- end }}
 
-{{/* Only the driver's own folder: its parent also holds other drivers' sockets and CSI volumes. */}}
 {{- define "plugprobe.socketVolumes" -}}
-- name: {{ .name }}-registry
+{{- range include "plugprobe.folders" . | fromYamlArray }}
+- name: {{ $.name }}-{{ .name }}
   hostPath:
-    path: {{ print .kubeletRoot "/plugins_registry" | quote }}
-    type: Directory
-- name: {{ .name }}-plugin
-  hostPath:
-    path: {{ print .kubeletRoot "/plugins/" .driver | quote }}
-    type: DirectoryOrCreate
+    path: {{ quote .path }}
+    type: {{ .type | default "Directory" }}
+{{- end }}
+{{- end }}
+
+{{/* Folders and not sockets, since a mounted socket is lost when it is made anew. */}}
+{{- define "plugprobe.folders" -}}
+- {name: registry, path: {{ print .kubeletRoot "/plugins_registry" | quote }}}
+{{- /* Only the driver's own folder: its parent also holds other drivers' sockets and CSI volumes. */}}
+- {name: plugin, path: {{ print .kubeletRoot "/plugins/" .driver | quote }}, type: DirectoryOrCreate}
+{{- /* A socket elsewhere is under one of the mounts above, or out of reach. */}}
+{{- with regexFind "^([^=:]+=)?device:(unix:(//)?)?/[^,]*/device-plugins/" .check }}
+- {name: devices, path: {{ regexReplaceAll "^[^/]*/+" . "/" | clean | quote }}}
+{{- end }}
+{{- if .kubeletSockets }}
+- {name: sockets, path: /proc/1/net, mountPath: /host/net}
+{{- end }}
+{{- if .podResources }}
+- {name: pod-resources, path: {{ print .kubeletRoot "/pod-resources" | quote }}}
+{{- end }}
+{{- end }}
+
+{{/* Items for "args". */}}
+{{- define "plugprobe.kubeletView" -}}
+{{- if .kubeletSockets }}
+- --kubelet-sockets=/host/net/unix
+{{- end }}
+{{- if .podResources }}
+- {{ print "--pod-resources=" .kubeletRoot "/pod-resources" | quote }}
+{{- end }}
+{{- if .clusterView }}
+- --cluster-view
+{{- end }}
 {{- end }}

@@ -7,9 +7,15 @@
     - {{ $settings.check | quote }}
     - {{ print "--kubelet-root=" $settings.kubeletRoot | quote }}
     - --timeout={{ int $settings.timeoutSeconds }}s
+    {{- include "plugprobe.kubeletView" $settings | indent 4 }}
     {{- range $settings.gateArgs }}
     - {{ quote . }}
     {{- end }}
+  {{- if $settings.clusterView }}
+  env:
+    - name: NODE_NAME
+      valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  {{- end }}
   {{- include "plugprobe.container" $settings | nindent 2 }}
 {{- end }}
 

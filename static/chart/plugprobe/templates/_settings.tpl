@@ -10,6 +10,10 @@ kubeletRoot: /var/lib/kubelet
 timeoutSeconds: 10
 grace: 0s
 busyGrace: 2m
+kubeletSockets: false
+podResources: false
+clusterView: false
+restartUnregistered: ""
 extraArgs: []
 gateArgs: []
 startupProbe: {periodSeconds: 2, failureThreshold: 300}
@@ -44,6 +48,9 @@ securityContext:
 {{- end }}
 {{- if and $settings.hostNetwork (ge $port 32768) (le $port 60999) }}
   {{- fail (printf "plugprobe: with hostNetwork, any outgoing connection of the node may hold port %d, as Linux hands out 32768 to 60999: set port to a free one below 30000, such as 9815" $port) }}
+{{- end }}
+{{- if and $settings.restartUnregistered (not $settings.kubeletSockets) }}
+  {{- fail "plugprobe: restartUnregistered needs kubeletSockets: true, which shows whether the plugin is registered" }}
 {{- end }}
 {{- if $settings.nonRootPlugin }}
   {{- $capabilities := $settings.securityContext.capabilities }}

@@ -17,6 +17,10 @@ Every public template takes (dict "driver" NAME "values" .Values.plugprobe), and
     - --grace={{ $settings.grace }}
     - --busy-grace={{ $settings.busyGrace }}
     - --explain
+    {{- include "plugprobe.kubeletView" $settings | indent 4 }}
+    {{- with $settings.restartUnregistered }}
+    - --restart-unregistered={{ . }}
+    {{- end }}
     {{- range $settings.extraArgs }}
     - {{ quote . }}
     {{- end }}
@@ -50,8 +54,12 @@ Its period is a tenth of the least time that they take, and from 1 to 3 seconds.
 {{- $settings := include "plugprobe.settings" . | fromYaml }}
 {{- if $settings.enabled }}
   {{- $probes := dict }}
-  {{- /* Liveness passes during a grace, so start-up asks for readiness. */}}
-  {{- range $probe, $service := dict "startupProbe" "readiness" "livenessProbe" "liveness" "readinessProbe" "readiness" }}
+  {{- /*
+  Liveness passes during a grace, so start-up asks for readiness. But not with the kubelet's view:
+  a start-up probe restarts too, and would do so for ever over a fault that no restart cures.
+  */}}
+  {{- $startup := ternary "liveness" "readiness" (or $settings.kubeletSockets $settings.podResources $settings.clusterView) }}
+  {{- range $probe, $service := dict "startupProbe" $startup "livenessProbe" "liveness" "readinessProbe" "readiness" }}
     {{- $call := dict "grpc" (dict "port" (int $settings.port) "service" $service) "timeoutSeconds" (int $settings.timeoutSeconds) }}
     {{- $_ := set $probes $probe (merge $call (get $settings $probe)) }}
   {{- end }}

@@ -1,0 +1,35 @@
+# Prometheus rules for the node DaemonSet. They need the labels job="plugprobe-node" and node on its targets.
+groups:
+  - name: plugprobe
+    rules:
+      # No "for": it would start over each time that a crashing plugin's code changes.
+      - alert: PlugprobePluginFailing
+        expr: >-
+          plugprobe_check_failing{job="plugprobe-node", code!="busy"} == 1
+          and on (node, check) max by (node, check) (max_over_time(plugprobe_check_up{job="plugprobe-node"}[3m])) == 0
+          and on (node, check) plugprobe_check_up{job="plugprobe-node"} offset 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} has failed on {{ $labels.node }} for 3 minutes: {{ $labels.code }}"
+          runbook_url: "docs/troubleshooting.md#{{ $labels.code }}"
+      - alert: PlugprobePluginBusy
+        expr: plugprobe_check_failing{job="plugprobe-node", code="busy"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} has been busy on {{ $labels.node }} for 15 minutes"
+          runbook_url: docs/troubleshooting.md#busy
+      - alert: PlugprobeEvidenceUnknown
+        expr: plugprobe_check_unknown{job="plugprobe-node"} == 1
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "It is not known whether the kubelet on {{ $labels.node }} can use {{ $labels.check }}"
+          runbook_url: docs/troubleshooting.md#unknown
+      - alert: PlugprobeDown
+        expr: up{job="plugprobe-node"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nobody has watched the plugins of {{ $labels.node }} for 10 minutes"
+          runbook_url: docs/troubleshooting.md#down

@@ -1,0 +1,55 @@
+{{- $name := .Release.Name }}
+{{- $writes := or .Values.nodeCondition .Values.removeTaint }}
+{{- if or $writes .Values.clusterView -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ $name }}}
+rules:
+  {{- if .Values.clusterView }}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  {{- end }}
+  {{- if $writes }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- end }}
+  {{- if .Values.nodeCondition }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
+  {{- if .Values.removeTaint }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+{{- end }}
+{{- if .Values.nodeCondition }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ $name }}, namespace: default}
+rules:
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+{{- end }}
+{{- if and $writes .Values.admissionPolicy }}
+---
+{{ .Files.Get "files/policy.yaml"
+  | replace "plugprobe-node" $name
+  | replace ":kube-system:" (print ":" .Release.Namespace ":")
+  | replace "'PluginsReady'" (.Values.nodeCondition | default "" | squote)
+  | replace "'plugprobe/not-ready'" (.Values.removeTaint | default "" | splitList ":" | first | squote) }}
+{{- end }}

@@ -1,0 +1,84 @@
+# shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
+# The node chart holds a workload back until three plugins work, and then says which one is broken.
+# shellcheck source=tests/e2e/programs.sh
+source "$root/tests/e2e/programs.sh"
+
+node=node/$NODE_NAME
+taint=plugprobe/not-ready
+dra=gpu.example.com
+dra_plugin="dra-plugin -driver-name=$dra"
+
+condition() { field "$node" ".status.conditions[?(@.type=='PluginsReady')]['status', 'message']"; }
+node_events() { kubectl events --namespace default --for "$node"; }
+panel() { python3 -B "$root/tests/e2e/monitoring.py" panel "$1"; }
+
+# run_plugin COMMAND: runs it beside the kubelet, where nothing restarts it, and prints its process id.
+run_plugin() {
+  local words
+  read -ra words <<<"/run/programs/$1"
+  "${words[@]}" &>>/var/log/plugins.log &
+  echo $!
+}
+
+# Prints the exit code and output of the command that node-problem-detector would run.
+problem_detector() {
+  local command
+  mapfile -t command < <(python3 -c 'import json, sys; (rule,) = json.load(sys.stdin)["rules"]; print(*rule["args"], sep="\n")' \
+    <"$root/static/manifests/node-problem-detector.json")
+  "$root/dist/plugprobe" "${command[@]}" && echo exit=0 || echo "exit=$?"
+}
+
+kubectl taint "$node" "$taint:NoSchedule" >/dev/null
+kube run workload --image=localhost/busybox:local >/dev/null
+kubectl apply --filename "$root/static/manifests/node.yaml" >/dev/null
+values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,interval=1s"
+  --set "require={$dra,$driver,${generic_sockets##*/}}")
+helm install watcher /run/chart/plugprobe-node --namespace "$namespace" "${values[@]}" >/dev/null
+pod=$(pod_of app=watcher)
+eventually "the pod is ready, though no plugin is" ready_is "$pod" True
+
+helm template watcher /run/chart/plugprobe-node --set podMonitor.enabled=true --show-only templates/monitoring.yaml |
+  kubectl label --local --filename - case=whole-node --output json |
+  python3 -B "$root/tests/e2e/monitoring.py" config "$(field "$pod" .status.podIP):51515" "$NODE_NAME" >/run/prometheus.json
+prometheus --config.file /run/prometheus.json --storage.tsdb.path /var/lib/prometheus \
+  --web.listen-address 127.0.0.1:9090 &>/var/log/prometheus.log &
+
+eventually "the condition names what is missing" prints "^False .*$dra.*missing" condition
+dra_pid=$(run_plugin "$dra_plugin")
+run_plugin "$csi_driver" >/dev/null
+run_plugin "$csi_registrar" >/dev/null
+eventually "only the device plugin is still missing" prints '^False [^;]*gdp-[^;]*$' condition
+expect "the taint is still there" prints "$taint" field "$node" .spec.taints
+expect "the workload is pending" prints '^Pending$' field pod/workload .status.phase
+
+run_plugin "$generic_device_plugin" >/dev/null
+eventually "the taint is gone" never_prints "$taint" field "$node" .spec.taints
+eventually "the workload runs" ready_is pod/workload True
+eventually "the condition is True" prints '^True' condition
+eventually "the dashboard counts three plugins" prints '^3$' panel Plugins
+for plugin in "$dra node=$NODE_NAME type=dra" "$driver node=$NODE_NAME type=csi" "gdp-.* node=$NODE_NAME type=device"; do
+  eventually "the dashboard lists $plugin" prints "^check=$plugin 1\$" panel 'Plugins by node'
+done
+eventually "it has the time to answer" prints "^check=$dra [0-9.e-]+\$" panel 'Time to answer, 99th percentile'
+expect "node-problem-detector's command passes" prints '^exit=0$' problem_detector
+
+kill -KILL "$dra_pid"
+eventually "the condition names the killed plugin" prints "^False .*$dra: refused: " condition
+eventually "so does an Event" prints "Warning .*$dra: refused: " node_events
+eventually "so does the metric" prints "^check=$dra code=refused node=$NODE_NAME 1\$" panel 'Failing now'
+expect "the dashboard counts it" prints '^1$' panel Failing
+expect "and by its code" prints '^code=refused 1$' panel 'Failures by code'
+expect "node-problem-detector's command names it" prints "^$dra: NOT_SERVING: refused: " problem_detector
+expect "and exits 1" prints '^exit=1$' problem_detector
+expect "the taint does not come back" never_prints "$taint" field "$node" .spec.taints
+
+run_plugin "$dra_plugin" >/dev/null
+last_event() { node_events | grep -i plugin | tail -n1; }
+eventually "the condition clears" prints '^True' condition
+eventually "an Event says so" prints ' Normal ' last_event
+eventually "the metric clears" never_prints . panel 'Failing now'
+expect "the pod was never restarted" restarts_are "$pod" plugprobe 0
+
+namespace=kube-system
+pod=$(pod_of app=plugprobe-node)
+eventually "the plain manifest's pod sees three working plugins" metric_reaches "$pod" '^plugprobe_check_up' 3

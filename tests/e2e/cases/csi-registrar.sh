@@ -1,0 +1,7 @@
+# shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
+# A CSI driver's registrar is gone, silent or slow.
+# shellcheck source=tests/e2e/programs.sh
+source "$root/tests/e2e/programs.sh"
+
+start "csi:$driver" "$csi_driver" "$faulty_registrar" "${patient[@]}"
+faults gone=true 'missing: ' delay=1h 'timeout: GetInfo' delay=1500ms 'slow: '
