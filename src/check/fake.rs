@@ -172,6 +172,7 @@ impl Evidence for World {
                     },
                     bound: path.as_os_str().as_encoded_bytes().into(),
                     took: socket.latency,
+                    ..Reply::default()
                 })
             }
             Need::SocketTable(_) => {
