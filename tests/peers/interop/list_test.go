@@ -27,13 +27,16 @@ func TestListJudgesEveryRegisteredPlugin(t *testing.T) {
 		return harness.Run(t, harness.Plugprobe(t), append([]string{"list", "--kubelet-root", node.root, "--timeout", "1m"}, args...)...)
 	}
 
+	// A plugin's details are indented under its row.
+	const details = `(\n  .*)*`
 	expectOutput(t, list(), 0,
-		`(?m)^gpu.example.com-reg.sock +DRAPlugin +gpu.example.com +v1.DRAPlugin,v1beta1.DRAPlugin\S* +`+node.serviceSocket()+` +\S+ +SERVING$`,
-		`(?m)^broken.example.com-reg.sock .* NOT_SERVING: rpc-error: .*on fire`,
-		`(?m)^dead.example.com-reg.sock .*stale`,
-		`(?m)^disk.example.com-reg.sock +CSIPlugin +disk.example.com +1.0.0 .* SERVING$`,
-		`(?m)^cold.example.com-reg.sock .* NOT_SERVING: not-ready: `,
-		`(?m)^widget-reg.sock +DevicePlugin +example.com/widget +v1beta1 `)
+		`(?m)^gpu.example.com +DRAPlugin +\S+ +SERVING\n  socket +`+node.registrationSocket()+
+			`\n  endpoint `+node.serviceSocket()+`\n  versions v1.DRAPlugin, v1beta1.DRAPlugin`,
+		`(?m)^broken.example.com +DRAPlugin +\S+ +NOT_SERVING`+details+`\n  reason +rpc-error: .*`+details+`fire$`,
+		`(?m)^dead.example.com +- +\S+ +NOT_SERVING \(stale\)`+details+`\n  reason +refused: `,
+		`(?m)^disk.example.com +CSIPlugin +\S+ +SERVING`+details+`\n  versions 1.0.0$`,
+		`(?m)^cold.example.com +CSIPlugin +\S+ +NOT_SERVING`+details+`\n  reason +not-ready: `,
+		`(?m)^example.com/widget +DevicePlugin +\S+ +SERVING`+details+`\n  versions v1beta1$`)
 
 	type row struct {
 		Type, Status, Code string
