@@ -8,6 +8,7 @@ STATIC_LIMIT := 2097152
 STATIC_BIN ?= dist/plugprobe
 # Most tests wait on sockets rather than compute.
 TEST_FLAGS ?= --test-threads=8
+SOAK_PROFILE ?= simulation
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test build-tests test-install test-status-files static soak fuzz lint lint-scripts no-runtime proto clean
@@ -49,6 +50,7 @@ dist/plugprobe:
 soak: dist/plugprobe ## A million checks and a thousand plugin restarts against dist/plugprobe
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
+	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),1000000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib engine::simulation
 	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib cluster::reflector::simulation
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (180)

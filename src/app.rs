@@ -154,7 +154,7 @@ impl App {
             self.tell_extension(monitor, now);
         }
         if !self.is_due {
-            self.timer.wake_at(monitor.engine.poll_timeout());
+            self.timer.wake_at(monitor.engine.poll_timeout(now));
         }
     }
 

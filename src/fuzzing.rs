@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use crate::app::{App, Client};
 use crate::check::status_file::Search;
@@ -200,7 +201,11 @@ fn parse(line: &str) -> Result<Command, String> {
 
 fn setup(checks: &str) -> Setup {
     match parse(&format!("check {checks}")) {
-        Ok(Command::Check(check)) => check.setup,
+        Ok(Command::Check(mut check)) => {
+            // `check` has no rounds, but a Watch does.
+            check.setup.plan.interval = Duration::from_secs(1);
+            check.setup
+        }
         _ => panic!("{checks}"),
     }
 }

@@ -308,6 +308,14 @@ mod tests {
     }
 
     #[test]
+    fn the_timeout_is_ten_seconds_by_default() {
+        let Ok(Command::Check(check)) = parse_line("check dra:a") else {
+            panic!();
+        };
+        assert_eq!(check.setup.plan.checks[0].options.timeout.as_secs(), 10);
+    }
+
+    #[test]
     fn a_mistake_names_the_word() {
         for (line, expected) in [
             (

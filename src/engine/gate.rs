@@ -54,7 +54,9 @@ impl Gate {
             if old.is_empty() {
                 return Passage::Open;
             }
-            engine.start_runs(now, STUCK, &|_, check| old.contains(&check));
+            engine.start_runs(now, &|_, slot| {
+                slot.is_due_for_round(now) && old.contains(&slot.id)
+            });
         }
         let is_late = self.deadline.is_some_and(|deadline| deadline <= now);
         if is_late || self.next_stall_look <= now {
@@ -94,7 +96,8 @@ impl Gate {
         let stall = self.stalls.iter().find(|stall| stall.check == record.id);
         let finding = match (stall, &record.latest) {
             (Some(stall), Some(last))
-                if stall.epoch > last.epoch && stall.took > last.took + FRESH =>
+                if stall.epoch > last.epoch
+                    && stall.ended() > stall.began.max(last.ended()) + last.took + FRESH =>
             {
                 stall
             }

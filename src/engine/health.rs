@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Finding, Record};
+use super::{FRESH, Finding, Record};
 use crate::model::check::Options;
 use crate::model::reason::Failure;
 
@@ -169,7 +169,8 @@ impl Health {
         }
     }
 
-    /// As [`Self::judge`], from the last finished runs; `None` if one ended before `since`.
+    /// As [`Self::judge`], from the last finished runs; `None` if one is too old for a
+    /// caller who came at `since`.
     pub fn judge_latest(
         &self,
         scope: Scope,
@@ -177,7 +178,7 @@ impl Health {
         now: Instant,
     ) -> Option<Result<(), String>> {
         let records = || self.records.iter().filter(|record| scope.covers(record));
-        let is_recent = |finding: &Finding| finding.ended() >= since;
+        let is_recent = |finding: &Finding| finding.began + FRESH > since;
         records()
             .all(|record| record.latest.as_ref().is_some_and(is_recent))
             .then(|| self.judge(scope, &mut records().flat_map(|record| &record.latest), now))

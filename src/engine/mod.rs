@@ -6,33 +6,37 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use crate::model::check::{Check, Report, SLOW, Spec};
+use crate::model::check::Spec;
 
 mod gate;
 mod health;
+mod progress;
 mod record;
+#[cfg(test)]
+mod rig;
 mod run;
+#[cfg(test)]
+mod simulation;
+mod slot;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use gate::{Gate, Passage};
 pub use health::{CheckId, Health, RESERVED, Scope};
 pub use record::{BUCKETS, Change, Finding, Record};
-use run::{Evaluation, Run, Waiter};
+use run::{Run, Waiter};
+use slot::Slot;
+use store::Store;
 pub use store::{Fetch, Outcome, Stage};
-use store::{Reader, Store};
 
 /// An ask joins a run that is younger than this, and otherwise gets its own. So it bounds the age
 /// of an answer's evidence. A run that is stuck also looks at its sockets again this often.
 const FRESH: Duration = Duration::from_millis(100);
-/// A round starts a run beside one that has been stuck for this long. It may be only its
-/// connection that is dead.
+/// A run that has taken this long counts as stuck.
 const STUCK: Duration = Duration::from_secs(1);
 /// Being this late for a timer means that the process was stopped or throttled.
 const PAUSE: Duration = Duration::from_millis(200);
-/// A check with more evidence than this rests between evaluations, by the piece. Evaluating
-/// thousands of sockets again at each reply would be quadratic.
-const LARGE: u32 = 64;
-const REST: Duration = Duration::from_micros(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AskId(u64);
@@ -69,21 +73,6 @@ pub struct Engine {
     needs_sweep: bool,
 }
 
-struct Slot {
-    id: CheckId,
-    check: Box<dyn Check>,
-    timeout: Duration,
-    /// The oldest first.
-    runs: Vec<Run>,
-    /// Whether evidence has come since the runs were evaluated.
-    is_stale: bool,
-    rests_until: Option<Instant>,
-    /// When the runs are evaluated even if none has.
-    next_look: Option<Instant>,
-    /// In the last evaluation.
-    lookups: u32,
-}
-
 struct Ask {
     id: AskId,
     scope: Scope,
@@ -110,16 +99,7 @@ impl Engine {
 
     pub fn insert(&mut self, spec: Spec) -> CheckId {
         let id = self.health.insert(spec.name.into(), None, spec.options);
-        self.slots.push(Slot {
-            id,
-            check: spec.check,
-            timeout: spec.options.timeout,
-            runs: Vec::new(),
-            is_stale: false,
-            rests_until: None,
-            next_look: None,
-            lookups: 0,
-        });
+        (self.slots).push(Slot::new(id, spec.check, spec.options.timeout));
         id
     }
 
@@ -133,7 +113,7 @@ impl Engine {
             }
             // A plugin that this run has already reported on would not be reported again.
             let is_done = |run: &Run| matches!(scope, Scope::Check(check) if has_finding(&self.health, check, run.epoch));
-            if (slot.runs.last()).is_none_or(|run| now >= run.began + FRESH || is_done(run)) {
+            if slot.has_no_fresh_run(now) || slot.runs.last().is_some_and(is_done) {
                 slot.start(self.store.epoch, now);
             }
             if let Some(run) = slot.runs.last_mut() {
@@ -163,7 +143,9 @@ impl Engine {
         let id = self.issue();
         self.subscriptions.push((id, scope));
         self.next_round.get_or_insert(now + self.interval);
-        self.start_runs(now, FRESH, &|health, check| involves(health, scope, check));
+        self.start_runs(now, &|health, slot| {
+            slot.has_no_fresh_run(now) && involves(health, scope, slot.id)
+        });
         id
     }
 
@@ -230,8 +212,9 @@ impl Engine {
         if self.next_round.take_if(|time| *time <= now).is_some() {
             self.next_round = Some(now + self.interval);
             let scopes: Vec<Scope> = self.subscriptions.iter().map(|(_, scope)| *scope).collect();
-            self.start_runs(now, STUCK, &|health, check| {
-                scopes.iter().any(|scope| involves(health, *scope, check))
+            self.start_runs(now, &|health, slot| {
+                slot.is_due_for_round(now)
+                    && scopes.iter().any(|scope| involves(health, *scope, slot.id))
             });
         }
     }
@@ -252,7 +235,7 @@ impl Engine {
         self.store.outputs.pop_front()
     }
 
-    pub fn poll_timeout(&mut self) -> Option<Instant> {
+    pub fn poll_timeout(&mut self, now: Instant) -> Option<Instant> {
         let mut soonest = self.next_round;
         for slot in self.slots.iter().filter(|slot| !slot.runs.is_empty()) {
             let own = [slot.next_look, slot.rests_until.filter(|_| slot.is_stale)];
@@ -261,7 +244,8 @@ impl Engine {
                 soonest = Some(soonest.map_or(time, |soonest| soonest.min(time)));
             }
         }
-        self.expected = soonest;
+        // A timer that is already late must not make one pause count twice.
+        self.expected = soonest.map(|soonest| soonest.max(now));
         soonest
     }
 
@@ -286,17 +270,10 @@ impl Engine {
         self.store.epoch += 1;
     }
 
-    /// For each check that is wanted and has no run in flight that is younger than `age`.
-    fn start_runs(
-        &mut self,
-        now: Instant,
-        age: Duration,
-        wants: &dyn Fn(&Health, CheckId) -> bool,
-    ) {
+    fn start_runs(&mut self, now: Instant, wants: &dyn Fn(&Health, &Slot) -> bool) {
         self.begin_epoch(now);
         for slot in &mut self.slots {
-            let is_free = (slot.runs.last()).is_none_or(|run| now >= run.began + age);
-            if is_free && wants(&self.health, slot.id) {
+            if wants(&self.health, slot) {
                 slot.start(self.store.epoch, now);
             }
         }
@@ -310,224 +287,6 @@ impl Engine {
         for run in self.slots.iter_mut().flat_map(|slot| &mut slot.runs) {
             run.handle_pause(now - expected, now);
         }
-    }
-
-    /// Evaluates a check's runs if there is news for them. The newest that has a verdict gives it
-    /// to the older ones too, as nothing that they could find would be more recent.
-    fn advance(&mut self, place: usize, now: Instant) -> Option<()> {
-        let slot = self.slots.get_mut(place)?;
-        if !slot.is_stale || slot.rests_until.is_some_and(|time| now < time) {
-            return None;
-        }
-        (slot.is_stale, self.needs_sweep) = (false, true);
-        for run in (0..slot.runs.len()).rev() {
-            if let Some(findings) = self.evaluate(place, run, false, now) {
-                let ended: Vec<Run> = self.slots.get_mut(place)?.runs.drain(..=run).collect();
-                self.finish(&findings);
-                for waiter in ended.iter().flat_map(|run| &run.waiters) {
-                    self.deliver(waiter.ask, &findings);
-                }
-                break;
-            }
-        }
-        let slot = self.slots.get_mut(place)?;
-        let rest = REST * slot.lookups.saturating_sub(LARGE);
-        slot.rests_until = Some(now + rest);
-        let next_look = slot.next_look.unwrap_or(now + slot.look_pause());
-        slot.next_look = (!slot.runs.is_empty()).then_some(next_look);
-        None
-    }
-
-    /// Answers the waiters whose time is up, and ends the run if its own is.
-    fn expire(&mut self, place: usize, run: usize, now: Instant) -> Option<()> {
-        let findings = self.evaluate(place, run, true, now).unwrap_or_default();
-        let slot = self.slots.get_mut(place)?;
-        let stuck = slot.runs.get_mut(run)?;
-        let mut due = Vec::new();
-        stuck.waiters.retain(|waiter| {
-            due.extend((waiter.due() <= now).then_some(waiter.ask));
-            waiter.due() > now
-        });
-        let is_over = stuck.waiters.is_empty() && stuck.deadline <= now;
-        if is_over {
-            slot.runs.remove(run);
-        }
-        slot.drop_spare_runs();
-        self.needs_sweep = true;
-        if is_over {
-            self.finish(&findings);
-        }
-        // A wait this short says nothing about a plugin.
-        for finding in (findings.iter()).filter(|finding| !is_over && finding.took >= FRESH) {
-            let record = self.health.record_mut(finding.check);
-            let record = record.filter(|record| !is_recorded(record, finding.epoch));
-            if let Some(change) = record.and_then(|record| record.handle_failure(finding)) {
-                self.emit(Output::Changed(finding.check, change));
-            }
-        }
-        due.into_iter().for_each(|ask| self.deliver(ask, &findings));
-        None
-    }
-
-    /// The check's finding and then its children's, once it has a verdict. Until then, a child's
-    /// finding is recorded and handed to those who asked for that child alone.
-    fn evaluate(
-        &mut self,
-        place: usize,
-        run: usize,
-        is_overdue: bool,
-        now: Instant,
-    ) -> Option<Vec<Finding>> {
-        let slot = self.slots.get_mut(place)?;
-        let (root, recheck_after) = (slot.id, slot.look_pause());
-        let current = slot.runs.get_mut(run)?;
-        let (epoch, began) = (current.epoch, current.began);
-        let mut evaluation = Evaluation {
-            store: &mut self.store,
-            reader: Reader {
-                check: root,
-                epoch,
-                now,
-                recheck_after,
-                is_overdue,
-                claims: Vec::new(),
-                unasked: 0,
-            },
-            began,
-            timeout: slot.timeout,
-            lookups: 0,
-            children: Vec::new(),
-        };
-        let report = Report::settle(slot.check.evaluate(&mut evaluation));
-        if !is_overdue {
-            (current.claims, slot.lookups) = (evaluation.reader.claims, evaluation.lookups);
-        }
-
-        let (children, is_done) = (evaluation.children, report.is_some());
-        let mut findings = Vec::with_capacity(1 + children.len());
-        let mut add = |health: &Health, check, report| {
-            let record = health.record(check)?;
-            let earlier = record.latest.as_ref().filter(|known| known.epoch == epoch);
-            findings.push(Finding {
-                check,
-                root,
-                name: Rc::clone(&record.name),
-                report,
-                began,
-                took: earlier.map_or(now - began, |known| known.took),
-                epoch,
-            });
-            Some(())
-        };
-        if let Some(report) = report {
-            add(&self.health, root, report);
-        }
-        for (name, report) in children {
-            let child = self.health.child(root, name)?;
-            add(&self.health, child, report);
-        }
-        if is_done {
-            return Some(findings);
-        }
-        findings.iter().for_each(|finding| self.record(finding));
-        self.answer_for_children(place, run, &findings)?;
-        None
-    }
-
-    fn answer_for_children(&mut self, place: usize, run: usize, found: &[Finding]) -> Option<()> {
-        found.first()?;
-        let mut waiters =
-            std::mem::take(&mut self.slots.get_mut(place)?.runs.get_mut(run)?.waiters);
-        waiters.retain(|waiter| {
-            let ask = self
-                .ask_place(waiter.ask)
-                .and_then(|ask| self.asks.get(ask));
-            let scope = ask.map(|ask| ask.scope);
-            let is_found = (found.iter()).any(|child| scope == Some(Scope::Check(child.check)));
-            if is_found {
-                self.deliver(waiter.ask, found);
-            }
-            !is_found
-        });
-        self.slots.get_mut(place)?.runs.get_mut(run)?.waiters = waiters;
-        Some(())
-    }
-
-    /// Records a run's findings. Children that it did not find are gone.
-    fn finish(&mut self, findings: &[Finding]) {
-        findings.iter().for_each(|finding| self.record(finding));
-        let Some(&Finding { root, epoch, .. }) = findings.first() else {
-            return;
-        };
-        let is_gone = |record: &Record| record.root == root && !is_recorded(record, epoch);
-        for name in self.health.remove(&is_gone) {
-            self.emit(Output::Removed(name));
-        }
-    }
-
-    fn record(&mut self, finding: &Finding) {
-        let record = self.health.record_mut(finding.check);
-        let Some(record) = record.filter(|record| !is_recorded(record, finding.epoch)) else {
-            return;
-        };
-        for change in record.handle_finished(finding).into_iter().flatten() {
-            self.emit(Output::Changed(finding.check, change));
-        }
-        self.emit(Output::Finished(finding.check));
-    }
-
-    fn ask_place(&self, id: AskId) -> Option<usize> {
-        self.asks.binary_search_by_key(&id, |ask| ask.id).ok()
-    }
-
-    /// Adds one run's findings to an ask, in the order of the checks.
-    fn deliver(&mut self, id: AskId, findings: &[Finding]) {
-        let Some((place, ask)) =
-            (self.ask_place(id)).and_then(|place| Some((place, self.asks.get_mut(place)?)))
-        else {
-            return;
-        };
-        for finding in findings {
-            if ask.scope.covers_finding(finding) {
-                let place = (ask.findings).partition_point(|known| known.root <= finding.root);
-                ask.findings.insert(place, finding.clone());
-            }
-        }
-        ask.pending -= 1;
-        if ask.pending == 0 {
-            let findings = self.asks.remove(place).findings;
-            self.emit(Output::Answer(id, findings));
-        }
-    }
-}
-
-impl Slot {
-    fn start(&mut self, epoch: u64, now: Instant) {
-        self.runs.push(Run {
-            epoch,
-            began: now,
-            deadline: now + self.timeout,
-            waiters: Vec::new(),
-            claims: Vec::new(),
-        });
-        self.drop_spare_runs();
-        self.is_stale = true;
-        let slow = now + SLOW;
-        self.next_look = Some(self.next_look.map_or(slow, |time| time.min(slow)));
-    }
-
-    /// Of the runs that nobody waits for, the oldest goes on, so that the log, the metrics and
-    /// watchers get a verdict; and the newest, which the next ask may join.
-    fn drop_spare_runs(&mut self) {
-        let (mut place, count) = (0, self.runs.len());
-        self.runs.retain(|run| {
-            place += 1;
-            place == 1 || place == count || !run.waiters.is_empty()
-        });
-    }
-
-    fn look_pause(&self) -> Duration {
-        FRESH.max(REST * 10 * self.lookups)
     }
 }
 

@@ -70,3 +70,14 @@ fn the_exit_status_holds_when_nobody_reads_the_output() {
     let mut command = node.command(&format!("check {CSI}"));
     assert_eq!(command.stdout(writer).status().unwrap().code(), Some(2));
 }
+
+#[test]
+fn with_exit_one_any_failure_is_exit_1() {
+    let node = Node::new();
+    let line = format!("check {CSI} --exit-one");
+    node.run(&line).assert_exit(1);
+    let plugin = Plugin::csi(&node.path("csi.sock"), Some(false));
+    assert!(node.run(&line).assert_exit(1).stdout.contains("not-ready"));
+    plugin.set_ready(true);
+    node.run(&line).assert_serving();
+}

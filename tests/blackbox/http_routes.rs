@@ -143,7 +143,7 @@ fn a_request_body_is_never_taken_for_a_request() {
     connection.send(&format!(
         "POST /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n{body}"
     ));
-    assert_eq!(connection.receive().status / 100, 4);
+    assert_eq!(connection.receive().body, "ok");
     connection.socket().shutdown(Shutdown::Write).ok();
     connection.assert_closes();
 }
@@ -157,4 +157,14 @@ fn nonsense_is_a_bad_request() {
         assert_eq!(connection.receive().status, 400);
         connection.assert_closes();
     }
+}
+
+#[test]
+fn ping_answers_for_the_process_alone() {
+    let node = Node::new();
+    let plugin = Plugin::csi(&node.path("csi.sock"), Some(false));
+    let server = node.serve(CSI);
+    assert_eq!(server.get("/ping").status, 200);
+    server.check("plugprobe/self").assert_serving();
+    assert!(plugin.methods().is_empty());
 }

@@ -37,7 +37,7 @@ fn an_old_file_is_replaced_in_one_step_and_not_written_over() {
 #[test]
 fn a_copy_that_is_running_can_be_replaced_even_by_itself() {
     if binary_is_wrapper() {
-        return;
+        return crate::support::skip("the binary is behind an emulator");
     }
     let volume = Node::new();
     volume.run("install probe").assert_exit(0);

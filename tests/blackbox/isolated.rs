@@ -1,5 +1,5 @@
 //! Defaults and host names, tested with a loopback and mounts of their own so that they reach
-//! nothing of the machine's. These tests pass trivially where no namespace can be made.
+//! nothing of the machine's. They are skipped where no namespace can be made.
 
 use std::net::UdpSocket;
 use std::path::Path;

@@ -16,7 +16,7 @@ use crate::support::plugin::{
     CSI_PROBE, DEVICE_OPTIONS, HEALTH_CHECK, Plugin, health_response, health_server,
 };
 use crate::support::socket::{
-    Address, Listener, closed_port, has_ipv6, leave_stale, loopback, read_until_closed,
+    Address, Listener, can_test_ipv6, closed_port, leave_stale, loopback, read_until_closed,
 };
 use crate::support::{PATIENCE, assert_mentions};
 
@@ -85,7 +85,7 @@ fn grpc_takes_every_form_of_address() {
     let node = Node::new();
     let (script, tcp) = health_server(ServingStatus::Serving);
     let _unix = script.listen(node.socket("health.sock"));
-    let ipv6 = has_ipv6().then(|| script.listen(Address::parse("[::1]:0")));
+    let ipv6 = can_test_ipv6().then(|| script.listen(Address::parse("[::1]:0")));
     let port = tcp.address.port();
     let mut addresses = vec![
         format!("127.0.0.1:{port}"),

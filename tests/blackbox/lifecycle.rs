@@ -1,6 +1,5 @@
 //! What `serve` does between requests: resting, logging and shutting down.
 
-use std::time::Instant;
 use std::{fs, thread};
 
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -10,14 +9,14 @@ use crate::support::node::Node;
 use crate::support::plugin::{HEALTH_CHECK, PREPARE};
 use crate::support::process::Process;
 use crate::support::server::{Server, listeners};
-use crate::support::wire::{NOT_SERVING, SERVING, Wire};
+use crate::support::wire::{GOAWAY, NOT_SERVING, SERVING, Wire};
 use crate::support::{assert_mentions, eventually, leave_time, millis};
 
 #[test]
 fn with_no_request_it_makes_no_calls_and_does_not_wake() {
     let node = Node::new();
     let plugin = node.plugin();
-    let server = node.serve(&format!("{DRA} --interval 10ms"));
+    let server = node.serve(DRA);
     leave_time();
     assert_eq!(plugin.methods().len(), 0);
 
@@ -89,16 +88,14 @@ fn either_signal_ends_it_cleanly_and_it_leaves_no_file() {
 }
 
 #[test]
-fn it_ends_within_a_second_when_no_run_is_in_flight() {
+fn an_idle_client_is_told_to_leave_and_is_not_waited_for() {
     let node = Node::new();
-    eventually("a prompt exit", || {
-        let server = node.serve(DRA);
-        let mut idle = Wire::connect(&server.address);
-        idle.round_trip();
-        let start = Instant::now();
-        server.stop();
-        start.elapsed() < millis(1000)
-    });
+    let server = node.serve(DRA);
+    let mut idle = Wire::connect(&server.address);
+    idle.round_trip();
+    server.stop();
+    let mut frames = std::iter::from_fn(|| idle.receive().ok());
+    assert!(frames.any(|frame| frame.kind == GOAWAY));
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn dra_and_csi_plugins_are_judged_by_their_own_checks() {
         (REGISTRATION, "NOT_SERVING", json!("rpc-error")),
         ("ready-reg.sock", "SERVING", Value::Null),
         ("starting-reg.sock", "NOT_SERVING", json!("not-ready")),
-        ("novel-reg.sock", "UNKNOWN", Value::Null),
+        ("novel-reg.sock", "NOT_SERVING", json!("mismatch")),
     ] {
         let entry = entry(&document, socket);
         assert_eq!((&entry["status"], &entry["code"]), (&json!(status), &code));
@@ -111,10 +111,17 @@ fn the_table_has_a_row_for_each_socket_and_claims_no_registration() {
     let _plugin = node.plugin();
     leave_stale(&node.path("plugins_registry/old.sock"));
     let table = node.run("list").stdout;
-    let row = |word| table.lines().find(|line| line.contains(word)).expect(word);
-    let cells = ["DRAPlugin", DRIVER, "v1.DRAPlugin", "dra.sock", " SERVING"];
-    assert_mentions(row("gpu.example.com-reg.sock"), &cells);
-    assert_mentions(&row("old.sock").to_lowercase(), &["stale"]);
+    let lines: Vec<_> = table.lines().collect();
+    let [heading, row, socket, endpoint, versions, stale, ..] = lines[..] else {
+        panic!("{table}");
+    };
+    assert_mentions(heading, &["NAME", "TYPE", "LATENCY", "HEALTH"]);
+    assert_mentions(row, &[DRIVER, "DRAPlugin", " SERVING"]);
+    assert_mentions(socket, &[REGISTRATION]);
+    assert_mentions(endpoint, &[SERVICE]);
+    assert_mentions(versions, &["v1.DRAPlugin"]);
+    assert_mentions(stale, &["NOT_SERVING (stale)"]);
+    assert!(lines.iter().all(|line| line.len() <= 100), "{table}");
     assert!(!table.to_lowercase().contains("registered"), "{table}");
 }
 

@@ -9,7 +9,7 @@ use crate::support::node::Node;
 use crate::support::process::Process;
 use crate::support::server::{Server, listeners};
 use crate::support::socket::{
-    Address, Listener, has_ipv6, leave_stale, loopback, read_until_closed,
+    Address, Listener, can_test_ipv6, leave_stale, loopback, read_until_closed,
 };
 use crate::support::wire::{SERVING, Wire, request, request_fields};
 use crate::support::{http, plugin};
@@ -47,7 +47,7 @@ fn the_healthcheck_port_is_on_both_ip_families() {
     command.env("HEALTHCHECK_PORT", "0");
     let server = Server::start(command.env("DRIVER_NAME", plugin::DRIVER));
     assert_answers(&server.address);
-    if has_ipv6() {
+    if can_test_ipv6() {
         assert_answers(&Address::parse(&format!("[::1]:{}", server.address.port())));
     }
 }

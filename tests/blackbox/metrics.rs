@@ -1,8 +1,10 @@
 //! The `/metrics` route.
 
-use crate::support::assert_mentions;
+use std::time::UNIX_EPOCH;
+
 use crate::support::node::Node;
 use crate::support::plugin::Plugin;
+use crate::support::{assert_mentions, eventually};
 use crate::{CSI, DRA};
 
 const UP: &str = r#"plugprobe_check_up{check="csi"}"#;
@@ -67,4 +69,24 @@ fn the_histogram_is_cumulative() {
     let count = |line: &str| line.rsplit(' ').next().unwrap().parse().unwrap();
     let counts: Vec<u64> = buckets.map(count).collect();
     assert!(counts.len() > 2 && counts.is_sorted(), "{text}");
+}
+
+#[test]
+fn with_an_interval_a_scrape_follows_the_target_with_no_caller() {
+    let node = Node::new();
+    let plugin = Plugin::csi(&node.path("csi.sock"), None);
+    let server = node.serve(&format!("{CSI} --interval 20ms"));
+    eventually("up", || server.metric(UP) == Some(1.0));
+    let time = |event| {
+        let series = format!(r#"plugprobe_check_last_{event}_timestamp_seconds{{check="csi"}}"#);
+        server.metric(&series).unwrap()
+    };
+    let first = time("change");
+    eventually("a later run", || time("run") > first + 0.1);
+    drop(plugin);
+    let failing = r#"plugprobe_check_failing{check="csi",code="refused"}"#;
+    eventually("down", || server.metric(failing) == Some(1.0));
+    assert_eq!(server.metric(UP), Some(0.0));
+    assert!(time("change") > first + 0.05);
+    assert!((time("run") - UNIX_EPOCH.elapsed().unwrap().as_secs_f64()).abs() < 60.0);
 }

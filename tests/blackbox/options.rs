@@ -54,7 +54,6 @@ fn a_usage_error_is_one_line_that_names_the_bad_word() {
         ("check dra:d --json=yes", "--json"),
         ("check grpc:localhost", "localhost"),
         ("check grpc:localhost:70000", "70000"),
-        ("check https://localhost:1/", "https"),
         ("check status-file:x,enabled=maybe --node-name n", "maybe"),
         ("serve dra:d --listen nowhere", "nowhere"),
         ("serve dra:d --healthcheck-port 65536", "65536"),
@@ -115,6 +114,8 @@ fn the_default_build_says_which_build_has_the_cluster_flags() {
     if node.run("--version").stdout.contains("cluster") {
         return;
     }
+    node.run("check https://localhost:1/")
+        .assert_refused(&["https", "cluster"]);
     for flag in ["--service-health", "--agent a=b", "--objects file"] {
         let name = flag.split(' ').next().unwrap();
         run(&mut node.serve_command(flag)).assert_refused(&[name, "cluster"]);
@@ -220,17 +221,6 @@ fn durations_are_spelled_as_in_go_or_in_bare_seconds() {
             .assert_fails("timeout");
         assert!(start.elapsed().as_millis() >= 200, "{short}");
     }
-}
-
-#[test]
-#[ignore = "takes 10 s"]
-fn the_timeout_is_ten_seconds_by_default() {
-    let node = Node::new();
-    let plugin = node.plugin();
-    plugin.hold(GET_INFO);
-    let start = Instant::now();
-    node.run(&format!("check {DRA}")).assert_fails("timeout");
-    assert!(start.elapsed().as_secs() >= 10);
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::thread;
 
 use crate::DRA;
+use crate::support::assert_mentions;
 use crate::support::http::read_head;
 use crate::support::node::Node;
-use crate::support::{assert_mentions, millis};
 
 /// Answers its first 100 connections with the status that `answer` gives for each, or hangs on `None`.
 fn web(mut answer: impl FnMut(usize) -> Option<u16> + Send + 'static) -> SocketAddr {
@@ -67,16 +67,6 @@ fn the_gate_says_what_hangs_before_the_time_is_up() {
     let node = Node::new();
     node.spawn(&format!("wait http://{hanging} --timeout 1h"))
         .await_log("timeout: GET");
-}
-
-#[test]
-fn a_deadline_within_an_ordinary_run_keeps_the_last_reason() {
-    let slow = web(|number| {
-        thread::sleep(millis(3000));
-        (number == 0).then_some(503)
-    });
-    let outcome = Node::new().run(&format!("wait http://{slow} --deadline 5.5s"));
-    assert_mentions(&outcome.assert_exit(4).stderr, &["gave up", "503"]);
 }
 
 #[test]

@@ -130,3 +130,29 @@ fn a_manager_that_does_not_read_or_is_gone_stops_nothing() {
     server.check("").assert_serving();
     server.stop();
 }
+
+#[test]
+fn the_status_is_not_serving_while_one_check_has_never_passed() {
+    let node = Node::new();
+    let _plugin = Plugin::csi(&node.path("csi.sock"), None);
+    let (manager, server) = supervised(&node, "late=csi:$ROOT/late.sock", &[]);
+    server.check("csi").assert_serving();
+    assert_eq!(manager.expect("STATUS="), "STATUS=late: not checked yet");
+    let _late = Plugin::csi(&node.path("late.sock"), None);
+    server.check("late").assert_serving();
+    assert_eq!(manager.expect("STATUS="), "STATUS=SERVING");
+}
+
+#[test]
+fn what_could_not_be_sent_is_logged_once_and_sent_later() {
+    let node = Node::new();
+    let mut command = node.serve_command(CSI);
+    let server = Server::start(command.env("NOTIFY_SOCKET", node.path("notify")));
+    server.process.await_log("cannot notify systemd");
+    server.check("").assert_fails("missing");
+    leave_time();
+    let manager = Manager::listen(&node, &mut command);
+    manager.expect("READY=1");
+    manager.expect("STATUS=csi: NOT_SERVING: missing: ");
+    assert_eq!(server.stop().stderr.matches("cannot notify").count(), 1);
+}

@@ -9,7 +9,7 @@ use crate::support::node::Node;
 use crate::support::plugin::{CSI_PROBE, GET_INFO, PREPARE, Plugin};
 use crate::support::process::{Process, run};
 use crate::support::socket::Listener;
-use crate::support::{assert_mentions, eventually, leave_time, millis, poll};
+use crate::support::{assert_mentions, eventually, leave_time, millis};
 use crate::{CSI, DRA};
 
 #[test]
@@ -181,18 +181,4 @@ fn it_does_not_spin_while_it_waits() {
     leave_time();
     process.assert_comes_to_rest();
     assert_eq!(plugin.count(CSI_PROBE), 1);
-}
-
-#[test]
-#[ignore = "takes up to a minute"]
-fn it_repeats_an_unchanged_reason_now_and_then_with_the_time_waited() {
-    let node = Node::new();
-    let process = node.spawn(&format!("wait {CSI}"));
-    let reports = || process.log().matches("missing: ").count();
-    let repeats = || poll(|| (reports() >= 2).then_some(()));
-    assert!((0..3).any(|_| repeats().is_some()));
-    let log = process.stop(libc::SIGTERM).stderr;
-    let mut lines = log.lines().filter(|line| line.contains("missing: "));
-    assert_ne!(lines.next(), lines.next());
-    assert!(log.lines().count() < 5, "{log}");
 }

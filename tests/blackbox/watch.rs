@@ -1,5 +1,7 @@
 //! The Watch stream.
 
+use std::thread;
+
 use tonic_health::pb::health_check_response::ServingStatus::{NotServing, ServiceUnknown, Serving};
 
 use crate::CSI;
@@ -9,7 +11,7 @@ use crate::support::server::Server;
 use crate::support::wire::{
     DATA, HEALTH_WATCH, NOT_SERVING, SERVING, SETTINGS, WINDOW_UPDATE, Wire, frame,
 };
-use crate::support::{eventually, leave_time};
+use crate::support::{eventually, leave_time, millis};
 
 fn watched(node: &Node, interval: &str) -> (Plugin, Server) {
     let plugin = Plugin::csi(&node.path("csi.sock"), None);
@@ -20,7 +22,8 @@ fn watched(node: &Node, interval: &str) -> (Plugin, Server) {
 fn await_no_more_runs(plugin: &Plugin) {
     eventually("runs stop", || {
         let before = plugin.count(CSI_PROBE);
-        leave_time();
+        // Longer than the second between a watcher's rounds.
+        thread::sleep(millis(1500));
         plugin.count(CSI_PROBE) == before
     });
 }
@@ -59,7 +62,8 @@ fn a_new_watcher_gets_a_fresh_verdict_and_learns_from_other_callers_runs() {
 #[test]
 fn an_unknown_name_stays_open_and_runs_nothing() {
     let node = Node::new();
-    let (plugin, server) = watched(&node, "10ms");
+    let plugin = Plugin::csi(&node.path("csi.sock"), None);
+    let server = node.serve(CSI);
     let mut watch = server.client().watch("other").unwrap();
     assert_eq!(watch.next(), Some(ServiceUnknown));
     assert!(watch.is_quiet());
@@ -69,11 +73,12 @@ fn an_unknown_name_stays_open_and_runs_nothing() {
 #[test]
 fn runs_stop_when_the_last_watcher_leaves() {
     let node = Node::new();
-    let (plugin, server) = watched(&node, "10ms");
+    let plugin = Plugin::csi(&node.path("csi.sock"), None);
+    let server = node.serve(CSI);
     let client = server.client();
     let [first, last] = ["", "csi"].map(|name| client.watch(name).unwrap());
     drop(first);
-    plugin.await_calls(CSI_PROBE, plugin.count(CSI_PROBE) + 10);
+    plugin.await_calls(CSI_PROBE, plugin.count(CSI_PROBE) + 3);
     drop(last);
     await_no_more_runs(&plugin);
 

@@ -17,6 +17,7 @@ pub mod socket;
 pub mod usage;
 pub mod wire;
 
+use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -60,6 +61,16 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 /// Leaves time for something that must not happen. A slow machine cannot make that fail.
 pub fn leave_time() {
     thread::sleep(millis(300));
+}
+
+/// Says that a test, or a part of it, cannot run here. In CI that fails it.
+#[track_caller]
+pub fn skip(reason: &str) {
+    let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
+    assert!(!is_ci, "skipped in CI: {reason}");
+    // The test harness would hide `eprintln!`.
+    let test = thread::current().name().unwrap_or("a test").to_owned();
+    writeln!(io::stderr(), "skipped: {test}: {reason}").unwrap();
 }
 
 pub const fn millis(count: u64) -> Duration {

@@ -125,7 +125,7 @@ fn mount(source: &Path, target: &Path, flags: libc::c_ulong) {
 
 fn unshare(flags: i32) -> bool {
     checked(unsafe { libc::unshare(flags) })
-        .inspect_err(|error| eprintln!("skipped: cannot make a namespace: {error}"))
+        .inspect_err(|error| super::skip(&format!("cannot make a namespace: {error}")))
         .is_ok()
 }
 

@@ -78,6 +78,13 @@ impl Layout {
         }
     }
 
+    /// A CSI driver behind its registrar.
+    pub fn csi(root: &Path, driver: &str) -> Self {
+        let mut layout = Self::named(root, driver, &format!("{driver}-reg.sock"), "csi.sock");
+        layout.info.kind = "CSIPlugin".into();
+        layout.versions(&["1.0.0"])
+    }
+
     pub fn versions(mut self, versions: &[&str]) -> Self {
         self.info.versions = versions.iter().map(|&version| version.into()).collect();
         self
@@ -117,6 +124,15 @@ impl Plugin {
     pub fn csi(path: &Path, ready: Option<bool>) -> Self {
         let script = Script::answering(CSI_PROBE, ProbeResponse { ready });
         Self::at(script, &[path])
+    }
+
+    pub fn device(path: &Path) -> Self {
+        Self::at(Script::answering(DEVICE_OPTIONS, ()), &[path])
+    }
+
+    /// Its open connections go on answering.
+    pub fn stop_listening(&self) {
+        self.listeners.iter().for_each(Listener::stop_listening);
     }
 
     pub fn set_ready(&self, ready: bool) {

@@ -185,8 +185,9 @@ impl Outcome {
 fn exit_status_of(code: &str) -> i32 {
     match code {
         "missing" | "not-a-socket" | "refused" | "denied" => 2,
-        "timeout" | "busy" | "protocol" | "rpc-error" => 3,
-        "mismatch" | "not-ready" | "bad-file" | "unregistered" | "unpublished" => 4,
+        "timeout" | "busy" | "protocol" | "rpc-error" | "slow" => 3,
+        "mismatch" | "not-ready" | "bad-file" => 4,
+        "unregistered" | "unpublished" | "no-devices" => 4,
         _ => panic!("{code} is not a reason code"),
     }
 }

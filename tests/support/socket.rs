@@ -73,6 +73,14 @@ pub fn has_ipv6() -> bool {
     TcpListener::bind("[::1]:0").is_ok()
 }
 
+/// Guards the part of a test that needs IPv6.
+pub fn can_test_ipv6() -> bool {
+    if !has_ipv6() {
+        super::skip("there is no IPv6 loopback");
+    }
+    has_ipv6()
+}
+
 /// A listening socket on which nobody accepts yet.
 pub struct Bound {
     pub socket: OwnedFd,
@@ -80,6 +88,16 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Bound at `path` itself, which the kernel's table of sockets then shows.
+    pub fn in_place(path: &Path) -> Self {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let _ = fs::remove_file(path);
+        Self {
+            socket: UnixListener::bind(path).unwrap().into(),
+            address: Address::Unix(path.into()),
+        }
+    }
+
     pub fn new(address: Address) -> Self {
         let (socket, address) = match address {
             Address::Unix(ref path) => (bind(path).into(), address),
@@ -147,6 +165,10 @@ impl Listener {
     pub fn has_callers(&self) -> bool {
         let connections = self.connections.lock().unwrap();
         connections.iter().any(|socket| !os::is_hung_up(socket))
+    }
+
+    pub fn stop_listening(&self) {
+        os::shut_down(&self.socket);
     }
 
     pub fn close_connections(&self) {

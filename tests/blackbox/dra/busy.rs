@@ -3,7 +3,6 @@
 use std::io::{self, Read};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
 
 use crate::DRA;
 use crate::support::client::Verdict;
@@ -167,19 +166,4 @@ fn callers_join_the_run_in_flight_and_one_who_leaves_does_not_cancel_it() {
     assert_eq!(wire.first_messages(&joiners), expected);
     // Those who joined late may be given one fresh look between them.
     assert!(plugin.count(GET_INFO) <= 2 && plugin.count(PREPARE) <= 2);
-}
-
-#[test]
-#[ignore = "takes 45 s"]
-fn a_prepare_is_given_up_after_45_seconds() {
-    let node = Node::new();
-    let start = Instant::now();
-    let (plugin, server) = busy(&node, "");
-    while plugin.count(PREPARE) == 1 {
-        assert!(start.elapsed() < Duration::from_secs(75), "never given up");
-        server.check_within("", millis(1000)).reason();
-    }
-    assert!(start.elapsed() >= Duration::from_secs(45));
-    plugin.release(PREPARE);
-    server.check("").assert_serving();
 }

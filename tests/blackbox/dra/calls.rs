@@ -42,7 +42,7 @@ fn a_failed_get_info_is_not_followed_by_prepare() {
 
 #[test]
 fn the_first_known_version_advertised_is_called() {
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 8] = [
         (&["v1.DRAPlugin"], PREPARE),
         (&["v1.DRAPlugin", "v1beta1.DRAPlugin"], PREPARE),
         (&["v1beta1.DRAPlugin"], PREPARE_BETA),
@@ -51,7 +51,6 @@ fn the_first_known_version_advertised_is_called() {
         (&["1.0.0"], PREPARE_ALPHA),
         (&["v1alpha1.DRAResourceHealth", "v1.DRAPlugin"], PREPARE),
         (&["v9.DRAPlugin", "v1beta1.DRAPlugin"], PREPARE_BETA),
-        (&[], PREPARE_BETA),
     ];
     for (versions, method) in cases {
         let node = Node::new();

@@ -6,11 +6,10 @@ use tonic::Code;
 
 use super::check;
 use crate::DRA;
-use crate::support::eventually;
 use crate::support::node::Node;
-use crate::support::peer::Script;
-use crate::support::plugin::{DRIVER, GET_INFO, Layout, PREPARE, Plugin, REGISTRATION};
+use crate::support::plugin::{DRIVER, GET_INFO, Layout, PREPARE, REGISTRATION, SERVICE};
 use crate::support::socket::{Listener, leave_stale};
+use crate::support::{assert_mentions, eventually};
 
 const OUR_UID: &str = "11111111-2222-3333-4444-555555555555";
 const OTHER_UID: &str = "00000000-6666-7777-8888-999999999999";
@@ -144,6 +143,31 @@ fn hashed_names_are_matched_to_their_pod() {
 }
 
 #[test]
+fn a_new_pod_does_not_pass_on_the_old_pods_hashed_sockets() {
+    let node = Node::new();
+    let start = |hash: &str| {
+        let registration = format!("{DRIVER}-{hash}-reg.sock");
+        Layout::named(node.root(), DRIVER, &registration, &format!("dra-{hash}")).start()
+    };
+    let old = start("AAAAAAAAAAA");
+    let server = node.serve(&as_our_pod(""));
+    assert_mentions(&server.check("").assert_fails("missing"), &["another pod"]);
+    let _new = start("Zm_2zKpbPAc");
+    server.check("").assert_serving();
+    assert_eq!(old.count(PREPARE), 0);
+}
+
+#[test]
+fn a_name_that_only_looks_like_another_pods_is_asked() {
+    for name in ["Production4-reg.sock", &format!("{}.sock", "0a".repeat(16))] {
+        let node = Node::new();
+        let name = format!("{DRIVER}-{name}");
+        let _plugin = Layout::named(node.root(), DRIVER, &name, "dra.sock").start();
+        node.run(&as_our_pod("check")).assert_serving();
+    }
+}
+
+#[test]
 fn the_endpoint_tells_the_pod_when_the_name_does_not() {
     let node = Node::new();
     let _other = pod(&node, "first.sock", OTHER_UID).start();
@@ -177,42 +201,15 @@ fn a_plain_name_that_leads_to_another_pod_does_not_pass() {
 }
 
 #[test]
-fn the_endpoint_is_sought_under_the_plugins_directory_and_then_as_given() {
-    let node = Node::new();
-    let mut layout = node.layout();
-    layout.service = node.path("host/custom.sock");
-    layout.info.endpoint = layout.service.display().to_string();
-    let as_given = layout.start();
-    check(&node).assert_serving();
-
-    let mounted = node.path("plugins/gpu.example.com/custom.sock");
-    let mounted = Plugin::at(Script::answering(PREPARE, ()), &[&mounted]);
-    check(&node).assert_serving();
-    assert_eq!((as_given.count(PREPARE), mounted.count(PREPARE)), (1, 1));
-}
-
-#[test]
-fn with_no_endpoint_it_is_dra_sock_and_then_the_registration_socket() {
-    let node = Node::new();
-    let mut layout = node.layout();
-    layout.info.endpoint.clear();
-    let usual = std::mem::replace(&mut layout.service, layout.registration.clone());
-    let combined = layout.start();
-    check(&node).assert_serving();
-
-    let separate = Plugin::at(Script::answering(PREPARE, ()), &[&usual]);
-    check(&node).assert_serving();
-    assert_eq!(combined.methods(), [GET_INFO, PREPARE, GET_INFO]);
-    assert_eq!(separate.methods(), [PREPARE]);
-}
-
-#[test]
 fn paths_on_both_sides_of_107_bytes_connect() {
     let node = Node::new();
     let usual = node.path(REGISTRATION).as_os_str().len();
     for length in [107usize, 108, 109, 300] {
         let root = node.path(&"d".repeat(length.saturating_sub(usual + 1).max(1)));
-        let _plugin = Layout::plain(&root, DRIVER).start();
+        let mut layout = Layout::plain(&root, DRIVER);
+        // On the host the path is short enough for the kubelet.
+        layout.info.endpoint = format!("/k/{SERVICE}");
+        let _plugin = layout.start();
         node.run(&format!("check {DRA} --kubelet-root {}", root.display()))
             .assert_serving();
     }
@@ -222,7 +219,7 @@ fn paths_on_both_sides_of_107_bytes_connect() {
 fn a_socket_whose_name_alone_is_too_long_connects() {
     let node = Node::new();
     let name = format!("{}.sock", "n".repeat(120));
-    let _plugin = Layout::named(node.root(), DRIVER, &name, &name).start();
+    let _plugin = Layout::named(node.root(), DRIVER, &name, "dra.sock").start();
     check(&node).assert_serving();
 }
 

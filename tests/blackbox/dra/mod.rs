@@ -2,7 +2,9 @@
 
 mod busy;
 mod calls;
+mod connections;
 mod discovery;
+mod endpoints;
 mod reasons;
 mod recovery;
 

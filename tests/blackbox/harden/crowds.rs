@@ -1,14 +1,13 @@
 //! Many clients that hold on to something: connections, streams, buffers or descriptors.
 
 use std::io::Write;
-use std::time::Instant;
 
 use super::Target;
 use super::speeches::{self, with_no_window};
 use crate::support::plugin::{HEALTH_CHECK, PREPARE};
 use crate::support::socket::{Address, Socket};
 use crate::support::wire::{HEALTH_WATCH, PREFACE, Wire, greeting};
-use crate::support::{eventually, leave_time, millis, os};
+use crate::support::{eventually, leave_time, os};
 
 /// Connections that each say as much of `bytes` as fits without waiting, and never read.
 fn crowd(address: &Address, count: usize, bytes: &[u8]) -> Vec<Socket> {
@@ -139,7 +138,7 @@ fn a_client_that_does_not_read_is_closed() {
 
 #[test]
 fn thousands_of_watchers_share_their_runs() {
-    let target = Target::start("--interval 100ms");
+    let target = Target::start("--interval 1h");
     let _crowd = crowd(
         &target.server.address,
         50,
@@ -148,11 +147,13 @@ fn thousands_of_watchers_share_their_runs() {
     target.assert_kubelet_is_served();
     target.assert_unharmed();
 
-    let (start, before) = (Instant::now(), target.plugin.count(PREPARE));
-    leave_time();
-    let runs = target.plugin.count(PREPARE) - before;
-    assert!(millis(100) * runs as u32 <= start.elapsed() + millis(200));
-    assert!(before < 200, "{before} runs");
+    let runs = target.plugin.count(PREPARE);
+    assert!(runs < 200, "{runs} runs");
+    eventually("no more runs until the next round", || {
+        let before = target.plugin.count(PREPARE);
+        leave_time();
+        target.plugin.count(PREPARE) == before
+    });
 }
 
 #[test]

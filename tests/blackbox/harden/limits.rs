@@ -212,16 +212,35 @@ fn five_seconds_to_finish_a_handshake_or_a_head() {
 fn a_plugins_reply_of_1_mib() {
     let target = Target::start("");
     let answer_with = |size: usize| {
-        let mut reply = target.node.layout().info.encode_to_vec();
+        let mut reply = Vec::new();
         // An unknown field, whose tag and length take four bytes.
         let padding = vec![0u8; size - reply.len() - 4];
         prost::encoding::bytes::encode(15, &padding, &mut reply);
         assert_eq!(reply.len(), size);
-        target.plugin.set(GET_INFO, Ok(reply));
+        target.plugin.set(PREPARE, Ok(reply));
         target.server.check("")
     };
-    assert_mentions(&answer_with(MIB + 1).assert_fails("protocol"), &["GetInfo"]);
+    assert_mentions(&answer_with(MIB + 1).assert_fails("protocol"), &["Prepare"]);
     answer_with(MIB).assert_serving();
+    target.assert_unharmed();
+}
+
+#[test]
+fn a_get_info_reply_of_16_kib() {
+    let target = Target::start("");
+    let answer_with = |size: usize| {
+        let mut info = target.node.layout().info;
+        // An empty version takes two bytes to send, and twelve times that to hold.
+        let count = (size - info.encoded_len()) / 2;
+        info.versions.extend(vec![String::new(); count]);
+        target.plugin.answer(GET_INFO, info);
+        target.server.check("")
+    };
+    for size in [16 * 1024 + 2, MIB] {
+        let text = answer_with(size).assert_fails("protocol");
+        assert_mentions(&text, &["GetInfo", "16384"]);
+    }
+    answer_with(16 * 1024).assert_serving();
     target.assert_unharmed();
 }
 
@@ -280,4 +299,19 @@ fn a_dense_status_file_at_the_limit_costs_little_memory_and_stalls_no_other_chec
     target.assert_kubelet_is_served();
     assert_eq!(count_serving(&mut (wire, streams)), 1);
     target.assert_unharmed();
+}
+
+#[test]
+fn a_large_status_file_that_turns_bad_during_a_read_is_read_again() {
+    let node = Node::new();
+    let filler = "- a\n".repeat(MIB / 2);
+    let path = node.write("status", format!("{READY}other:\n{filler}"));
+    let server = node.serve("status-file:status --node-name cp-1 --timeout 1m");
+    let mut early = Wire::connect(&server.address);
+    early.call(HEALTH_CHECK, 1);
+    early.settle();
+    // Past this, the promise is that nothing from before the change is used.
+    std::fs::rename(node.write("new", "nodes: []\n"), path).unwrap();
+    thread::sleep(millis(101));
+    server.check("").assert_fails("not-ready");
 }

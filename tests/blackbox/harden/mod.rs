@@ -1,5 +1,6 @@
 //! Limits, overload and faults, all on sockets that the tests own and bounded in count and time.
 
+mod crowded_nodes;
 mod crowds;
 mod faulty_plugins;
 mod floods;
@@ -32,15 +33,19 @@ struct Target {
     _turn: MutexGuard<'static, ()>,
 }
 
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    os::raise_descriptor_limit();
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Target {
     fn start(options: &str) -> Self {
         Self::start_with(options, |command| command)
     }
 
     fn start_with(options: &str, adjust: fn(&mut Command) -> &mut Command) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        os::raise_descriptor_limit();
+        let turn = take_turn();
         let node = Node::new();
         let plugin = node.plugin();
         let arguments = format!("{DRA} --listen unix:$ROOT/health.sock {options}");

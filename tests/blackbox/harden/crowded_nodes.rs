@@ -1,0 +1,76 @@
+//! Registries that hold far more than one plugin.
+
+use std::fs;
+
+use super::take_turn;
+use crate::DRA;
+use crate::support::assert_mentions;
+use crate::support::node::{Node, binary_is_release};
+use crate::support::plugin::{DRIVER, Layout};
+use crate::support::socket::{Listener, leave_stale};
+
+const UID: &str = "11111111-2222-3333-4444-555555555555";
+
+#[test]
+fn our_own_names_are_tried_however_full_the_registry_is() {
+    let (_turn, node) = (take_turn(), Node::new());
+    let first = node.write("plugins_registry/0", "");
+    for number in 1..33_000 {
+        fs::hard_link(&first, first.with_file_name(number.to_string())).unwrap();
+    }
+    let line = format!("check {DRA} --pod-uid {UID}");
+    assert_mentions(
+        &node.run(&line).assert_fails("missing"),
+        &["too many files"],
+    );
+    let (registration, service) = (
+        format!("{DRIVER}-{UID}-reg.sock"),
+        format!("dra-{UID}.sock"),
+    );
+    let _plugin = Layout::named(node.root(), DRIVER, &registration, &service).start();
+    node.run(&line).assert_serving();
+}
+
+#[test]
+fn silent_sockets_do_not_hide_a_plugin_with_a_custom_name() {
+    let (_turn, node) = (take_turn(), Node::new());
+    let silent = |number| Listener::silent(node.socket(&format!("plugins_registry/{number}.sock")));
+    let _silent: Vec<_> = (0..300).map(silent).collect();
+    // Some cannot be asked in this time, so the plugin may be among them.
+    let text = node
+        .run(&format!("check {DRA} --timeout 500ms"))
+        .assert_fails("timeout");
+    assert_mentions(&text, &["not every other was asked"]);
+    let _plugin = Layout::named(node.root(), DRIVER, "z.sock", "dra.sock").start();
+    node.run(&format!("check {DRA} --timeout 1m"))
+        .assert_serving();
+}
+
+#[test]
+fn four_thousand_stale_sockets_are_gone_through_in_bounded_memory() {
+    let (_turn, node) = (take_turn(), Node::new());
+    for number in 0..4000 {
+        leave_stale(&node.path(&format!("plugins_registry/{number}.sock")));
+    }
+    let server = node.serve(&format!("{DRA} --timeout 1m"));
+    let idle = server.process.resident_kib();
+    server.check("").assert_fails("missing");
+    server.process.assert_within_memory_limit(idle);
+    let listed = node.run("list --json --timeout 1m").json();
+    assert_eq!(listed["plugins"].as_array().unwrap().len(), 4000);
+}
+
+#[test]
+fn a_hundred_plugins_fit_in_3_mib() {
+    let (_turn, node) = (take_turn(), Node::new());
+    let start = |number| Layout::plain(node.root(), &format!("p{number}.io")).start();
+    let _plugins: Vec<_> = (0..100).map(start).collect();
+    let server = node.serve("plugins: --timeout 1m");
+    for _ in 0..3 {
+        server.check("readiness");
+    }
+    let text = server.get("/metrics").body;
+    assert_eq!(text.matches("\nplugprobe_check_up{").count(), 101);
+    let peak = server.process.peak_resident_kib();
+    assert!(peak < 3 * 1024 || !binary_is_release(), "{peak} KiB");
+}

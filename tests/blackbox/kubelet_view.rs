@@ -1,0 +1,243 @@
+//! The kubelet's view, on this kernel's own table of sockets. The test plays the kubelet, in a
+//! network namespace where no other is.
+
+use std::os::unix::net::UnixListener;
+use std::thread;
+use std::time::Instant;
+
+use tonic::Code;
+
+use crate::DRA;
+use crate::support::call::Call;
+use crate::support::client::Verdict;
+use crate::support::node::Node;
+use crate::support::peer::Script;
+use crate::support::plugin::{
+    DEVICE_OPTIONS, GET_INFO, Layout, PREPARE, Plugin, REGISTRATION, SERVICE,
+};
+use crate::support::server::Server;
+use crate::support::socket::{Bound, Listener};
+use crate::support::{assert_mentions, eventually, os};
+
+const VIEW: &str = "--kubelet-sockets /proc/self/net/unix";
+const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
+const GPU: &str = "device-plugins/gpu.sock";
+
+#[derive(prost::Message)]
+struct Allocatable {
+    #[prost(message, repeated, tag = "1")]
+    devices: Vec<Devices>,
+}
+
+#[derive(prost::Message)]
+struct Devices {
+    #[prost(string, tag = "1")]
+    resource: String,
+    #[prost(string, repeated, tag = "2")]
+    ids: Vec<String>,
+}
+
+fn isolated(test: impl FnOnce(&Node) + Send) {
+    let body = || os::isolate_thread().then(|| test(&Node::new()));
+    thread::scope(|scope| scope.spawn(body).join().unwrap());
+}
+
+fn kubelet(node: &Node) -> Bound {
+    Bound::in_place(&node.path("pod-resources/123"))
+}
+
+/// One plugin that is both a DRA driver and a device plugin.
+fn plugin(node: &Node) -> [Listener; 3] {
+    let script = Script::answering(GET_INFO, node.layout().info);
+    script.answer(PREPARE, ());
+    script.answer(DEVICE_OPTIONS, ());
+    [SERVICE, REGISTRATION, GPU].map(|path| script.accept(Bound::in_place(&node.path(path))))
+}
+
+#[track_caller]
+fn await_unregistered(server: &Server, service: &str) -> String {
+    eventually("unregistered", || server.check(service) != Verdict::Serving);
+    server.check(service).assert_fails("unregistered")
+}
+
+#[test]
+fn check_and_list_tell_a_plugin_that_the_kubelet_is_not_connected_to() {
+    isolated(|node| {
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        for (check, socket) in [
+            (DRA, SERVICE),
+            ("device:$ROOT/device-plugins/gpu.sock", GPU),
+        ] {
+            let line = format!("check {check} {VIEW} --kubelet-version v1.34.1");
+            node.run(&format!("check {check}")).assert_serving();
+            assert_mentions(&node.run(&line).assert_fails("unregistered"), &[socket]);
+            let table = node
+                .run(&format!("list {VIEW} --kubelet-version 1.34"))
+                .stdout;
+            assert_mentions(&table, &["unregistered: "]);
+            let _standing = node.socket(socket).connect();
+            node.run(&line).assert_serving();
+        }
+    });
+}
+
+#[test]
+fn one_sighting_buys_one_restart() {
+    isolated(|node| {
+        let (_kubelet, old) = (kubelet(node), plugin(node));
+        let standing = node.socket(SERVICE).connect();
+        let server = node.serve(&format!("{DRA} {VIEW} --restart-unregistered 0"));
+        let patient = node.serve(&format!("{DRA} {VIEW}"));
+        for server in [&server, &patient] {
+            eventually("a sighting", || {
+                !server.get("/readyz?verbose").body.contains("unknown")
+            });
+        }
+        drop(standing);
+        assert_mentions(
+            &await_unregistered(&server, "liveness"),
+            &["dropped", "restart"],
+        );
+        await_unregistered(&patient, "readiness");
+        patient.check("liveness").assert_serving();
+
+        drop(old);
+        let _restarted = plugin(node);
+        await_unregistered(&server, "readiness");
+        server.check("liveness").assert_serving();
+    });
+}
+
+#[test]
+fn the_kubelets_probes_give_its_version() {
+    isolated(|node| {
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        let server = node.serve(&format!("{DRA} {VIEW}"));
+        let probe = |version: &str| {
+            let agent = format!("kube-probe/{version} grpc-go/1.72.1");
+            let call = Call::check("readiness").header("user-agent", &agent);
+            call.send(&server.address).unwrap().verdict()
+        };
+        for _ in 0..5 {
+            probe("1.32").assert_serving();
+        }
+        eventually("unregistered", || probe("1.34") != Verdict::Serving);
+        assert_eq!(
+            server.stop().stderr.matches("keeps no connection").count(),
+            1
+        );
+    });
+}
+
+#[test]
+fn another_plugprobes_connection_is_not_the_kubelets() {
+    isolated(|node| {
+        let (_kubelet, [service, ..]) = (kubelet(node), &plugin(node));
+        let other = node.serve(&format!("{DRA} --interval 10ms"));
+        eventually("it keeps a connection", || service.has_callers());
+        let line = format!("check {DRA} {VIEW} --kubelet-version 1.34");
+        let stdout = node.run(&line).stdout;
+        assert!(
+            stdout.contains("unknown: ") || stdout.contains("unregistered: "),
+            "{stdout}"
+        );
+        let server = node.serve(&format!("{DRA} {VIEW} --kubelet-version 1.34"));
+        eventually("unregistered", || {
+            server.check("readiness") != Verdict::Serving
+        });
+        other.stop();
+    });
+}
+
+#[test]
+fn a_gate_stays_shut_on_unknown_and_says_why() {
+    isolated(|node| {
+        let _plugin = plugin(node);
+        let _standing = node.socket(SERVICE).connect();
+        node.write("not-a-table", "words\n");
+        for (table, words) in [("absent", "absent"), ("not-a-table", "not a table")] {
+            let outcome = node.run(&format!("check {DRA} --kubelet-sockets {table} --json"));
+            let unknown = outcome.assert_exit(0).json()["checks"][0]["unknown"].to_string();
+            assert_mentions(&unknown, &[words]);
+        }
+        let mut gate = node.spawn(&format!("wait {DRA} {VIEW}"));
+        gate.await_log("unknown: the kubelet is down");
+        assert!(gate.is_running());
+        let _kubelet = kubelet(node);
+        gate.finish().assert_exit(0);
+    });
+}
+
+#[test]
+fn a_table_of_thousands_of_sockets_with_any_names_hides_nothing() {
+    isolated(|node| {
+        os::raise_descriptor_limit();
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        let _odd = UnixListener::bind(node.path("a b\n\u{fffd}")).unwrap();
+        let _crowd: Vec<_> = (0..1500)
+            .map(|_| std::os::unix::net::UnixStream::pair())
+            .collect();
+        let line = format!("check {DRA} {VIEW} --kubelet-version 1.34");
+        node.run(&line).assert_fails("unregistered");
+        let _standing = node.socket(SERVICE).connect();
+        node.run(&line).assert_serving();
+    });
+}
+
+#[test]
+fn pod_resources_is_asked_once_a_second_however_often_we_are() {
+    let node = Node::new();
+    let _plugin = Plugin::device(&node.path(GPU));
+    let kubelet = Script::answering(ALLOCATABLE, ());
+    let _listener = kubelet.listen(node.socket("pod-resources/kubelet.sock"));
+    let check = format!("device:{GPU},resource=a.io/gpu");
+    let start = Instant::now();
+    let server = node.serve(&format!(
+        "one={check} two={check},min=2 --pod-resources pod-resources"
+    ));
+    for _ in 0..50 {
+        assert_mentions(
+            &server.check("one").assert_fails("no-devices"),
+            &["0 healthy"],
+        );
+        server.check("liveness").assert_serving();
+    }
+    assert!(kubelet.count(ALLOCATABLE) as u64 <= start.elapsed().as_secs() + 1);
+
+    let devices = vec![Devices {
+        resource: "a.io/gpu".into(),
+        ids: vec!["0".into()],
+    }];
+    kubelet.answer(ALLOCATABLE, Allocatable { devices });
+    eventually("a device", || server.check("one") == Verdict::Serving);
+    server.check("two").assert_fails("no-devices");
+    kubelet.fail(
+        ALLOCATABLE,
+        Code::ResourceExhausted,
+        "rejected by rate limit",
+    );
+    eventually("unknown", || server.check("two") == Verdict::Serving);
+    server.process.await_log("rate limit");
+}
+
+#[test]
+fn csi_by_name_checks_the_registrar_and_the_driver() {
+    let node = Node::new();
+    node.run("check csi:disk.io").assert_fails("unregistered");
+    let layout = Layout::csi(node.root(), "disk.io");
+    let plugin = layout.start();
+    node.run("check csi:disk.io").assert_serving();
+    plugin.set_ready(false);
+    node.run("check csi:disk.io").assert_fails("not-ready");
+    plugin.hold(GET_INFO);
+    node.run("check csi:disk.io,timeout=200ms")
+        .assert_fails("unregistered");
+    let _old = layout.versions(&["0.3.0"]).start();
+    assert_mentions(
+        &node.run("check csi:disk.io").assert_fails("mismatch"),
+        &["0.3.0"],
+    );
+
+    let _relative = Plugin::csi(&node.path("disk.io"), None);
+    node.run("check csi:disk.io").assert_serving();
+}
