@@ -178,7 +178,8 @@ impl Health {
         now: Instant,
     ) -> Option<Result<(), String>> {
         let records = || self.records.iter().filter(|record| scope.covers(record));
-        let is_recent = |finding: &Finding| finding.began + FRESH > since;
+        let is_recent =
+            |finding: &Finding| finding.ended() >= since && finding.began + FRESH > since;
         records()
             .all(|record| record.latest.as_ref().is_some_and(is_recent))
             .then(|| self.judge(scope, &mut records().flat_map(|record| &record.latest), now))

@@ -62,7 +62,8 @@ impl SocketTable {
             let end = rest.iter().position(|byte| *byte == b' ')?;
             (*field, rest) = rest.split_at_checked(end)?;
         }
-        let ([slot, _, _, flags, b"0001", state, inode], [_, path @ ..]) = (fields, rest) else {
+        let ([slot, references, _, flags, b"0001", state, inode], [_, path @ ..]) = (fields, rest)
+        else {
             return None;
         };
         let inode = str::from_utf8(inode).ok()?.parse().ok()?;
@@ -70,8 +71,9 @@ impl SocketTable {
         if flags == b"00010000" && is_pod_resources(path) {
             self.kubelet = self.kubelet.max(Some(inode));
         }
-        // In state 02 the connection is still in the listener's backlog.
-        if matches!(state, b"02" | b"03") && self.rows <= ROW_LIMIT {
+        // In state 02 the connection is still in the listener's backlog. The other end holds one of
+        // three references, so with two it has gone, and the plugin has yet to notice.
+        if matches!(state, b"02" | b"03") && references != b"00000002" && self.rows <= ROW_LIMIT {
             let name = match path.strip_prefix(b"@") {
                 Some(name) if name.starts_with(LABEL.as_bytes()) => name.get(..LABEL.len() + 16)?,
                 _ => path,

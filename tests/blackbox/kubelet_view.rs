@@ -15,9 +15,10 @@ use crate::support::peer::Script;
 use crate::support::plugin::{
     DEVICE_OPTIONS, GET_INFO, Layout, PREPARE, Plugin, REGISTRATION, SERVICE,
 };
+use crate::support::process::Outcome;
 use crate::support::server::Server;
 use crate::support::socket::{Bound, Listener};
-use crate::support::{assert_mentions, eventually, os};
+use crate::support::{assert_mentions, eventually, os, poll};
 
 const VIEW: &str = "--kubelet-sockets /proc/self/net/unix";
 const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
@@ -54,6 +55,13 @@ fn plugin(node: &Node) -> [Listener; 3] {
     [SERVICE, REGISTRATION, GPU].map(|path| script.accept(Bound::in_place(&node.path(path))))
 }
 
+/// A machine that is slow to read the table rightly leaves it unknown.
+#[track_caller]
+fn decided(node: &Node, line: &str) -> Outcome {
+    poll(|| Some(node.run(line)).filter(|outcome| !outcome.stdout.contains("unknown: ")))
+        .expect(line)
+}
+
 #[track_caller]
 fn await_unregistered(server: &Server, service: &str) -> String {
     eventually("unregistered", || server.check(service) != Verdict::Serving);
@@ -70,13 +78,14 @@ fn check_and_list_tell_a_plugin_that_the_kubelet_is_not_connected_to() {
         ] {
             let line = format!("check {check} {VIEW} --kubelet-version v1.34.1");
             node.run(&format!("check {check}")).assert_serving();
-            assert_mentions(&node.run(&line).assert_fails("unregistered"), &[socket]);
-            let table = node
-                .run(&format!("list {VIEW} --kubelet-version 1.34"))
-                .stdout;
+            assert_mentions(
+                &decided(node, &line).assert_fails("unregistered"),
+                &[socket],
+            );
+            let table = decided(node, &format!("list {VIEW} --kubelet-version 1.34")).stdout;
             assert_mentions(&table, &["unregistered: "]);
             let _standing = node.socket(socket).connect();
-            node.run(&line).assert_serving();
+            decided(node, &line).assert_serving();
         }
     });
 }
@@ -150,6 +159,17 @@ fn another_plugprobes_connection_is_not_the_kubelets() {
 }
 
 #[test]
+fn a_connection_that_the_plugin_has_yet_to_close_is_not_the_kubelets() {
+    isolated(|node| {
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        // The stand-in holds each connection until the next comes.
+        drop(node.socket(SERVICE).connect());
+        let line = format!("check {DRA} {VIEW} --kubelet-version 1.34");
+        decided(node, &line).assert_fails("unregistered");
+    });
+}
+
+#[test]
 fn a_gate_stays_shut_on_unknown_and_says_why() {
     isolated(|node| {
         let _plugin = plugin(node);
@@ -178,9 +198,9 @@ fn a_table_of_thousands_of_sockets_with_any_names_hides_nothing() {
             .map(|_| std::os::unix::net::UnixStream::pair())
             .collect();
         let line = format!("check {DRA} {VIEW} --kubelet-version 1.34");
-        node.run(&line).assert_fails("unregistered");
+        decided(node, &line).assert_fails("unregistered");
         let _standing = node.socket(SERVICE).connect();
-        node.run(&line).assert_serving();
+        decided(node, &line).assert_serving();
     });
 }
 

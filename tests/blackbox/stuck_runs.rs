@@ -50,7 +50,7 @@ fn a_pass_does_not_stand_while_a_slow_check_holds_up_the_round() {
     let mut release = Some(release);
     let relapsing = web(move |number| {
         // The slow check passes only once the relapse can have been seen.
-        release.take_if(|_| number > 0);
+        release.take_if(|_| number > 1);
         Some(if number == 0 { 200 } else { 503 })
     });
     let node = Node::new();

@@ -19,6 +19,8 @@ const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
 const SETTLING: Duration = Duration::from_secs(15);
 /// A connection of ours may show for this long after we have closed it.
 const LINGERING: Duration = Duration::from_secs(1);
+/// Past this the calls go ahead, so that a slow read cannot cost liveness its answer.
+const TABLE_PATIENCE: Duration = Duration::from_millis(250);
 const MEMORY_LIMIT: usize = 2048;
 
 pub struct View {
@@ -76,7 +78,7 @@ impl View {
     pub fn begin(&self, evidence: &mut dyn Evidence) -> Result<(), Stop> {
         let table = self.socket_table.clone().map(Need::SocketTable);
         match table.map(|need| evidence.get(need)) {
-            Some(Err(Stop::Waiting)) if !evidence.is_slow() => Err(Stop::Waiting),
+            Some(Err(Stop::Waiting)) if evidence.age() < TABLE_PATIENCE => Err(Stop::Waiting),
             _ => Ok(()),
         }
     }
