@@ -6,6 +6,8 @@ use std::mem;
 const OBJECT_LIMIT: usize = 8 * 1024 * 1024;
 /// A watch event wraps its object in a few more bytes.
 const WRAPPER_ALLOWANCE: usize = 64;
+/// The depth of an item's own fields. No piece begins or ends below it.
+const DEEP: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub enum Piece {
@@ -30,7 +32,7 @@ impl Splitter {
         let mut pieces = Vec::new();
         while let Some((byte, rest)) = bytes.split_first() {
             pieces.extend(self.take(*byte)?);
-            bytes = self.take_plain_text(rest);
+            bytes = self.take_run(rest);
             if self.item.len() > OBJECT_LIMIT
                 || self.document.len() > OBJECT_LIMIT + WRAPPER_ALLOWANCE
             {
@@ -80,16 +82,33 @@ impl Splitter {
         })
     }
 
-    /// Most bytes are within strings, where only three matter. Returns the rest.
-    fn take_plain_text<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        if !self.in_string || self.is_escaped {
+    /// Most bytes lie deep within a piece and are only copied, so that is done in one go. Returns
+    /// the rest, from the first byte that needs [`Self::take`].
+    fn take_run<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        if self.depth < DEEP || self.is_escaped {
             return bytes;
         }
-        let end = bytes
-            .iter()
-            .position(|byte| matches!(byte, b'"' | b'\\' | b'\n'));
-        let (text, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
-        self.buffer().extend_from_slice(text);
+        let (mut rest, mut depth, mut in_string) = (bytes, self.depth, self.in_string);
+        loop {
+            if in_string {
+                rest = after_plain_text(rest);
+            }
+            let Some((byte, tail)) = rest.split_first() else {
+                break;
+            };
+            match byte {
+                b'"' => in_string = !in_string,
+                _ if in_string || *byte <= b' ' => break,
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == DEEP => break,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            rest = tail;
+        }
+        (self.depth, self.in_string) = (depth, in_string);
+        let (run, _) = bytes.split_at(bytes.len() - rest.len());
+        self.buffer().extend_from_slice(run);
         rest
     }
 
@@ -104,6 +123,24 @@ impl Splitter {
     pub fn is_at_rest(&self) -> bool {
         self.depth == 0
     }
+}
+
+/// Skips to a quote, a backslash or a line feed, eight bytes at a time. It may stop short of one.
+fn after_plain_text(mut bytes: &[u8]) -> &[u8] {
+    const ONES: u64 = u64::MAX / 0xff;
+    while let Some((word, tail)) = bytes.split_first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        // The lowest bit that is set lies in the first such byte.
+        let find = |byte: u8| {
+            let others = word ^ (ONES * u64::from(byte));
+            others.wrapping_sub(ONES) & !others & (ONES << 7)
+        };
+        match find(b'"') | find(b'\\') | find(b'\n') {
+            0 => bytes = tail,
+            found => return bytes.split_at(found.trailing_zeros() as usize / 8).1,
+        }
+    }
+    bytes
 }
 
 #[cfg(test)]
@@ -127,6 +164,23 @@ mod tests {
                 .collect();
             assert_eq!(pieces, expected, "{size}");
             assert!(splitter.is_at_rest());
+        }
+    }
+
+    #[test]
+    fn whole_runs_and_single_bytes_give_the_same_outcome() {
+        let pieces = &[
+            "\"", "\\", "\n", " ", "{", "}", "[", "]", ",", "é", "!#", "seven b",
+        ];
+        for inner in crate::model::text::tests::jumbles(pieces) {
+            let text = format!("{{\"items\":[{{\"a\":{inner}}}],\"more than\":\"a word\"}}");
+            let split = |size| {
+                let mut splitter = Splitter::default();
+                let chunks = text.as_bytes().chunks(size);
+                let pieces: Result<Vec<_>, _> = chunks.map(|chunk| splitter.push(chunk)).collect();
+                pieces.map(|pieces| Vec::from_iter(pieces.into_iter().flatten()))
+            };
+            assert_eq!(split(text.len()), split(1), "{text}");
         }
     }
 
