@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::api::{Api, Request};
 use crate::objects::{Edit, node};
 use crate::support::node::Node;
-use crate::support::plugin::{CSI_PROBE, Plugin};
+use crate::support::plugin::{CSI_PROBE, DRIVER, Plugin};
 use crate::support::{assert_mentions, leave_time};
 
 const CSI: &str = "csi:$ROOT/csi.sock --node-name n1 --interval 50ms";
@@ -144,6 +144,47 @@ fn flags_that_cannot_work_are_refused() {
     ] {
         (host.run(&format!("serve csi:$ROOT/csi.sock {flags}"))).assert_refused(&[words]);
     }
+}
+
+#[test]
+fn a_node_whose_plugins_have_not_come_keeps_its_taint() {
+    let api = Api::tls();
+    std::fs::create_dir_all(api.node.path("plugins_registry")).unwrap();
+    let flags = "--node-name n1 --remove-taint ours --interval 50ms";
+    for command in ["serve plugins:", "wait plugins:exclude=a"] {
+        let outcome = api.node.run(&format!("{command} {flags} {}", api.flags()));
+        outcome.assert_refused(&["plugins:require=NAME"]);
+    }
+
+    let server = api.serve(&format!("plugins:require={DRIVER} {flags}"));
+    server.process.await_log("is required");
+    leave_time();
+    assert!(api.take("").is_none());
+    let _plugin = api.node.plugin();
+    reply(api.next(NODE), &tainted(&["ours"]));
+    next_patch(&api, NODE, "application/json-patch+json");
+}
+
+#[test]
+fn the_condition_names_a_plugin_that_was_found_and_has_died() {
+    let api = Api::tls();
+    let plugin = api.node.plugin();
+    let _server = api.serve("plugins: --node-name n1 --node-condition Ok --interval 50ms");
+    reply(api.next(NODE), &node("n1"));
+    let next_condition = || {
+        let (request, patch) =
+            next_patch(&api, "/status", "application/strategic-merge-patch+json");
+        reply(
+            request,
+            &node("n1").with("/status", patch["status"].clone()),
+        );
+        patch["status"]["conditions"][0].to_string()
+    };
+    assert_mentions(&next_condition(), &["\"True\""]);
+    drop(plugin);
+    assert_mentions(&next_condition(), &["\"False\"", DRIVER]);
+    let _plugin = api.node.plugin();
+    while !next_condition().contains("\"True\"") {}
 }
 
 #[test]
