@@ -37,6 +37,9 @@ Examples:
 const RESERVED_HEADERS: &str = "content-type te user-agent grpc-encoding grpc-message \
     grpc-message-type grpc-status grpc-timeout";
 
+/// HTTP/2 forbids these.
+const HOP_HEADERS: &str = "connection keep-alive proxy-connection transfer-encoding upgrade";
+
 /// Under our own name, `--help` is no mistake.
 pub fn parse(words: Vec<OsString>, is_subcommand: bool) -> Command {
     if is_subcommand && words.first().is_some_and(|word| word == "--help") {
@@ -226,15 +229,16 @@ fn add_header(headers: &mut HeaderMap, header: &str) -> Result<(), String> {
         ));
     };
     let name = HeaderName::try_from(name).or(Err("not a header name"))?;
+    let is_among = |names: &str| names.split(' ').any(|known| known == name.as_str());
+    if is_among(HOP_HEADERS) {
+        return Err("HTTP/2 forbids this header".into());
+    }
     let value = match name.as_str().ends_with("-bin") {
         true => text::base64(value.trim_ascii_start().as_bytes(), *b"+/"),
         false => value.trim_ascii().into(),
     };
     let value = HeaderValue::try_from(value).or(Err("not a header value"))?;
-    if !RESERVED_HEADERS
-        .split(' ')
-        .any(|reserved| reserved == name.as_str())
-    {
+    if !is_among(RESERVED_HEADERS) {
         headers
             .try_append(name, value)
             .or(Err("too many headers"))?;

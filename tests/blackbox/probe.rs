@@ -135,6 +135,7 @@ fn bad_flags_are_exit_1() {
         ("-rpc-timeout=0", "-rpc-timeout"),
         ("-connect-timeout=-1s", "-connect-timeout"),
         ("-rpc-header=no-colon", "rpc-header"),
+        ("-rpc-header=Connection:close", "HTTP/2 forbids"),
         ("-service", "-service"),
     ] {
         let outcome = node.run(&format!("probe -addr=unix:absent {flag}"));

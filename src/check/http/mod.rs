@@ -50,7 +50,8 @@ impl Http {
         };
         for header in settings.all("header") {
             let is_valid = |(name, value): &(&str, &str)| {
-                HeaderName::try_from(*name).is_ok() && HeaderValue::try_from(*value).is_ok()
+                HeaderName::try_from(*name).is_ok()
+                    && HeaderValue::try_from(value.as_bytes()).is_ok()
             };
             let (name, value) = (header.split_once(':').filter(is_valid))
                 .ok_or("a header should be NAME:VALUE, on one line")?;

@@ -39,7 +39,8 @@ impl Url {
             Some((scheme, rest)) if !scheme.contains(['/', '?']) => (Some(scheme), rest),
             _ => (None, location.as_str()),
         };
-        let Some(rest) = rest.strip_prefix("//") else {
+        // To Go, `///a` is a path.
+        let Some(rest) = (rest.strip_prefix("//")).filter(|rest| !rest.starts_with('/')) else {
             let path = resolve(&self.path, rest);
             return Ok(scheme.is_none().then(|| Self {
                 path,

@@ -148,6 +148,7 @@ func TestHTTPStatusesAndRedirects(t *testing.T) {
 		page("redirect above the root", redirect+"../../../../a/page", ""),
 		page("redirect with a fragment", redirect+"/a/page%23top", ""),
 		page("redirect that needs escapes", redirect+"/caf%C3%A9%20x", ""),
+		page("redirect with three slashes", redirect+"///absent", "not-ready"),
 		page("redirect to another port", redirect+other+down, "not-ready"),
 		page("redirect with no scheme", redirect+strings.TrimPrefix(other, "http:")+down, "not-ready"),
 		page("redirect with a scheme in capitals", redirect+"HTTP"+strings.TrimPrefix(other, "http")+down, "not-ready"),
@@ -184,6 +185,7 @@ func TestHTTPRequestHeaders(t *testing.T) {
 		page("given", expect("X-Token", "a:b"), "", "x-token: a:b"),
 		page("repeated", expect("X-Token", "a|b"), "", "X-Token:a", "X-Token:b"),
 		page("with commas", expect("Accept", "a/b%2Cc/d%3Bq=1"), "", "Accept:a/b,c/d;q=1"),
+		page("not ASCII", expect("X-Token", "caf%C3%A9"), "", "X-Token:café"),
 		page("no Accept", expect("Accept", ""), "", "Accept:"),
 		page("User-Agent", expect("User-Agent", "mine"), "", "user-agent:mine"),
 		page("no User-Agent", expect("User-Agent", ""), "", "User-Agent:"),
@@ -267,11 +269,31 @@ func TestTCP(t *testing.T) {
 // The differences that docs/migrating.md lists.
 func TestHTTPIsStricterThanTheKubelet(t *testing.T) {
 	for name, answer := range map[string]string{
-		"head over 64 KiB":       "HTTP/1.1 200 OK\r\nA: " + strings.Repeat("b", 80<<10) + "\r\n\r\n",
-		"version other than 1.x": "HTTP/2.0 200 OK\r\n\r\n",
+		"head over 64 KiB":                  "HTTP/1.1 200 OK\r\nA: " + strings.Repeat("b", 80<<10) + "\r\n\r\n",
+		"version other than 1.x":            "HTTP/2.0 200 OK\r\n\r\n",
+		"space in a header's name":          "HTTP/1.1 200 OK\r\nA B: c\r\n\r\n",
+		"control byte in the reason phrase": "HTTP/1.1 200 O\x01K\r\n\r\n",
 	} {
 		kubelet, got := verdicts(t, harness.Plugprobe(t), page(name, rawServer(t, answer), ""))
 		expectOutput(t, kubelet, 0, `^success`)
 		expectOutput(t, got, 3, `: NOT_SERVING: protocol: `)
+	}
+}
+
+func TestHTTPIsLaxerThanTheKubelet(t *testing.T) {
+	const ok, chunked = "HTTP/1.1 200 OK\r\n", "Transfer-Encoding: chunked\r\n"
+	for name, answer := range map[string]string{
+		"blank line first":                   "\r\n" + ok + "\r\n",
+		"chunked twice":                      ok + chunked + chunked + "\r\n0\r\n\r\n",
+		"last chunk with no size":            ok + chunked + "\r\n\r\n\r\n",
+		"trailer with no colon":              ok + chunked + "\r\n0\r\nA\r\n\r\n",
+		"bad length that is not needed":      ok + "Content-Length: x\r\n" + chunked + "\r\n0\r\n\r\n",
+		"malformed Location on another host": "HTTP/1.1 302 Found\r\nLocation: http://localhost:web/\r\n\r\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			kubelet, got := verdicts(t, harness.Plugprobe(t), page(name, rawServer(t, answer), ""))
+			expectOutput(t, kubelet, 2, `^failure`)
+			expectOutput(t, got, 0, `: SERVING`)
+		})
 	}
 }

@@ -277,6 +277,11 @@ func TestLivenessprobeDifferences(t *testing.T) {
 	}
 
 	_, _, socket := newCSIDriver(t)
+	for program, status := range map[string]string{"livenessprobe": "^200 ok$", alias: notFound} {
+		probe := startSidecar(t, program, "--health-port=PORT --csi-address="+socket+patient)
+		probe.expect("GET", probe.port, "//healthz", status)
+	}
+
 	taken := []string{"--csi-address=" + socket, "--http-endpoint=" + listen(t, "tcp", "127.0.0.1:0").Addr().String()}
 	expectOutput(t, harness.Run(t, "livenessprobe", taken...), 0, `^$`)
 	expectOutput(t, harness.Run(t, alias, taken...), 1, `^$`)

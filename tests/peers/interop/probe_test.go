@@ -116,11 +116,16 @@ func TestProbeAddresses(t *testing.T) {
 		line("relative unix path", 0, "-addr=unix:"+relative),
 		line("abstract socket", 0, "-addr=unix-abstract:"+socket),
 	}
-	if listener, err := net.Listen("tcp", "[::1]:0"); err == nil {
-		listener.Close()
-		lines = append(lines, line("IPv6", 0, "-addr="+healthServer(t, "tcp", "[::1]:0")))
-	}
 	compare(t, unchanged, lines...)
+}
+
+func TestProbeOverIPv6(t *testing.T) {
+	listener, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		harness.Skip(t, "there is no IPv6 loopback")
+	}
+	listener.Close()
+	compare(t, unchanged, line("IPv6", 0, "-addr="+healthServer(t, "tcp", "[::1]:0")))
 }
 
 func TestProbeConnectionFailures(t *testing.T) {
@@ -195,5 +200,30 @@ func TestProbeRefusesWhatItCannotDo(t *testing.T) {
 		output := harness.Run(t, harness.Plugprobe(t), "probe", addr, flag)
 		expectOutput(t, output, 1, `^$`)
 		expectMatches(t, output.Stderr, `^error: .*`+strings.Split(flag, "=")[0]+`.*\n$`)
+	}
+}
+
+// The differences that docs/migrating.md lists.
+func TestProbeDifferences(t *testing.T) {
+	tcp := healthServer(t, "tcp", "127.0.0.1:0")
+	_, port, _ := net.SplitHostPort(tcp)
+	socket := healthServer(t, "unix", filepath.Join(harness.ShortDir(t), "a b.sock"))
+	for _, row := range []struct {
+		flag           string
+		realExit, exit int
+	}{
+		{"-addr=DNS:///" + tcp, 0, 2},
+		{"-addr=[127.0.0.1]:" + port, 0, 2},
+		{"-addr=unix://" + strings.ReplaceAll(socket, " ", "%20"), 0, 2},
+		{"-rpc-header=a b: c", 3, 1},
+		{"-rpc-header=upgrade: a", 0, 1},
+		{"-rpc-header=a!: c", 3, 0},
+	} {
+		args := func(exit int) []string {
+			limit := map[bool]string{false: "1m", true: "250ms"}[exit == 2]
+			return []string{"-connect-timeout=" + limit, "-rpc-timeout=1m", "-addr=" + tcp, row.flag}
+		}
+		expectOutput(t, harness.Run(t, "grpc_health_probe", args(row.realExit)...), row.realExit)
+		expectOutput(t, harness.Run(t, harness.Plugprobe(t), append([]string{"probe"}, args(row.exit)...)...), row.exit)
 	}
 }

@@ -51,6 +51,15 @@ func Must(t *testing.T, err error) {
 	}
 }
 
+// Skip ends a test that cannot run here, which in CI is a failure.
+func Skip(t *testing.T, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal("skipped in CI: " + reason)
+	}
+	t.Skip("skipped: " + reason)
+}
+
 // Eventually waits until condition holds.
 func Eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
