@@ -6,7 +6,7 @@ use crate::SERVICES;
 use crate::objects::{Edit, endpoint, free_port, service, slice, slice_of};
 use crate::observe::{V4, V6, await_answer, await_port, is_closed};
 use crate::support::node::Node;
-use crate::support::socket::has_ipv6;
+use crate::support::socket::can_test_ipv6;
 
 const A: &str = "10.244.0.1";
 const B: &str = "10.244.0.2";
@@ -125,7 +125,7 @@ fn each_family_is_counted_apart() {
         (six, "six", 2, 2),
     ] {
         await_port(port, name, over_v4);
-        if has_ipv6() {
+        if can_test_ipv6() {
             await_answer(V6, port, name, over_v6, true);
         }
     }

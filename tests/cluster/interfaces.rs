@@ -9,7 +9,7 @@ use crate::objects::{service, slice_of};
 use crate::observe::{V4, V6, await_answer, is_closed};
 use crate::support::node::Node;
 use crate::support::server::Server;
-use crate::support::socket::has_ipv6;
+use crate::support::socket::{can_test_ipv6, has_ipv6};
 use crate::support::{eventually, leave_time, os};
 
 const PORT: u16 = 30_000;
@@ -66,7 +66,7 @@ fn only_addresses_within_the_ranges_answer() {
 #[test]
 fn a_range_of_one_family_opens_nothing_in_the_other() {
     isolated(|node| {
-        if !has_ipv6() {
+        if !can_test_ipv6() {
             return;
         }
         // Every real interface has such an address, and it cannot be bound without a scope.

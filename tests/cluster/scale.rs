@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::objects::{Edit, document, endpoint, free_port, node, service, slice, slice_of};
 use crate::observe::{V4, ask, at, await_loss, await_port, await_source, logged};
+use crate::support::call::Call;
 use crate::support::http::{Connection, request};
 use crate::support::node::Node;
 use crate::support::server::Server;
@@ -130,6 +132,17 @@ fn large_pages_reach_many_slow_readers_whole_and_in_bounded_memory() {
     old.read_to_string(&mut text).unwrap();
     let table: Value = serde_json::from_str(text.split_once("\r\n\r\n").unwrap().1).unwrap();
     assert_eq!(table["agents"].as_array().unwrap().len(), NODES * 3);
+}
+
+#[test]
+fn a_page_of_several_pieces_is_whole_over_http2() {
+    let host = Node::new();
+    let nodes: Vec<_> = (0..500).map(|number| node(&format!("n{number}"))).collect();
+    let server = host.serve_objects(AGENT, &nodes);
+    let call = Call::new("/agents").header("content-type", "text/plain");
+    let answer = (call.method(Method::GET).body(Vec::new())).send(&server.address);
+    let table: Value = serde_json::from_slice(&answer.unwrap().body).unwrap();
+    assert_eq!(table["agents"].as_array().unwrap().len(), nodes.len());
 }
 
 #[test]
