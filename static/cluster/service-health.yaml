@@ -48,7 +48,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           # Not /livez: that fails with the data plane, and a restart of this pod would not mend it.
           livenessProbe:
-            httpGet: {host: 127.0.0.1, port: 10269, path: /metrics}
+            httpGet: {host: 127.0.0.1, port: 10269, path: /ping}
             timeoutSeconds: 10
           readinessProbe:
             httpGet: {host: 127.0.0.1, port: 10269, path: /healthz/cluster}

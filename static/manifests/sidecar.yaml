@@ -45,7 +45,7 @@ spec:
             - {name: plugprobe, containerPort: 51515}
           # Asks nothing of the plugin, and replaces a hung sidecar before the probes above give up.
           livenessProbe:
-            httpGet: {port: 51515, path: /metrics}
+            httpGet: {port: 51515, path: /ping}
             periodSeconds: 3
             timeoutSeconds: 3
             failureThreshold: 3

@@ -26,7 +26,7 @@ class Defaults(unittest.TestCase):
     def test_sidecar_has_one_probe_of_its_own(self):
         sidecar = pod()["containers"][1]
         self.assertEqual(sidecar.keys() & PROBES, {"livenessProbe"})
-        self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/metrics", "port": 51515})
+        self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/ping", "port": 51515})
 
     def test_sidecar_explains_waits_out_busy_and_knows_its_pod(self):
         sidecar = pod()["containers"][1]
@@ -168,6 +168,19 @@ class KubeletView(unittest.TestCase):
             self.assertEqual(
                 [plugin[probe]["grpc"]["service"] for probe in PROBES], ["liveness", "liveness", "readiness"]
             )
+
+    def test_nor_does_one_ask_for_a_registrar(self):
+        template = '{{ include "plugprobe.probes" (dict "driver" "a" "check" .Values.check) }}'
+        for check, service in [
+            ("csi:disk.example.com", "liveness"),
+            ("disk=csi:disk.example.com,timeout=3s", "liveness"),
+            ("csi:/csi/csi.sock", "readiness"),
+            ("csi:csi.sock", "readiness"),
+            ("csi:127.0.0.1:10000", "readiness"),
+        ]:
+            with self.subTest(check):
+                (probes,) = render({"check": check}, chart=bare(template))
+                self.assertEqual(probes["startupProbe"]["grpc"]["service"], service)
 
     def test_cluster_view_tells_the_gate_its_node(self):
         (gate,) = pod({"clientImage": "client", "plugprobe": {"clusterView": True}}, name="driver-client")[

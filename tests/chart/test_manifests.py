@@ -32,7 +32,7 @@ class Recipes(unittest.TestCase):
                 # The kubelet waits at least two seconds before SIGKILL.
                 grace = max(2, sidecar["livenessProbe"].get("terminationGracePeriodSeconds", 30))
                 self.assertLessEqual(failures * max(period, timeout) + timeout + grace, soonest / 2)
-                self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/metrics", "port": 51515})
+                self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/ping", "port": 51515})
                 self.assertEqual(plugin["readinessProbe"]["grpc"]["service"], "readiness")
 
 

@@ -30,9 +30,7 @@ apply_manifest() { sed "s/gpu\.example\.com/$driver/g" "$root/static/manifests/$
 # prepare_does ok|fail|hang
 prepare_does() { echo "$1" >"$driver_folder/control"; }
 
-events() { kube events --for "$1"; }
-
-sidecar_log() { kube logs "$pod" --container plugprobe; }
+sidecar_log() { log_of "$pod" plugprobe; }
 
 # expect_event PROBE REASON: waits for that probe's event, and shows it.
 expect_event() {
@@ -43,7 +41,7 @@ expect_event() {
 
 # metric POD PATTERN: the sum of the sidecar's series that match.
 metric() {
-  kubectl get --raw "/api/v1/namespaces/$namespace/pods/${1#pod/}:51515/proxy/metrics" |
+  curl --silent --show-error --max-time 20 "http://$(pod_state "$1" ip):${port:-51515}/metrics" |
     awk -v pattern="$2" '$0 ~ pattern { sum += $NF } END { print sum + 0 }'
 }
 
@@ -64,9 +62,8 @@ expect_no_restart() {
 
 # expect_restart_for CODE: the kubelet must restart the plugin alone, and tell why.
 expect_restart_for() {
-  eventually "kubectl describe shows '$1' and its reason" \
-    prints "Liveness probe failed: .* desc = $1: .*$driver" kube describe "$pod"
-  events "$pod" | grep -oE -m1 "Liveness probe failed: .* desc = $1: .*" || true
+  expect_event Liveness "$1: .*$driver"
+  expect "kubectl describe shows it" prints "Liveness probe failed: .* desc = $1: " kube describe "$pod"
   eventually "the plugin is restarted" restarts_are "$pod" plugin '[1-9]'
   prepare_does ok
   eventually "the pod is ready again" ready_is "$pod" True
@@ -93,7 +90,7 @@ kill_and_hang() {
 # start_claimant NAME: a pod that the test plugin serves.
 start_claimant() {
   claim_device "$1"
-  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" kube logs "$pod" --container plugin
+  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" log_of "$pod" plugin
 }
 
 # claim_device NAME: the kubelet starts this pod only after a registered plugin has prepared its claim.

@@ -27,7 +27,7 @@ eventually() {
       "${@:2}" || fail "gave up waiting until $1"
       break
     fi
-    sleep "${POLL_SECONDS:-1}"
+    sleep 0.5
   done
   echo "ok: $1"
 }
@@ -66,11 +66,34 @@ pod_of() {
 # container_status POD CONTAINER FIELD
 container_status() { field "$1" ".status.containerStatuses[?(@.name=='$2')].$3"; }
 
+# Starting kubectl for each look would take most of the machine, so two of them write down every change of a pod and
+# every Event. Each line starts with the object's namespace and name.
+follow_cluster() {
+  kubectl get pods --all-namespaces --watch --output go-template --template '{{.metadata.namespace}} pod/
+    {{- .metadata.name}} ip={{.status.podIP}}
+    {{- range .status.conditions}} {{.type}}={{.status}}{{end}}
+    {{- range .status.containerStatuses}} {{.name}}={{.restartCount}}{{end}}{{"\n"}}' &>/var/log/pod-changes.log &
+  kubectl get events --all-namespaces --watch --output go-template --template '{{.involvedObject.namespace}} pod/
+    {{- .involvedObject.name}} {{.type}} {{.reason}} {{.message}}{{"\n"}}' &>/var/log/events.log &
+}
+
+# pod_changes POD
+pod_changes() { grep "^$namespace $1 " /var/log/pod-changes.log; }
+
+# pod_state POD KEY: the latest of "ip", a condition's status or a container's restart count.
+pod_state() { pod_changes "$1" | tail -n1 | grep -oP " $2=\K\S+"; }
+
+# events POD: each once.
+events() { grep "^$namespace $1 " /var/log/events.log | awk '!seen[$0]++'; }
+
+# log_of POD CONTAINER: of all its runs.
+log_of() { cut -d ' ' -f 4- /var/log/pods/"${namespace}_${1#pod/}"_*/"$2"/*.log; }
+
 # restarts_are POD CONTAINER PATTERN
-restarts_are() { prints "^($3)\$" container_status "$1" "$2" restartCount; }
+restarts_are() { prints "^($3)\$" pod_state "$1" "$2"; }
 
 # ready_is POD True|False
-ready_is() { prints "^$2\$" field "$1" ".status.conditions[?(@.type=='Ready')].status"; }
+ready_is() { prints "^$2\$" pod_state "$1" Ready; }
 
 # pid_of POD CONTAINER
 pid_of() {
@@ -112,6 +135,22 @@ run_cases() {
     fi
     sed 's/^/    /' "/var/log/case-$name.log"
   done
+  return "$status"
+}
+
+# side_by_side COMMAND...: each is one string. Their reports come whole, in the order given.
+side_by_side() {
+  local reports command place status=0 pids=()
+  reports=$(mktemp -d)
+  for command; do
+    eval "$command" &>"$reports/${#pids[@]}" &
+    pids+=($!)
+  done
+  for place in "${!pids[@]}"; do
+    wait "${pids[place]}" || status=1
+    cat "$reports/$place"
+  done
+  rm -r "$reports"
   return "$status"
 }
 

@@ -12,8 +12,6 @@ mkdir -p "$driver_folder"
 # Liveness is on, and quick, in every case that has the socket table.
 with_socket_table=(--set 'plugprobe.kubeletSockets=true,plugprobe.restartUnregistered=10s')
 with_cluster_view=(--set 'plugprobe.clusterView=true,plugprobe.image.repository=localhost/plugprobe-cluster')
-# For faults that liveness rightly counts too, where the case is about readiness.
-patient=(--set plugprobe.grace=1h)
 
 dra_plugin="dra-plugin -driver-name=$driver"
 csi_driver="csi-mock-driver -driver-name=$driver -socket=$driver_folder/csi.sock"
@@ -72,6 +70,21 @@ faults() {
     control "$1"
     expect_unready "$2"
     control ''
+    expect_recovery
+    shift 2
+    (($# == 0)) || renew_pod
+  done
+}
+
+# refusals FAULT REASON...: the same for the registrar's answers, each of which the real kubelet must refuse too.
+refusals() {
+  while (($#)); do
+    echo "--- $1"
+    eventually "the kubelet takes a good answer" prints registered=true log_of "$pod" registrar
+    control "${good_answer-} $1"
+    eventually "the kubelet refuses this one" prints registered=false log_of "$pod" registrar
+    expect_unready "$2"
+    control "${good_answer-}"
     expect_recovery
     shift 2
     (($# == 0)) || renew_pod

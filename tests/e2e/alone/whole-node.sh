@@ -6,6 +6,7 @@ source "$root/tests/e2e/programs.sh"
 node=node/$NODE_NAME
 taint=plugprobe/not-ready
 dra=gpu.example.com
+device=$(basename "$generic_sockets" '-*.sock')
 dra_plugin="dra-plugin -driver-name=$dra"
 
 condition() { field "$node" ".status.conditions[?(@.type=='PluginsReady')]['status', 'message']"; }
@@ -28,11 +29,11 @@ problem_detector() {
   "$root/dist/plugprobe" "${command[@]}" && echo exit=0 || echo "exit=$?"
 }
 
-kubectl taint "$node" "$taint:NoSchedule" >/dev/null
+kubectl taint node "$NODE_NAME" "$taint:NoSchedule" >/dev/null
 kube run workload --image=localhost/busybox:local >/dev/null
 kubectl apply --filename "$root/static/manifests/node.yaml" >/dev/null
 values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,interval=1s"
-  --set "require={$dra,$driver,${generic_sockets##*/}}")
+  --set "require={$dra,$driver,$device}")
 helm install watcher /run/chart/plugprobe-node --namespace "$namespace" "${values[@]}" >/dev/null
 pod=$(pod_of app=watcher)
 eventually "the pod is ready, though no plugin is" ready_is "$pod" True
@@ -44,6 +45,7 @@ prometheus --config.file /run/prometheus.json --storage.tsdb.path /var/lib/prome
   --web.listen-address 127.0.0.1:9090 &>/var/log/prometheus.log &
 
 eventually "the condition names what is missing" prints "^False .*$dra.*missing" condition
+eventually "the dashboard lists it, with no type" prints "^check=$dra node=$NODE_NAME 0\$" panel 'Plugins by node'
 dra_pid=$(run_plugin "$dra_plugin")
 run_plugin "$csi_driver" >/dev/null
 run_plugin "$csi_registrar" >/dev/null
@@ -56,7 +58,7 @@ eventually "the taint is gone" never_prints "$taint" field "$node" .spec.taints
 eventually "the workload runs" ready_is pod/workload True
 eventually "the condition is True" prints '^True' condition
 eventually "the dashboard counts three plugins" prints '^3$' panel Plugins
-for plugin in "$dra node=$NODE_NAME type=dra" "$driver node=$NODE_NAME type=csi" "gdp-.* node=$NODE_NAME type=device"; do
+for plugin in "$dra node=$NODE_NAME type=DRAPlugin" "$driver node=$NODE_NAME type=CSIPlugin" "$device node=$NODE_NAME type=DevicePlugin"; do
   eventually "the dashboard lists $plugin" prints "^check=$plugin 1\$" panel 'Plugins by node'
 done
 eventually "it has the time to answer" prints "^check=$dra [0-9.e-]+\$" panel 'Time to answer, 99th percentile'
@@ -81,4 +83,4 @@ expect "the pod was never restarted" restarts_are "$pod" plugprobe 0
 
 namespace=kube-system
 pod=$(pod_of app=plugprobe-node)
-eventually "the plain manifest's pod sees three working plugins" metric_reaches "$pod" '^plugprobe_check_up' 3
+eventually "the plain manifest's pod sees three working plugins" metric_reaches "$pod" '^plugprobe_check_up.check="(gpu|whole-node|gdp-)' 3

@@ -8,7 +8,7 @@ prepare_does fail
 start_driver --set clientImage=example.com/client:1.0,plugprobe.port=-1
 expect "the plugin is alone in its pod" prints '^plugin$' field "$pod" '.spec.containers[*].name'
 client=$(pod_of app=driver-client)
-eventually "the gate has seen Prepare fail" prints rpc-error kube logs "$client" --container plugprobe-gate
-expect "the pod is in Init" prints ' Init:0/1 ' kube get "$client"
+eventually "the gate has seen Prepare fail" prints rpc-error log_of "$client" plugprobe-gate
+eventually "the pod is in Init" prints ' Init:0/1 ' kube get "$client"
 prepare_does ok
 eventually "the gated pod runs" ready_is "$client" True

@@ -14,5 +14,6 @@ done
 expect "its memory limit is 16Mi" prints '^16Mi$' container_status "$pod" plugprobe resources.limits.memory
 expect "the image has the licence" cmp "$process/root/LICENSE" "$root/LICENSE"
 expect "the image has the release binary" cmp "$process/exe" "$root/dist/plugprobe"
+expect "it finds no fault with its mounts" never_prints 'mounted from' sidecar_log
 grep VmHWM "$process/status"
 expect_no_restart

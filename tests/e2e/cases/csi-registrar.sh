@@ -3,5 +3,5 @@
 # shellcheck source=tests/e2e/programs.sh
 source "$root/tests/e2e/programs.sh"
 
-start "csi:$driver" "$csi_driver" "$faulty_registrar" "${patient[@]}"
-faults gone=true 'missing: ' delay=1h 'timeout: GetInfo' delay=1500ms 'slow: '
+start "csi:$driver" "$csi_driver" "$faulty_registrar"
+faults gone=true 'unregistered: missing: GetInfo' delay=1h 'unregistered: timeout: GetInfo' delay=1500ms 'slow: '

@@ -5,4 +5,4 @@ source "$root/tests/e2e/programs.sh"
 
 start "device:$device_plugins/$namespace.sock,resource=$resource,min=2" "$faulty_device_plugin" '' \
   "${with_socket_table[@]}" --set plugprobe.podResources=true
-faults 0 'no-devices: ' 1 'no-devices: '
+faults 0 'no-devices: .* has 0 healthy' 1 'no-devices: .* has 1 healthy'

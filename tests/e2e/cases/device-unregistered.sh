@@ -5,7 +5,7 @@ source "$root/tests/e2e/programs.sh"
 
 control old-version
 deploy "device:$device_plugins/$namespace.sock" "$faulty_device_plugin" '' --set plugprobe.kubeletSockets=true
-eventually "the kubelet refuses the version" prints 'registered=false.*v1alpha' kube logs "$pod" --container plugin
+eventually "the kubelet refuses the version" prints 'registered=false.*v1alpha' log_of "$pod" plugin
 expect_unready 'unregistered: '
 control ''
 expect_recovery
@@ -19,7 +19,7 @@ kube delete daemonset/driver --cascade=foreground >/dev/null
 old=$!
 eventually "an old instance is registered" grep 'stream opened' "/var/log/$namespace-old.log"
 start "device:$device_plugins/$namespace.sock" "$faulty_device_plugin" '' --set plugprobe.kubeletSockets=true
-eventually "so is the new one" prints 'stream opened' kube logs "$pod" --container plugin
+eventually "so is the new one" prints 'stream opened' log_of "$pod" plugin
 kill "$old"
 expect_unready 'unregistered: '
 control register-again

@@ -4,6 +4,7 @@
 source "$root/tests/e2e/programs.sh"
 
 connections() { grep -c "Connection changed.*$driver.*connected=true" /var/log/kubelet.log; }
+readiness_history() { pod_changes "$pod" | grep -oP ' Ready=\S+' | xargs; }
 
 start "dra:$driver" "$dra_plugin" '' "${with_socket_table[@]}"
 eventually "the kubelet is connected" prints '^1$' connections
@@ -14,7 +15,10 @@ ln "$registry/$driver-reg.sock" "$registry/second-$namespace.sock"
 eventually "the kubelet has refused the second name" grep "already registered.*$driver" /var/log/kubelet.log
 rm "$registry/second-$namespace.sock"
 
-expect_event Readiness 'unregistered: '
+expect_event Readiness 'unregistered: .*dropped'
+# It lasts only until the restart, so look at the past too.
+eventually "the pod went unready" prints 'Ready=True .*Ready=False' readiness_history
+expect_event Liveness 'unregistered: '
 eventually "the plugin is restarted" restarts_are "$pod" plugin 1
 eventually "the kubelet is connected again" prints '^2$' connections
 eventually "the pod is ready again" ready_is "$pod" True

@@ -4,6 +4,6 @@
 source "$root/tests/e2e/programs.sh"
 
 deploy "dra:$driver" "$dra_plugin -plugins-dir=/var/lib/$namespace/plugins" '' "${with_socket_table[@]}"
-expect_unready '(unregistered|mismatch): '
+expect_unready 'unregistered: '
 ln -s kubelet "/var/lib/$namespace"
 expect_recovery

@@ -5,8 +5,8 @@ source "$root/tests/e2e/driver.sh"
 
 eventually "the namespace takes pods" kube get serviceaccount/default
 apply_manifest gate
-eventually "the gate says what it waits for" prints "$driver.*missing" kube logs client --container plugprobe-gate
-expect "the pod is in Init" prints ' Init:0/1 ' kube get pod/client
+eventually "the gate says what it waits for" prints "$driver.*missing" log_of pod/client plugprobe-gate
+eventually "the pod is in Init" prints ' Init:0/1 ' kube get pod/client
 
 apply_manifest sidecar
 pod=$(pod_of app=dra-driver)

@@ -45,7 +45,7 @@ Its period is a tenth of the least time that they take, and from 1 to 3 seconds.
 {{- $pause := max .livenessProbe.periodSeconds .timeoutSeconds }}
 {{- $patience := add (mul (sub .livenessProbe.failureThreshold 1) $pause) .timeoutSeconds }}
 {{- $period := .sidecarProbe.periodSeconds | default (div $patience 10 | min 3 | max 1) | int }}
-{{- $call := dict "httpGet" (dict "path" "/metrics" "port" (int .port)) "periodSeconds" $period "timeoutSeconds" $period }}
+{{- $call := dict "httpGet" (dict "path" "/ping" "port" (int .port)) "periodSeconds" $period "timeoutSeconds" $period }}
 {{- merge $call .sidecarProbe | toYaml }}
 {{- end }}
 
@@ -58,7 +58,9 @@ Its period is a tenth of the least time that they take, and from 1 to 3 seconds.
   Liveness passes during a grace, so start-up asks for readiness. But not with the kubelet's view:
   a start-up probe restarts too, and would do so for ever over a fault that no restart cures.
   */}}
-  {{- $startup := ternary "liveness" "readiness" (or $settings.kubeletSockets $settings.podResources $settings.clusterView) }}
+  {{- $asksRegistrar := and (regexMatch "^([^=:]+=)?csi:[^/:,]+(,|$)" $settings.check) (not (regexMatch "\\.sock(,|$)" $settings.check)) }}
+  {{- $hasView := or $settings.kubeletSockets $settings.podResources $settings.clusterView $asksRegistrar }}
+  {{- $startup := ternary "liveness" "readiness" $hasView }}
   {{- range $probe, $service := dict "startupProbe" $startup "livenessProbe" "liveness" "readinessProbe" "readiness" }}
     {{- $call := dict "grpc" (dict "port" (int $settings.port) "service" $service) "timeoutSeconds" (int $settings.timeoutSeconds) }}
     {{- $_ := set $probes $probe (merge $call (get $settings $probe)) }}

@@ -11,6 +11,7 @@ spec:
       labels: {app: driver}
     spec:
       terminationGracePeriodSeconds: 2
+      hostNetwork: {{ (.Values.plugprobe).hostNetwork | default false }}
       tolerations: [{operator: Exists}]
       containers:
         {{- range $name, $command := .Values.commands }}
