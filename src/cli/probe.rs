@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use http::header::USER_AGENT;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 
 use super::go_flags::{self, SignedDuration, Slot};
 use crate::command::{Command, Probe};
@@ -37,6 +36,7 @@ Examples:
 const RESERVED_HEADERS: &str = "content-type te user-agent grpc-encoding grpc-message \
     grpc-message-type grpc-status grpc-timeout";
 
+const HEADER_LIMIT: usize = 10_000;
 /// HTTP/2 forbids these.
 const HOP_HEADERS: &str = "connection keep-alive proxy-connection transfer-encoding upgrade";
 
@@ -88,7 +88,7 @@ struct Flags {
     addr: String,
     service: String,
     user_agent: String,
-    headers: HeaderMap,
+    headers: Vec<(HeaderName, HeaderValue)>,
     tls: bool,
     no_verify: bool,
     ca_cert: String,
@@ -104,7 +104,7 @@ struct Flags {
 
 impl Flags {
     fn into_probe(
-        mut self,
+        self,
         connect_timeout: SignedDuration,
         rpc_timeout: SignedDuration,
     ) -> Result<Probe, String> {
@@ -115,11 +115,8 @@ impl Flags {
         let rpc_timeout = rpc_timeout.positive("rpc-timeout")?;
         self.refuse_conflicts()?;
         let agent = HeaderValue::try_from(self.user_agent.as_str());
-        self.headers.insert(
-            USER_AGENT,
-            agent.or(Err("-user-agent is not a header value"))?,
-        );
         Ok(Probe {
+            user_agent: agent.or(Err("-user-agent is not a header value"))?,
             options: self.describe(
                 &duration::format(connect_timeout),
                 &duration::format(rpc_timeout),
@@ -221,7 +218,7 @@ impl Flags {
     }
 }
 
-fn add_header(headers: &mut HeaderMap, header: &str) -> Result<(), String> {
+fn add_header(headers: &mut Vec<(HeaderName, HeaderValue)>, header: &str) -> Result<(), String> {
     let Some((name, value)) = header.split_once(':') else {
         let header = quoted(header);
         return Err(format!(
@@ -238,10 +235,11 @@ fn add_header(headers: &mut HeaderMap, header: &str) -> Result<(), String> {
         false => value.trim_ascii().into(),
     };
     let value = HeaderValue::try_from(value).or(Err("not a header value"))?;
+    if headers.len() == HEADER_LIMIT {
+        return Err("too many headers".into());
+    }
     if !is_among(RESERVED_HEADERS) {
-        headers
-            .try_append(name, value)
-            .or(Err("too many headers"))?;
+        headers.push((name, value));
     }
     Ok(())
 }

@@ -3,8 +3,9 @@
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
+use http::header::USER_AGENT;
 use http::uri::Scheme;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use prost::Message;
 
 use super::Outcome;
@@ -31,8 +32,8 @@ pub struct Probe {
     pub service: String,
     pub connect_timeout: Duration,
     pub rpc_timeout: Duration,
-    /// The user agent among them.
-    pub headers: HeaderMap,
+    pub user_agent: HeaderValue,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     pub verbose: bool,
     /// What `-v` says of the flags.
     pub options: String,
@@ -143,9 +144,14 @@ impl Probe {
             None => address.authority(),
         };
         let mut head = grpc::request_head_at(scheme, &authority, health::CHECK);
-        head.headers_mut().extend(self.headers.clone());
+        let headers = head.headers_mut();
+        headers.insert(USER_AGENT, self.user_agent.clone());
+        for (name, value) in &self.headers {
+            // The flags allow far fewer than the map holds.
+            let _ = headers.try_append(name.clone(), value.clone());
+        }
         if let Ok(timeout) = HeaderValue::try_from(status::format_timeout(self.rpc_timeout)) {
-            head.headers_mut().insert(status::TIMEOUT, timeout);
+            headers.insert(status::TIMEOUT, timeout);
         }
         let service = self.service.clone();
         Call::start(
