@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use crate::check::{finds_plugins, supplied};
+use crate::check::{finds_plugins, supplied, uses_registry};
 use crate::cli::flags::{Flag, Given, invalid};
 use crate::cli::{add_check, options};
 use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Taint, is_key};
@@ -124,9 +124,18 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
             Role::Gate
         }
     };
+    let checks = &given.operands;
+    if has_view
+        && !checks.is_empty()
+        && !given.has(Flag::DriverName)
+        && !checks.iter().any(|text| uses_registry(text))
+    {
+        let warning = "--cluster-view does nothing without dra:DRIVER, csi:DRIVER or plugins:";
+        setup.warnings.push(warning.into());
+    }
     // On a new node no plugin has come yet, so none fails.
     let names_none = |text: &&String| finds_plugins(text) && !text.contains("require=");
-    let open_ended = given.operands.iter().filter(names_none).count();
+    let open_ended = checks.iter().filter(names_none).count();
     if taint.is_some() && open_ended > 0 && open_ended == plan.checks.len() {
         return Err("--remove-taint needs plugins to wait for; use plugins:require=NAME".into());
     }

@@ -111,6 +111,18 @@ fn check_and_list_take_the_view_and_other_nodes_do_not_count() {
 }
 
 #[test]
+fn a_driver_that_is_given_by_its_socket_has_no_view_and_a_warning_says_so() {
+    let host = Node::new();
+    let _plugins = (host.plugin(), Plugin::csi(&host.path("csi.sock"), None));
+    host.set_objects(&[resource_slice(DRIVER, "n1")]);
+    for (more, is_idle) in [("", true), (&format!("dra:{DRIVER}"), false)] {
+        let outcome = host.run(&format!("check csi:$ROOT/csi.sock {more} {FILE} {VIEW}"));
+        let log = &outcome.assert_exit(0).stderr;
+        assert_eq!(log.contains("does nothing"), is_idle, "{log}");
+    }
+}
+
+#[test]
 fn no_gate_opens_and_no_taint_is_lifted_while_the_server_refuses() {
     let api = Api::tls();
     let _plugin = api.node.plugin();
