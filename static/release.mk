@@ -52,6 +52,4 @@ test-chart: ## Check the chart, the manifests, the systemd unit and the workflow
 	@tests/chart/run
 
 e2e: image cluster-image peers ## Run the image and the chart in a throwaway Kubernetes (needs root)
-	tests/e2e/run
-	tests/e2e/cluster/run
-	tests/e2e/cluster/api/run
+	tests/e2e/all

@@ -46,6 +46,21 @@ class DaemonSet(unittest.TestCase):
         args = container(render({"require": ["a", "b"], "exclude": ["c-*"]}))["args"]
         self.assertEqual(args[1], "plugins:require=a,require=b,exclude=c-*")
 
+    def test_each_source_of_the_kubelets_view_is_one_value(self):
+        resources = "/var/lib/kubelet/pod-resources"
+        for key, flag, host_path, mount_path in [
+            ("kubeletSockets", "--kubelet-sockets=/host/net/unix", "/proc/1/net", "/host/net"),
+            ("podResources", f"--pod-resources={resources}", resources, resources),
+        ]:
+            objects = render({key: True})
+            (volume,) = objects["DaemonSet"]["spec"]["template"]["spec"]["volumes"][3:]
+            self.assertEqual(volume["hostPath"], {"path": host_path, "type": "Directory"})
+            self.assertEqual(container(objects)["args"][-1], flag)
+            self.assertEqual(
+                container(objects)["volumeMounts"][3:],
+                [{"name": volume["name"], "mountPath": mount_path, "readOnly": True}],
+            )
+
     def test_a_taint_needs_a_plugin_to_wait_for(self):
         with self.assertRaisesRegex(Refused, "removeTaint needs require"):
             render({"removeTaint": "plugprobe/not-ready"})

@@ -39,17 +39,17 @@ expect_event() {
   events "$pod" | grep -oE -m1 "$pattern.*" || true
 }
 
+metrics_of() { curl --silent --show-error --max-time 20 "http://$(pod_state "$1" ip):${port:-51515}/metrics"; }
+
 # metric POD PATTERN: the sum of the sidecar's series that match.
-metric() {
-  curl --silent --show-error --max-time 20 "http://$(pod_state "$1" ip):${port:-51515}/metrics" |
-    awk -v pattern="$2" '$0 ~ pattern { sum += $NF } END { print sum + 0 }'
-}
+metric() { metrics_of "$1" | awk -v pattern="$2" '$0 ~ pattern { sum += $NF } END { print sum + 0 }'; }
 
 metric_reaches() { (($(metric "$1" "$2") >= $3)); }
 
 # await_probes N: returns after N more checks.
 await_probes() {
   local runs=^plugprobe_check_duration_seconds_count before
+  eventually "the pod has an address" pod_state "$pod" ip >/dev/null
   before=$(metric "$pod" "$runs")
   eventually "$1 more probes have run" metric_reaches "$pod" "$runs" $((before + $1))
 }

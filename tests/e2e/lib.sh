@@ -19,15 +19,19 @@ enter_cluster() {
   ONE_NODE_LOGS=$root/target/e2e/$1 ONE_NODE_TIMEOUT=${ONE_NODE_TIMEOUT:-1200} exec "$one_node_cluster" run "${@:2}"
 }
 
+# in_cluster NAME ARGUMENT...: runs the script's other half, which enters that cluster.
+in_cluster() { "$(realpath "$0")" --in-cluster "$@"; }
+
 # eventually WHAT COMMAND...: retries COMMAND until it passes. The limit suits an overloaded machine.
 eventually() {
-  local deadline=$((SECONDS + ${PATIENCE:-240}))
+  local deadline=$((SECONDS + ${PATIENCE:-240})) pause=0.3
   until "${@:2}" &>/dev/null; do
     if ((SECONDS > deadline)); then
       "${@:2}" || fail "gave up waiting until $1"
       break
     fi
-    sleep 0.5
+    sleep "$pause"
+    pause=1
   done
   echo "ok: $1"
 }
@@ -70,7 +74,7 @@ container_status() { field "$1" ".status.containerStatuses[?(@.name=='$2')].$3";
 # every Event. Each line starts with the object's namespace and name.
 follow_cluster() {
   kubectl get pods --all-namespaces --watch --output go-template --template '{{.metadata.namespace}} pod/
-    {{- .metadata.name}} ip={{.status.podIP}}
+    {{- .metadata.name}}{{with .status.podIP}} ip={{.}}{{end}}
     {{- range .status.conditions}} {{.type}}={{.status}}{{end}}
     {{- range .status.containerStatuses}} {{.name}}={{.restartCount}}{{end}}{{"\n"}}' &>/var/log/pod-changes.log &
   kubectl get events --all-namespaces --watch --output go-template --template '{{.involvedObject.namespace}} pod/
@@ -81,7 +85,10 @@ follow_cluster() {
 pod_changes() { grep "^$namespace $1 " /var/log/pod-changes.log; }
 
 # pod_state POD KEY: the latest of "ip", a condition's status or a container's restart count.
-pod_state() { pod_changes "$1" | tail -n1 | grep -oP " $2=\K\S+"; }
+pod_state() {
+  local line
+  line=$(pod_changes "$1") && [[ ${line##*$'\n'} =~ \ $2=([^ ]+) ]] && echo "${BASH_REMATCH[1]}"
+}
 
 # events POD: each once.
 events() { grep "^$namespace $1 " /var/log/events.log | awk '!seen[$0]++'; }
@@ -89,8 +96,11 @@ events() { grep "^$namespace $1 " /var/log/events.log | awk '!seen[$0]++'; }
 # log_of POD CONTAINER: of all its runs.
 log_of() { cut -d ' ' -f 4- /var/log/pods/"${namespace}_${1#pod/}"_*/"$2"/*.log; }
 
-# restarts_are POD CONTAINER PATTERN
-restarts_are() { prints "^($3)\$" pod_state "$1" "$2"; }
+# restarts_are POD CONTAINER PATTERN: the status can lag, so the name of the newest log must agree.
+restarts_are() {
+  local logs=(/var/log/pods/"${namespace}_${1#pod/}"_*/"$2"/*.log)
+  prints "^($3)\$" pod_state "$1" "$2" && prints "/($3)\.log\$" echo "${logs[-1]}"
+}
 
 # ready_is POD True|False
 ready_is() { prints "^$2\$" pod_state "$1" Ready; }
@@ -154,11 +164,11 @@ side_by_side() {
   return "$status"
 }
 
-# A function that is called in a condition loses "set -e", and a new shell gets it back.
+# A function that is called in a condition loses "set -e", and a new shell gets it back. The daemons go first.
 run_case() {
-  kubectl create namespace "$2" >/dev/null
+  nice kubectl create namespace "$2" >/dev/null
   # shellcheck disable=SC2016 # the new shell expands them
-  bash -euo pipefail -O inherit_errexit -c 'source "$0"; namespace=$2; source "$1"; echo "took $SECONDS s"' \
+  nice bash -euo pipefail -O inherit_errexit -c 'source "$0"; namespace=$2; source "$1"; echo "took $SECONDS s"' \
     "$root/tests/e2e/lib.sh" "$@"
 }
 

@@ -9,7 +9,7 @@ resource=example.com/$namespace
 control_file=$driver_folder/control
 mkdir -p "$driver_folder"
 
-# Liveness is on, and quick, in every case that has the socket table.
+# The socket table, in liveness too.
 with_socket_table=(--set 'plugprobe.kubeletSockets=true,plugprobe.restartUnregistered=10s')
 with_cluster_view=(--set 'plugprobe.clusterView=true,plugprobe.image.repository=localhost/plugprobe-cluster')
 
@@ -89,6 +89,14 @@ refusals() {
     shift 2
     (($# == 0)) || renew_pod
   done
+}
+
+# drop_plugin DRIVER: the kubelet refuses a second name for a DRA plugin's socket, and drops the plugin when that name goes.
+drop_plugin() {
+  eventually "the kubelet has the plugin" grep "Connection changed.*$1.*connected=true" /var/log/kubelet.log
+  ln "$registry/$1-reg.sock" "$registry/second-$namespace.sock"
+  eventually "the kubelet has refused a second name" grep "already registered.*$1" /var/log/kubelet.log
+  rm "$registry/second-$namespace.sock"
 }
 
 # allow VERBS RESOURCES: for the namespace's pods.

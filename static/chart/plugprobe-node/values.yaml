@@ -10,6 +10,8 @@ interval: 10s
 kubeletRoot: /var/lib/kubelet
 # Mounts the host's socket table, which shows whether the kubelet is connected to each plugin.
 kubeletSockets: false
+# Mounts the kubelet's pod-resources API, which counts the healthy devices of a resource.
+podResources: false
 extraArgs: []
 
 # The type of a Node condition to write, such as PluginsReady.

@@ -10,7 +10,8 @@ eventually "the kubelet is 1.32" prints '^v1\.32\.' field "node/$NODE_NAME" .sta
 start "dra:$driver" "$dra_plugin" '' "${with_socket_table[@]}"
 await_probes 25
 expect "the pod is still ready" ready_is "$pod" True
-expect "the plugin was never called unregistered" test "$(metric "$pod" 'code="unregistered"')" = 0
+expect "the plugin was never called unregistered" never_prints unregistered sidecar_log
+expect "the metrics say that it is unknown" metric_reaches "$pod" ^plugprobe_check_unknown 1
 expect "the log says once that this cannot be known" test "$(sidecar_log | grep -c unknown)" = 1
 sidecar_log | grep unknown
 expect_no_restart

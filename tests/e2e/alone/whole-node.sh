@@ -11,6 +11,7 @@ dra_plugin="dra-plugin -driver-name=$dra"
 
 condition() { field "$node" ".status.conditions[?(@.type=='PluginsReady')]['status', 'message']"; }
 node_events() { kubectl events --namespace default --for "$node"; }
+ask_node() { ! kube exec "$pod" -- /plugprobe check plugins: 2>/dev/null; }
 panel() { python3 -B "$root/tests/e2e/monitoring.py" panel "$1"; }
 
 # run_plugin COMMAND: runs it beside the kubelet, where nothing restarts it, and prints its process id.
@@ -32,7 +33,7 @@ problem_detector() {
 kubectl taint node "$NODE_NAME" "$taint:NoSchedule" >/dev/null
 kube run workload --image=localhost/busybox:local >/dev/null
 kubectl apply --filename "$root/static/manifests/node.yaml" >/dev/null
-values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,interval=1s"
+values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,podResources=true,interval=1s"
   --set "require={$dra,$driver,$device}")
 helm install watcher /run/chart/plugprobe-node --namespace "$namespace" "${values[@]}" >/dev/null
 pod=$(pod_of app=watcher)
@@ -70,6 +71,10 @@ eventually "so does an Event" prints "Warning .*$dra: refused: " node_events
 eventually "so does the metric" prints "^check=$dra code=refused node=$NODE_NAME 1\$" panel 'Failing now'
 expect "the dashboard counts it" prints '^1$' panel Failing
 expect "and by its code" prints '^code=refused 1$' panel 'Failures by code'
+for name in $(grep -ohE 'plugprobe_[a-z_]+' "$root"/static/chart/plugprobe-node/files/* | sort -u); do
+  expect "$name, which an alert or a panel reads, is served" prints "^$name\{" metrics_of "$pod"
+done
+expect "the page's command for one node names it" prints "^$dra: NOT_SERVING: refused: " ask_node
 expect "node-problem-detector's command names it" prints "^$dra: NOT_SERVING: refused: " problem_detector
 expect "and exits 1" prints '^exit=1$' problem_detector
 expect "the taint does not come back" never_prints "$taint" field "$node" .spec.taints
@@ -81,6 +86,9 @@ eventually "an Event says so" prints ' Normal ' last_event
 eventually "the metric clears" never_prints . panel 'Failing now'
 expect "the pod was never restarted" restarts_are "$pod" plugprobe 0
 
+drop_plugin "$dra"
+eventually "the condition has the kubelet's view too" prints "^False .*$dra: unregistered: .*dropped" condition
+
 namespace=kube-system
 pod=$(pod_of app=plugprobe-node)
-eventually "the plain manifest's pod sees three working plugins" metric_reaches "$pod" '^plugprobe_check_up.check="(gpu|whole-node|gdp-)' 3
+eventually "the plain manifest's pod sees the three answer" metric_reaches "$pod" '^plugprobe_check_up.check="(gpu|whole-node|gdp-)' 3

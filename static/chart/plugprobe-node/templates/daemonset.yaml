@@ -43,6 +43,9 @@ spec:
             {{- if .Values.kubeletSockets }}
             - --kubelet-sockets=/host/net/unix
             {{- end }}
+            {{- if .Values.podResources }}
+            - {{ print "--pod-resources=" $root "/pod-resources" | quote }}
+            {{- end }}
             {{- if .Values.clusterView }}
             - --cluster-view
             {{- end }}
@@ -78,10 +81,16 @@ spec:
             {{- if .Values.kubeletSockets }}
             - {name: sockets, mountPath: /host/net, readOnly: true}
             {{- end }}
+            {{- if .Values.podResources }}
+            - {name: pod-resources, mountPath: {{ print $root "/pod-resources" | quote }}, readOnly: true}
+            {{- end }}
       volumes:
         - {name: registry, hostPath: {path: {{ print $root "/plugins_registry" | quote }}, type: Directory}}
         - {name: device-plugins, hostPath: {path: {{ print $root "/device-plugins" | quote }}, type: Directory}}
         - {name: plugins, hostPath: {path: {{ print $root "/plugins" | quote }}, type: Directory}}
         {{- if .Values.kubeletSockets }}
         - {name: sockets, hostPath: {path: /proc/1/net, type: Directory}}
+        {{- end }}
+        {{- if .Values.podResources }}
+        - {name: pod-resources, hostPath: {path: {{ print $root "/pod-resources" | quote }}, type: Directory}}
         {{- end }}
