@@ -38,7 +38,8 @@ impl Check for Livenessprobe {
                 info: PluginInfo {
                     name: excerpt(&name),
                     ..PluginInfo::default()
-                },
+                }
+                .into(),
                 latency: Some(answer.reply().took),
             }));
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::plugin::{self, DEVICE, Examiner, Instances, names};
+use super::plugin::{DEVICE, Examiner, Instances, names};
 use super::{Node, Settings};
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
@@ -215,7 +215,9 @@ impl Survey {
             let address = Address::Unix(socket.into());
             return self.examiner.examine_device(evidence, &address, None);
         }
-        sighting.plugin = plugin::get_info(evidence, socket, Policy::Search, false)?;
+        sighting.plugin = self
+            .examiner
+            .get_info(evidence, socket, Policy::Search, false)?;
         if is_excluded(&sighting.plugin.info.name) {
             return Ok(Report::SERVING);
         }

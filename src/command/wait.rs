@@ -1,9 +1,11 @@
 //! `wait`: block until every check passes, then exit or exec.
 
-use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
+use std::ffi::{CString, OsString};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use signal_hook::consts::SIGPIPE;
 
 use super::{Outcome, Setup};
 use crate::app::Client;
@@ -49,10 +51,11 @@ impl Wait {
             awaits_extension: false,
         };
         let status = app.run(&mut waiting)?;
-        match self.command.split_first() {
-            Some((program, arguments)) if status == 0 => Ok(exec(program, arguments)),
-            _ => Ok(status),
-        }
+        Ok(if status == 0 {
+            exec(&self.command)
+        } else {
+            status
+        })
     }
 }
 
@@ -106,18 +109,23 @@ impl Client for Waiting {
     }
 }
 
-/// Returns only on failure. Exec itself resets the signals that we catch, and std resets SIGPIPE.
-fn exec(program: &OsString, arguments: &[OsString]) -> u8 {
-    let error = std::process::Command::new(program).args(arguments).exec();
-    let status = if error.kind() == ErrorKind::NotFound {
-        127
-    } else {
-        126
+/// Returns only on failure, or if there is no command.
+fn exec(command: &[OsString]) -> u8 {
+    // Exec resets the signals that are caught, but would pass on std's ignoring of this one.
+    let _ = signal_hook::flag::register_usize(SIGPIPE, Arc::default(), 0);
+    let words = command
+        .iter()
+        .map(|word| CString::new(word.as_encoded_bytes()));
+    // A word of a command line cannot hold a zero.
+    let words: Vec<CString> = words.flatten().collect();
+    let (Some(program), Some(name)) = (words.first(), command.first()) else {
+        return 0;
     };
+    let Err(error) = nix::unistd::execvp(program, &words);
+    let cause = text::os_error(std::io::Error::from(error));
     logging::say(&format!(
-        "plugprobe: cannot run {}: {}",
-        program.display(),
-        text::os_error(error)
+        "plugprobe: cannot run {}: {cause}",
+        name.display()
     ));
-    status
+    if error == Errno::ENOENT { 127 } else { 126 }
 }

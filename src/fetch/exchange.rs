@@ -90,6 +90,7 @@ impl Exchange {
                 obstacle => (Stage::Connecting(obstacle), connector.deadline()),
             },
             State::Getting(getting) => (Stage::Sent, getting.deadline),
+            State::Calling(_, sent) => (Stage::Sent, sent.deadline(now)),
             _ => (Stage::Sent, None),
         };
         self.task.wake_at(deadline);
@@ -213,7 +214,7 @@ impl Exchange {
                 sent if method == GET_INFO => sent.with_limit(INFO_LIMIT),
                 sent => sent,
             };
-            self.state = State::Calling(channel, sent);
+            self.state = State::Calling(channel, sent.with_late_acknowledgements());
         }
         Ok(())
     }

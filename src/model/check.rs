@@ -68,7 +68,7 @@ pub struct Report {
 pub struct Plugin {
     /// The registration socket, or a device plugin's only one.
     pub socket: PathBuf,
-    pub info: PluginInfo,
+    pub info: Rc<PluginInfo>,
     /// How long GetInfo took; `None` if `info` is only what the socket's name gives.
     pub latency: Option<Duration>,
     /// The path that the plugin bound `socket` to, in its own mounts.

@@ -1,6 +1,7 @@
 //! What a check can ask to know, and what it is told.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::reason::Verdict;
 use super::socket_table::SocketTable;
 
 /// One piece of evidence. Equal needs share a fetch, across checks too.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// Which socket file is at this path.
     Socket(PathBuf),
@@ -30,6 +31,18 @@ pub enum Need {
     KubeletVersion,
     /// Something that only the `cluster` build can know.
     Cluster(Topic),
+}
+
+/// Only what tells apart the needs of which there can be thousands: hashing all of each was a
+/// tenth of a check's work. Two spellings of one path may then be fetched apart, which is harmless.
+impl Hash for Need {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Socket(path) => state.write(path.as_os_str().as_encoded_bytes()),
+            Self::Call(_, Some(FileId([inode, ..]))) => state.write_u64(*inode),
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +70,7 @@ pub enum Fact {
 }
 
 /// Differs once a file has been replaced or written, or its rights have changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FileId(pub [u64; 6]);
 
 #[derive(Debug, Default)]
@@ -87,7 +100,7 @@ pub struct Page {
     pub fault: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub address: Address,
     pub request: Request,
@@ -98,7 +111,7 @@ pub struct Call {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     Grpc {
         method: &'static str,
@@ -111,7 +124,7 @@ pub enum Request {
     Get(Rc<Get>),
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Get {
     /// The server's name, if TLS is wanted.
     pub tls_name: Option<String>,
@@ -122,7 +135,7 @@ pub struct Get {
     pub redirects: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
     /// Waited for as long as a run needs it.
     Plain,

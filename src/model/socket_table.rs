@@ -3,7 +3,9 @@
 //! The accepted end of a connection is a row with its listener's path. Paths are kept as hashes,
 //! so that a table costs 12 bytes a row whatever they hold.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
+
+use fnv::FnvHasher;
 
 /// plugprobe gives its own end of a connection this abstract name, followed by the hash of the
 /// listener's path. So any plugprobe can tell any other's connections from the kubelet's.
@@ -104,16 +106,18 @@ impl SocketTable {
 
 /// How the abstract name of our end of a connection to `path` begins.
 pub fn label(path: &[u8]) -> String {
-    // A hash that every build and release computes alike.
-    let digest = hmac_sha256::Hash::hash(path);
-    let start = digest.first_chunk().copied().unwrap_or_default();
-    format!("{LABEL}{:016x}", u64::from_be_bytes(start))
+    format!("{LABEL}{:016x}", hash(path))
+}
+
+/// Every build and release computes it alike.
+fn hash(name: &[u8]) -> u64 {
+    let mut hasher = FnvHasher::default();
+    hasher.write(name);
+    hasher.finish()
 }
 
 fn halves(name: &[u8]) -> [u32; 2] {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(name);
-    let hash = hasher.finish();
+    let hash = hash(name);
     [(hash >> 32) as u32, hash as u32]
 }
 

@@ -168,3 +168,10 @@ fn ping_answers_for_the_process_alone() {
     server.check("plugprobe/self").assert_serving();
     assert!(plugin.methods().is_empty());
 }
+
+#[test]
+fn a_whole_url_is_taken_for_its_path() {
+    let node = Node::new();
+    let (_plugin, server) = healthy(&node);
+    assert_eq!(server.get("http://node:80/healthz").body, "ok");
+}

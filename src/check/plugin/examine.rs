@@ -15,6 +15,7 @@ use crate::model::text::excerpt;
 use crate::proto::csi::ProbeResponse;
 use crate::proto::device::DevicePluginOptions;
 use crate::proto::dra::NodePrepareResourcesResponse;
+use crate::proto::registration::{GET_INFO, PluginInfo};
 
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
@@ -25,6 +26,10 @@ const GREETING_PATIENCE: Duration = Duration::from_millis(500);
 pub struct Examiner {
     node: Node,
     view: View,
+    /// The last answer to GetInfo, as sent and as read. A plugin says the same at every check.
+    last_info: (Vec<u8>, Rc<PluginInfo>),
+    /// Where an answer's endpoint may be here, once it has been found sound.
+    last_places: Option<(Rc<PluginInfo>, Vec<PathBuf>)>,
 }
 
 impl Examiner {
@@ -32,6 +37,8 @@ impl Examiner {
         Self {
             node: node.clone(),
             view: View::new(node),
+            last_info: Default::default(),
+            last_places: None,
         }
     }
 
@@ -41,8 +48,32 @@ impl Examiner {
     }
 
     /// A connection that we keep would be one more to tell from the kubelet's.
-    pub fn may_keep(&self) -> bool {
+    fn may_keep(&self) -> bool {
         self.node.socket_table.is_none()
+    }
+
+    pub fn get_info(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        socket: &Path,
+        policy: Policy,
+        may_keep: bool,
+    ) -> Result<Rc<Plugin>, Stop> {
+        let call = Call {
+            may_keep: may_keep && self.may_keep(),
+            ..Call::on_socket(socket, GET_INFO, policy)
+        };
+        let answer = evidence.call(&call)?;
+        let reply = answer.reply();
+        if reply.message != self.last_info.0 {
+            self.last_info = (reply.message.clone(), Rc::new(answer.decode(&call)?));
+        }
+        Ok(Rc::new(Plugin {
+            socket: socket.into(),
+            info: Rc::clone(&self.last_info.1),
+            latency: Some(reply.took),
+            bound: reply.bound.clone(),
+        }))
     }
 
     /// Fails only by waiting: any other failure is in the report, beside the plugin.
@@ -64,10 +95,17 @@ impl Examiner {
 
     fn judge(&mut self, evidence: &mut dyn Evidence, plugin: &Plugin) -> Result<Report, Stop> {
         let info = &plugin.info;
-        if let Some(cause) = rules::refusal(info) {
-            return Err(refused(plugin, &cause));
-        }
-        let service = self.locate(evidence, plugin)?;
+        let places = match &mut self.last_places {
+            Some((known, places)) if Rc::ptr_eq(known, info) => places,
+            last => {
+                if let Some(cause) = rules::refusal(info) {
+                    return Err(refused(plugin, &cause));
+                }
+                let places = places(&self.node, &info.endpoint);
+                &last.insert((Rc::clone(info), places)).1
+            }
+        };
+        let service = locate(evidence, places)?.unwrap_or(&plugin.socket).clone();
         match info.r#type.as_str() {
             DRA => self.examine_dra(evidence, plugin, &service),
             CSI => {
@@ -76,43 +114,6 @@ impl Examiner {
             }
             _ => self.examine_device(evidence, &Address::Unix(service), Some((&info.name, 1))),
         }
-    }
-
-    /// An endpoint is a path on the host, whose kubelet root may be mounted elsewhere here.
-    fn locate(&self, evidence: &mut dyn Evidence, plugin: &Plugin) -> Result<PathBuf, Stop> {
-        let endpoint = Path::new(&plugin.info.endpoint);
-        if plugin.info.endpoint.is_empty() {
-            return Ok(plugin.socket.clone());
-        }
-        let mounts = [
-            (&self.node.plugins, "plugins"),
-            (&self.node.registry, "plugins_registry"),
-            (&self.node.device_plugins, "device-plugins"),
-        ];
-        let mut places = Vec::new();
-        for directory in endpoint.ancestors().skip(1) {
-            let name = directory.file_name();
-            for (mount, usual) in mounts {
-                if name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()) {
-                    places.extend(
-                        endpoint
-                            .strip_prefix(directory)
-                            .map(|rest| mount.join(rest)),
-                    );
-                }
-            }
-        }
-        places.push(endpoint.into());
-        places.dedup();
-        for place in places.iter().filter(|_| places.len() > 1) {
-            match evidence.socket(place) {
-                Err(Stop::Waiting) => return Err(Stop::Waiting),
-                Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
-                _ => return Ok(place.clone()),
-            }
-        }
-        // The first is the one that the operator can mend.
-        Ok(places.swap_remove(0))
     }
 
     fn examine_dra(
@@ -175,6 +176,43 @@ impl Examiner {
         let report = self.view.connection(evidence, &call, &answer, None)?;
         self.view.add_devices(evidence, report, wanted)
     }
+}
+
+/// An endpoint is a path on the host, whose kubelet root may be mounted elsewhere here. An empty
+/// one has no place: it stands for the registration socket.
+fn places(node: &Node, endpoint: &str) -> Vec<PathBuf> {
+    let (mut places, path) = (Vec::new(), Path::new(endpoint));
+    let mounts = [
+        (&node.plugins, "plugins"),
+        (&node.registry, "plugins_registry"),
+        (&node.device_plugins, "device-plugins"),
+    ];
+    for directory in path.ancestors().skip(1) {
+        let name = directory.file_name();
+        for (mount, usual) in mounts {
+            if name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()) {
+                places.extend(path.strip_prefix(directory).map(|rest| mount.join(rest)));
+            }
+        }
+    }
+    places.extend((!endpoint.is_empty()).then(|| path.into()));
+    places.dedup();
+    places
+}
+
+fn locate<'a>(
+    evidence: &mut dyn Evidence,
+    places: &'a [PathBuf],
+) -> Result<Option<&'a PathBuf>, Stop> {
+    for place in places.iter().filter(|_| places.len() > 1) {
+        match evidence.socket(place) {
+            Err(Stop::Waiting) => return Err(Stop::Waiting),
+            Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
+            _ => return Ok(Some(place)),
+        }
+    }
+    // The first is the one that the operator can mend.
+    Ok(places.first())
 }
 
 /// A Prepare can wait for long on an old connection, which says nothing of whether the plugin still

@@ -1,9 +1,7 @@
 //! What the checks of kubelet plugins share: finding one, calling it, and the kubelet's view of it.
 
 use std::path::Path;
-use std::rc::Rc;
 
-use crate::model::check::{Evidence, Plugin, Stop};
 use crate::model::evidence::{Call, Policy};
 use crate::proto::registration::GET_INFO;
 
@@ -24,25 +22,6 @@ pub use search::Search;
 pub const DRA: &str = "DRAPlugin";
 pub const CSI: &str = "CSIPlugin";
 pub const DEVICE: &str = "DevicePlugin";
-
-pub fn get_info(
-    evidence: &mut dyn Evidence,
-    socket: &Path,
-    policy: Policy,
-    may_keep: bool,
-) -> Result<Rc<Plugin>, Stop> {
-    let call = Call {
-        may_keep,
-        ..Call::on_socket(socket, GET_INFO, policy)
-    };
-    let answer = evidence.call(&call)?;
-    Ok(Rc::new(Plugin {
-        socket: socket.into(),
-        info: answer.decode(&call)?,
-        latency: Some(answer.reply().took),
-        bound: answer.reply().bound.clone(),
-    }))
-}
 
 fn info_call(socket: &Path) -> Call {
     Call::on_socket(socket, GET_INFO, Policy::Plain)

@@ -4,6 +4,7 @@
 //! service socket `dra-UID.sock`, and hashes either if its path would be too long.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use hmac_sha256::Hash;
 
@@ -104,11 +105,11 @@ pub fn guess(socket: &Path, kind: &str) -> Plugin {
     };
     Plugin {
         socket: socket.into(),
-        info: PluginInfo {
+        info: Rc::new(PluginInfo {
             r#type: kind.into(),
             name: name.into(),
             ..PluginInfo::default()
-        },
+        }),
         latency: None,
         bound: Vec::new(),
     }
@@ -236,7 +237,7 @@ mod tests {
     #[test]
     fn a_silent_socket_keeps_the_name_that_its_file_gives() {
         let pod = Pod::new(DRIVER, UID);
-        let name = |file: &str, kind| guess(Path::new(file), kind).info.name;
+        let name = |file: &str, kind| guess(Path::new(file), kind).info.name.clone();
         assert_eq!(name("gpu.nvidia.com-reg.sock", ""), DRIVER);
         assert_eq!(
             pod.registrations.map(|file| name(&file, "")),

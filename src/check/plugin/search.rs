@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::names::{self, Owner, Pod};
-use super::{Examiner, Instances, get_info, info_call};
+use super::{Examiner, Instances, info_call};
 use crate::check::Node;
 use crate::model::check::{Evidence, Plugin, Report, Stop};
 use crate::model::evidence::{FileId, Policy};
@@ -125,7 +125,7 @@ impl Search {
         if tried.contains(&socket) || !is_open(evidence, findings) {
             return;
         }
-        match get_info(evidence, &socket, Policy::Plain, examiner.may_keep()) {
+        match examiner.get_info(evidence, &socket, Policy::Plain, true) {
             Ok(plugin) if self.is_wanted(&plugin) => {
                 self.examine(evidence, examiner, plugin, findings);
             }
@@ -199,7 +199,7 @@ impl Search {
             } else {
                 Policy::Search
             };
-            let plugin = get_info(evidence, socket, policy, false)?;
+            let plugin = examiner.get_info(evidence, socket, policy, false)?;
             let is_wanted = self.is_wanted(&plugin);
             if !is_wanted || self.owner(&plugin) == Owner::AnotherPod {
                 self.foreign.insert(place, (file, is_wanted));
@@ -293,12 +293,14 @@ impl Search {
     }
 
     fn owner(&self, plugin: &Plugin) -> Owner {
-        let name = names::base(&plugin.socket);
-        let service = match names::base(Path::new(&plugin.info.endpoint)) {
-            "" => name,
-            service => service,
+        let Some(pod) = &self.pod else {
+            return Owner::Unmarked;
         };
-        (self.pod.as_ref()).map_or(Owner::Unmarked, |pod| pod.owner(name, service))
+        let name = names::base(&plugin.socket);
+        match names::base(Path::new(&plugin.info.endpoint)) {
+            "" => pod.owner(name, name),
+            service => pod.owner(name, service),
+        }
     }
 
     fn mismatch(&self, other: &Plugin) -> Failure {

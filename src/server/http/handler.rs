@@ -35,6 +35,11 @@ enum State {
 impl Handler {
     pub fn new(method: &str, target: &str, server: &mut ServerContext<'_>) -> Self {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        // A proxy sends the whole URL.
+        let path = match path.strip_prefix("http://") {
+            Some(rest) => rest.trim_start_matches(|letter| letter != '/'),
+            None => path,
+        };
         let path = crate::model::text::percent_decode(path.as_bytes());
         let (backend, now) = (&mut *server.backend, server.now);
         let (state, page) = match &backend.livenessprobe {

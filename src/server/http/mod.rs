@@ -49,7 +49,12 @@ impl Connection {
             self.http
                 .respond(&response, self.handler.has_more(), server.now);
         }
-        self.http.write(server.task, server.event_loop)?;
+        if self.http.write(server.task, server.event_loop).is_none() {
+            if self.http.is_streaming() {
+                log::warn!("a page was cut short: its reader has left, or took nothing for 5s");
+            }
+            return None;
+        }
         server
             .task
             .wake_at(earliest([self.http.deadline(), self.handler.deadline()]));

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use h2::RecvStream;
 use h2::client::ResponseFuture;
@@ -19,6 +20,10 @@ const REPLY_LIMIT: usize = 1024 * 1024;
 pub struct Call {
     state: State,
     reply: Single,
+    /// For how long acknowledgements may wait for the reply, and so leave with the next call.
+    patience: Duration,
+    /// When they must leave; `None` until the request has.
+    flush_by: Option<Instant>,
 }
 
 enum State {
@@ -78,6 +83,8 @@ impl Call {
         Ok(Self {
             state: State::Headers(response),
             reply: Single::new(REPLY_LIMIT),
+            patience: Duration::ZERO,
+            flush_by: None,
         })
     }
 
@@ -85,6 +92,17 @@ impl Call {
     pub fn with_limit(self, limit: usize) -> Self {
         let reply = Single::new(limit);
         Self { reply, ..self }
+    }
+
+    /// grpc-go pings before it replies, and answering at once costs both sides a wake-up. The
+    /// caller has to come back by [`Self::deadline`].
+    pub fn with_late_acknowledgements(self) -> Self {
+        let patience = Duration::from_millis(10);
+        Self { patience, ..self }
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.flush_by.filter(|time| now < *time)
     }
 
     /// Once the reply is in, nothing is flushed: an acknowledgement that is still owed leaves with
@@ -98,8 +116,12 @@ impl Call {
         channel.receive(task);
         // An answer counts even if the connection ended right after it.
         let outcome = self.poll_reply(&mut task.context());
-        if outcome.is_pending() {
+        let may_wait =
+            matches!(self.state, State::Headers(_)) && self.deadline(event_loop.now()).is_some();
+        if outcome.is_pending() && !may_wait {
             channel.flush(event_loop, task);
+            self.flush_by
+                .get_or_insert(event_loop.now() + self.patience);
         }
         match (outcome, channel.fault()) {
             (Poll::Pending, Some(fault)) => Poll::Ready(Err(match self.state {
