@@ -81,6 +81,7 @@ impl Server {
         let task = event_loop.task();
         let listener = Listener::bind(address, event_loop, &task)
             .map_err(|error| format!("cannot listen on {address}: {}", text::os_error(error)))?;
+        listener.await_first_bytes();
         let name = listener.name.clone();
         self.listeners.push(Listening {
             listener,

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll};
+use rustix::event::epoll;
 
 use crate::model::text;
 
@@ -126,6 +127,18 @@ impl EventLoop {
         self.poll
             .registry()
             .reregister(&mut SourceFd(&fd), source.token, both)
+    }
+
+    /// From now on only a hang-up wakes the source's task, until [`Self::await_writable`].
+    pub fn await_hang_up(&self, source: &Source) -> io::Result<()> {
+        let data = epoll::EventData::new_u64(source.token.0 as u64);
+        let flags = epoll::EventFlags::RDHUP | epoll::EventFlags::ET;
+        Ok(epoll::modify(
+            self.poll.registry(),
+            &source.fd,
+            data,
+            flags,
+        )?)
     }
 }
 

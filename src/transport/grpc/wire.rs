@@ -105,7 +105,12 @@ impl AsyncWrite for Pipe {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.0.borrow_mut().outbox.extend_from_slice(bytes);
+        let outbox = &mut self.0.borrow_mut().outbox;
+        if outbox.capacity() == 0 {
+            // Room for all the frames of a usual turn.
+            outbox.reserve(256);
+        }
+        outbox.extend_from_slice(bytes);
         Poll::Ready(Ok(bytes.len()))
     }
 

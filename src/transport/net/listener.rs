@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::{libc, setsockopt_impl, sockopt_impl};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
@@ -18,6 +19,14 @@ use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task, is_ready};
 
 const BACKLOG: i32 = 1024;
+
+sockopt_impl!(
+    DeferAccept,
+    SetOnly,
+    libc::IPPROTO_TCP,
+    libc::TCP_DEFER_ACCEPT,
+    usize
+);
 
 pub struct Listener {
     source: Source,
@@ -56,6 +65,12 @@ impl Listener {
         })
     }
 
+    /// Has the kernel hold a TCP connection back until it has spoken, or for about a second. That
+    /// saves a wake-up for each, and the listener works as well without.
+    pub fn await_first_bytes(&self) {
+        let _ = nix::sys::socket::setsockopt(&self.source.fd, DeferAccept, &1);
+    }
+
     /// Cheaper than an `accept` that fails, which first builds a socket.
     pub fn has_backlog(&self) -> bool {
         is_ready(self.source.fd.as_fd(), PollFlags::IN, 0)
@@ -68,7 +83,11 @@ impl Listener {
 
 impl Stream {
     pub fn accepted(socket: OwnedFd, event_loop: &mut EventLoop, task: &Task) -> io::Result<Self> {
-        event_loop.register(socket, task).map(Self::new)
+        let source = event_loop.register(socket, task)?;
+        // Its first bytes are most likely there already.
+        source.set_readable(true);
+        task.wake();
+        Ok(Self::new(source))
     }
 }
 

@@ -127,6 +127,14 @@ impl Stream {
         Ok(())
     }
 
+    /// While it dozes, nothing but a hang-up wakes its task.
+    pub fn doze(&self, is_dozing: bool, event_loop: &EventLoop) -> io::Result<()> {
+        match is_dozing {
+            true => event_loop.await_hang_up(&self.source),
+            false => event_loop.await_writable(&self.source),
+        }
+    }
+
     /// Whether the peer has answered what was sent with a reset.
     pub fn is_reset(&self) -> bool {
         rustix::net::sockopt::socket_error(&self.source.fd) != Ok(Ok(()))
