@@ -56,6 +56,7 @@ class Release(unittest.TestCase):
                     [layer] = json.load(blob(image, manifest))["layers"]
                     with tarfile.open(fileobj=blob(image, layer)) as files:
                         self.assert_holds(files, "", f"{flavour}-{VERSION}-linux-{found[-1]}")
+                        self.assertEqual(files.getmember("livenessprobe").linkname, "plugprobe")
                 self.assertEqual(found, expected)
 
     def test_every_component_has_a_licence_and_a_notice(self):

@@ -70,7 +70,7 @@ pub fn skip(reason: &str) {
     assert!(!is_ci, "skipped in CI: {reason}");
     // The test harness would hide `eprintln!`.
     let test = thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(io::stderr(), "skipped: {test}: {reason}").unwrap();
+    let _ = writeln!(io::stderr(), "skipped: {test}: {reason}");
 }
 
 pub const fn millis(count: u64) -> Duration {

@@ -66,11 +66,13 @@ fn stream_101_of_a_connection_is_refused() {
 
 #[test]
 fn stream_1025_is_refused_unless_it_is_a_connections_first() {
-    let target = Target::start("--timeout 1m --interval 1h");
+    let target = Target::start("--timeout 1m");
     let client = target.server.client();
     let mut watch = client.watch("other").unwrap();
     assert_eq!(watch.next(), Some(ServingStatus::ServiceUnknown));
     let fill = || {
+        // A run that has just begun could be joined, and may be past GetInfo.
+        crate::support::leave_time();
         target.plugin.hold(GET_INFO);
         let mut crowd: Vec<_> = (0..11)
             .map(|_| open_streams(&target, HEALTH_CHECK, 93))
