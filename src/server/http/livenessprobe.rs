@@ -59,8 +59,10 @@ impl Livenessprobe {
     }
 
     /// A driver that is not there is dialled until the time is up, so a quick restart fails nothing.
+    /// One that is just going can still take a connection, and then drops it.
     pub(super) fn next_try(finding: &Finding, deadline: Instant, now: Instant) -> Option<Instant> {
-        let is_absent = finding.failure().is_some_and(is_unreachable);
+        let is_absent = (finding.failure())
+            .is_some_and(|failure| is_unreachable(failure) || failure.code == Code::Protocol);
         Some(now + REDIAL_PAUSE).filter(|time| is_absent && *time + REDIAL_PAUSE < deadline)
     }
 

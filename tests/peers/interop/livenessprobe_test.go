@@ -185,17 +185,57 @@ func TestLivenessprobeAnswers(t *testing.T) {
 	onBoth(t, "dead driver", func(t *testing.T, program string) {
 		_, server, socket := newCSIDriver(t)
 		probe := startSidecar(t, program, "--health-port=PORT --probe-timeout=300ms --csi-address="+socket)
-		server.Stop()
+		stop(t, server, socket)
 		probe.expectHealth("500 context deadline exceeded")
 	})
 	onBoth(t, "driver that returns within the time-out", func(t *testing.T, program string) {
 		driver, server, socket := newCSIDriver(t)
 		probe := startSidecar(t, program, "--health-port=PORT --csi-address="+socket+patient)
-		server.Stop()
+		stop(t, server, socket)
 		// The request passes whichever comes first; the pause makes it likely to be the request.
-		time.AfterFunc(300*time.Millisecond, func() { driver.serve(t, "unix", socket) })
+		returned := make(chan struct{})
+		defer func() { <-returned }()
+		time.AfterFunc(300*time.Millisecond, func() {
+			defer close(returned)
+			driver.serve(t, "unix", socket)
+		})
 		probe.expectHealth("200 ok")
 	})
+	onBoth(t, "driver that drops connections as it goes", func(t *testing.T, program string) {
+		socket := filepath.Join(harness.ShortDir(t), "csi.sock")
+		server, listener := grpc.NewServer(), &droppingListener{Listener: listen(t, "unix", socket)}
+		csi.RegisterIdentityServer(server, &csiDriver{})
+		serveGRPC(t, server, listener)
+		probe := startSidecar(t, program, "--health-port=PORT --csi-address="+socket+patient)
+		// Any call is sent once more if its connection is lost, so one drop would prove nothing.
+		listener.drops.Store(2)
+		probe.expectHealth("200 ok")
+		if listener.drops.Load() > 0 {
+			t.Fatal("too few connections were dropped")
+		}
+	})
+}
+
+// stop waits for the socket to go: Stop leaves that to Serve, if Serve has yet to begin.
+func stop(t *testing.T, server *grpc.Server, socket string) {
+	server.Stop()
+	harness.Eventually(t, "the end of "+socket, func() bool {
+		_, err := os.Stat(socket)
+		return err != nil
+	})
+}
+
+type droppingListener struct {
+	net.Listener
+	drops atomic.Int64
+}
+
+func (l *droppingListener) Accept() (net.Conn, error) {
+	connection, err := l.Listener.Accept()
+	if err == nil && l.drops.Add(-1) >= 0 {
+		connection.Close()
+	}
+	return connection, err
 }
 
 func TestLivenessprobeFlags(t *testing.T) {
