@@ -8,11 +8,13 @@ SECTIONS {
     /* Status files. */
     *(.text.*libyaml_safer* .text.*5check11status_file* .text.*5check11status_list*)
     /* Other commands and checks. */
-    *(.text.*3cli5probe* .text.*3cli4wait* .text.*3cli4help*)
-    *(.text.*7command5probe* .text.*7command4list* .text.*7command4wait* .text.*7command7install*)
-    *(.text.*5check3csi* .text.*5check4http* .text.*5check10registered* .text.*10reflection*)
-    /* What the standard library needs to run a program or a thread. */
-    *(.text.*7process7Command* .text.*3sys7process* .text.*11collections5btree* .text.*6thread7builder*)
+    *(.text.*3cli5probe* .text.*3cli4wait* .text.*3cli4help* .text.*3cli8go_flags* .text.*13livenessprobe*)
+    *(.text.*7command5probe* .text.*7command4list* .text.*7command4wait* .text.*7command7install* .text.*6engine4gate*)
+    *(.text.*5check3csi* .text.*5check4http* .text.*5check6device* .text.*5check7plugins* .text.*10reflection*)
+    *(.text.*5fetch3get* .text.*5fetch7reading* .text.*11http_client* .text.*11http_server* .text.*8httparse*)
+    *(.text.*6server4http* .text.*6server7metrics* .text.*6server7systemd* .text.*12socket_table*)
+    /* What the standard library needs to run a thread. */
+    *(.text.*6thread7builder*)
     /* Looking up a host name, and the stdio that comes with it. */
     *(.text.*3net7resolve*)
     *libc.a:*addrinfo.lo(.text*) *libc.a:lookup_*(.text*) *libc.a:res[_o]*(.text*) *libc.a:dn*(.text*)
@@ -35,3 +37,8 @@ SECTIONS {
     *libc.a:C-collate.o(.rodata*) *libc.a:fpioconst.o(.rodata*) *libc.a:*printf*.o(.rodata*) *libc.a:gconv*.o(.rodata*)
   }
 } INSERT AFTER .rodata;
+
+/* A panic aborts, so nothing reads the unwinding tables that a stock standard library and glibc bring. */
+SECTIONS {
+  /DISCARD/ : { *(EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .eh_frame) }
+} INSERT AFTER .bss;
