@@ -150,14 +150,14 @@ run_cases() {
 
 # side_by_side COMMAND...: each is one string. Their reports come whole, in the order given.
 side_by_side() {
-  local reports command place status=0 pids=()
+  local reports command place status=0 started=()
   reports=$(mktemp -d)
   for command; do
-    eval "$command" &>"$reports/${#pids[@]}" &
-    pids+=($!)
+    eval "$command" &>"$reports/${#started[@]}" &
+    started+=($!)
   done
-  for place in "${!pids[@]}"; do
-    wait "${pids[place]}" || status=1
+  for place in "${!started[@]}"; do
+    wait "${started[place]}" || status=1
     cat "$reports/$place"
   done
   rm -r "$reports"

@@ -14,4 +14,8 @@ expect "the plugin was never called unregistered" never_prints unregistered side
 expect "the metrics say that it is unknown" metric_reaches "$pod" ^plugprobe_check_unknown 1
 expect "the log says once that this cannot be known" test "$(sidecar_log | grep -c unknown)" = 1
 sidecar_log | grep unknown
+
+gate() { "$root/dist/plugprobe" wait "dra:$driver" "$@" 2>&1 && echo open || echo shut; }
+expect "a gate opens without the kubelet's view" prints '^open$' gate --deadline 1m
+expect "with it, the gate stays shut" prints '^shut$' gate --deadline 3s --kubelet-sockets /proc/1/net/unix
 expect_no_restart

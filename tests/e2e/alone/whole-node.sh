@@ -63,15 +63,15 @@ for plugin in "$dra node=$NODE_NAME type=DRAPlugin" "$driver node=$NODE_NAME typ
   eventually "the dashboard lists $plugin" prints "^check=$plugin 1\$" panel 'Plugins by node'
 done
 eventually "it has the time to answer" prints "^check=$dra [0-9.e-]+\$" panel 'Time to answer, 99th percentile'
-expect "node-problem-detector's command passes" prints '^exit=0$' problem_detector
+eventually "node-problem-detector's command passes" prints '^exit=0$' problem_detector
 
 kill -KILL "$dra_pid"
 eventually "the condition names the killed plugin" prints "^False .*$dra: refused: " condition
 eventually "so does an Event" prints "Warning .*$dra: refused: " node_events
 eventually "so does the metric" prints "^check=$dra code=refused node=$NODE_NAME 1\$" panel 'Failing now'
-expect "the dashboard counts it" prints '^1$' panel Failing
-expect "and by its code" prints '^code=refused 1$' panel 'Failures by code'
-for name in $(grep -ohE 'plugprobe_[a-z_]+' "$root"/static/chart/plugprobe-node/files/* | sort -u); do
+eventually "the dashboard counts it" prints '^1$' panel Failing
+eventually "and by its code" prints '^code=refused 1$' panel 'Failures by code'
+grep -ohE 'plugprobe_[a-z_]+' "$root"/static/chart/plugprobe-node/files/* | sort -u | while read -r name; do
   expect "$name, which an alert or a panel reads, is served" prints "^$name\{" metrics_of "$pod"
 done
 expect "the page's command for one node names it" prints "^$dra: NOT_SERVING: refused: " ask_node

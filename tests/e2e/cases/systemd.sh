@@ -20,8 +20,9 @@ echo 'PLUGPROBE_ARGS="one=csi:/run/one.sock two=csi:/run/two.sock --listen unix:
 mkdir "$folder/cgroup"
 mount -t cgroup2 cgroup2 "$folder/cgroup"
 cgroup=$(mktemp -d -p "$folder/cgroup" plugprobe-e2e.XXXXXX)
+# It does not yield as the cases do, or a crowded machine could let the watchdog of a healthy plugin fire.
 # shellcheck disable=SC2016 # the new shell expands them
-(echo "$BASHPID" >"$cgroup/cgroup.procs" && exec unshare --mount --cgroup sh -ec '
+(echo "$BASHPID" >"$cgroup/cgroup.procs" && exec nice -n -10 unshare --mount --cgroup sh -ec '
   mount -t tmpfs tmpfs /run && mkdir -p /run/systemd/system
   mount -t cgroup2 cgroup2 /sys/fs/cgroup
   mount --bind "$0/default" /etc/default

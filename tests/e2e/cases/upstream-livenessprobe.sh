@@ -29,6 +29,12 @@ spec:
           image: example.com/livenessprobe:1.0
           args: [--csi-address=/csi/csi.sock, --health-port=9808, --probe-timeout=3s, --v=2]
           volumeMounts: [{name: socket, mountPath: /csi}]
+        # Some charts name the program too.
+        - name: by-command
+          image: example.com/livenessprobe:1.0
+          command: [/livenessprobe, --csi-address=/csi/csi.sock, --health-port=9809]
+          volumeMounts: [{name: socket, mountPath: /csi}]
+          readinessProbe: {httpGet: {port: 9809, path: /healthz}, periodSeconds: 5, timeoutSeconds: 5}
       volumes:
         - {name: programs, hostPath: {path: /run/programs}}
         - {name: kubelet, hostPath: {path: /var/lib/kubelet}}
@@ -37,7 +43,7 @@ END
 pod=$(pod_of app=driver)
 eventually "the pod is ready with livenessprobe" ready_is "$pod" True
 
-kube set image daemonset/driver "liveness-probe=localhost/plugprobe:$version" >/dev/null
+kube set image daemonset/driver {liveness-probe,by-command}"=localhost/plugprobe:$version" >/dev/null
 pod=$(pod_of app=driver,pod-template-generation=2)
 eventually "the pod is ready with plugprobe" ready_is "$pod" True
 use_volume before 1
