@@ -206,6 +206,10 @@ impl Evidence for World {
         Duration::from_secs(1)
     }
 
+    fn waited(&self) -> Duration {
+        Duration::ZERO
+    }
+
     fn unasked(&self) -> usize {
         0
     }

@@ -31,7 +31,7 @@ pub fn misplaced_registry(mountinfo: &str, registry: &Path) -> Option<String> {
     );
     // A directory that is a file system of its own shows nothing of where the host has it.
     let is_comparable = mount.device == hosts.device || ours.ends_with("/plugins_registry");
-    (is_comparable && (ours != watched || mount.device != hosts.device)).then(|| {
+    (is_comparable && (!Path::new(ours).starts_with(&watched) || mount.device != hosts.device)).then(|| {
         format!(
             "the registry is mounted from {}, but the kubelet's seems to be {}; it finds no plugin \
              elsewhere (each path is within its own file system)",
@@ -83,6 +83,8 @@ mod tests {
             None
         );
         assert_eq!(warning("/k0s", "8:1 /other /other"), None);
+        let inside = "8:1 /k0s/plugins_registry/vendor /var/lib/kubelet/plugins_registry";
+        assert_eq!(warning("/k0s", inside), None);
         let text = warning("/var/lib/k0s/kubelet", usual).unwrap();
         assert!(
             text.contains("from /var/lib/kubelet/plugins_registry,"),

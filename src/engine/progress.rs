@@ -1,7 +1,7 @@
 //! Takes runs forward: evaluates them, records what they find, and answers those who wait.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::run::Evaluation;
 use super::store::Reader;
@@ -85,6 +85,7 @@ impl Engine {
                 is_overdue,
                 claims: Vec::new(),
                 unasked: 0,
+                waited: Duration::ZERO,
             },
             began,
             timeout: slot.timeout,

@@ -90,6 +90,10 @@ impl Evidence for Evaluation<'_> {
         self.reader.now - self.began
     }
 
+    fn waited(&self) -> Duration {
+        self.reader.waited
+    }
+
     fn unasked(&self) -> usize {
         self.reader.unasked
     }

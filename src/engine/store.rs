@@ -91,11 +91,13 @@ pub struct Reader {
     pub is_overdue: bool,
     pub claims: Vec<Claim>,
     pub unasked: usize,
+    pub waited: Duration,
 }
 
 impl Store {
     /// `None` while the run has to wait.
     pub fn look_up(&mut self, need: Need, run: &mut Reader) -> Option<Result<Rc<Fact>, Failure>> {
+        run.waited = Duration::ZERO;
         let need = Rc::new(need);
         let entry = self.entries.entry(Rc::clone(&need)).or_default();
         entry.expire(&need, run.now, &mut self.outputs);
@@ -116,8 +118,11 @@ impl Store {
         let must_share = is_shared(&need) || entry.attempts.len() >= ATTEMPT_LIMIT;
         let own = (entry.attempts.iter()).position(|attempt| attempt.joined >= run.epoch);
         let place = own.or(entry.attempts.len().checked_sub(1).filter(|_| must_share));
+        let attempt = place.and_then(|place| entry.attempts.get(place));
+        if let Some(attempt) = attempt.filter(|attempt| attempt.stage != Stage::Queued) {
+            run.waited = run.now.saturating_duration_since(attempt.since);
+        }
         if run.is_overdue {
-            let attempt = place.and_then(|place| entry.attempts.get(place));
             let stage = attempt.map_or(Stage::Queued, |attempt| attempt.stage);
             run.unasked += usize::from(stage == Stage::Queued);
             return Some(Err(stall(&need, stage)));
@@ -125,6 +130,8 @@ impl Store {
         if place.is_none() {
             self.fetches += 1;
             let id = self.fetches;
+            // There can be thousands of entries, and nearly all have one attempt.
+            entry.attempts.reserve_exact(1);
             entry.attempts.push(Attempt::new(id, self.epoch, run.now));
             self.outputs.push_back(Output::Fetch(Fetch { id, need }));
         }
@@ -159,6 +166,7 @@ impl Store {
         let entry = self.entries.get_mut(&fetch.need)?;
         let place = (entry.attempts.iter()).position(|attempt| attempt.id == fetch.id)?;
         let attempt = entry.attempts.remove(place);
+        entry.attempts.shrink_to_fit();
         if let Ok(Fact::Reply(reply)) = &mut outcome {
             reply.took = now.saturating_duration_since(attempt.since);
         }

@@ -38,6 +38,10 @@ pub trait Evidence {
         self.age() >= SLOW
     }
 
+    /// For how long the evidence that was last asked for has been awaited from its peer. Time in
+    /// our own queue does not count.
+    fn waited(&self) -> Duration;
+
     /// How many of the failures so far were of calls that time did not let us make.
     fn unasked(&self) -> usize;
 }

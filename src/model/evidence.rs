@@ -37,10 +37,16 @@ pub enum Need {
 /// tenth of a check's work. Two spellings of one path may then be fetched apart, which is harmless.
 impl Hash for Need {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Socket(path) => state.write(path.as_os_str().as_encoded_bytes()),
-            Self::Call(_, Some(FileId([inode, ..]))) => state.write_u64(*inode),
-            _ => {}
+        if let Self::Socket(path)
+        | Self::Call(
+            Call {
+                address: Address::Unix(path),
+                ..
+            },
+            _,
+        ) = self
+        {
+            state.write(path.as_os_str().as_encoded_bytes());
         }
     }
 }

@@ -37,6 +37,7 @@ conformance: $(PEERS_SUBJECT) ## Run the h2spec HTTP/2 suite against the server
 bench: peers ## Measure the binary beside a grpc-go baseline (BENCH_FLAGS=--quick for a few seconds)
 	@test -e '$(PLUGPROBE_BIN)' || test -z '$(PEERS_SUBJECT)' || $(MAKE) static
 	@$(PEERS_ENV) python3 -B tests/bench/probe.py $(BENCH_FLAGS)
+	@$(PEERS_ENV) python3 -B tests/bench/node.py $(BENCH_FLAGS)
 	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
 	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
 	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)

@@ -8,7 +8,7 @@ use super::view::View;
 use super::{CSI, DRA, info_call, rules};
 use crate::check::Node;
 use crate::model::Address;
-use crate::model::check::{Evidence, Plugin, Report, Stop};
+use crate::model::check::{Evidence, Plugin, Report, SLOW, Stop};
 use crate::model::evidence::{Call, Policy, Request, Topic};
 use crate::model::reason::{Code, Failure};
 use crate::model::text::excerpt;
@@ -20,8 +20,8 @@ use crate::proto::registration::{GET_INFO, PluginInfo};
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
 
-/// A caller that waits less than this has not given a new connection its chance.
-const GREETING_PATIENCE: Duration = Duration::from_millis(500);
+/// A new connection that has waited less than this has not had its chance.
+const GREETING_PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Examiner {
     node: Node,
@@ -219,11 +219,7 @@ fn locate<'a>(
 /// takes new ones. So that is asked beside it.
 fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<crate::check::ask::Answer, Stop> {
     let answer = evidence.call(call);
-    let is_outstanding = match &answer {
-        Err(Stop::Failed(failure)) => failure.code == Code::Busy,
-        outcome => outcome.is_err(),
-    };
-    if is_outstanding && evidence.is_slow() {
+    if evidence.waited() >= SLOW {
         let greeting = Call {
             request: Request::Greeting,
             ..Call::empty(call.address.clone(), "")
@@ -232,7 +228,7 @@ fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<crate::check::ask
             Err(Stop::Failed(failure)) if failure.code != Code::Timeout => {
                 return Err(failure.into());
             }
-            Err(Stop::Failed(failure)) if evidence.age() >= GREETING_PATIENCE => {
+            Err(Stop::Failed(failure)) if evidence.waited() >= GREETING_PATIENCE => {
                 return Err(failure.into());
             }
             _ => {}

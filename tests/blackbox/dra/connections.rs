@@ -114,3 +114,16 @@ fn a_reply_that_came_while_we_were_stopped_counts() {
         assert_eq!(wire.first_messages(&streams), [Some(SERVING.to_vec())]);
     }
 }
+
+#[test]
+fn a_plugin_that_accepts_no_more_is_not_just_busy() {
+    let node = Node::new();
+    let plugin = node.plugin();
+    let _front = intercept(&node, |number, socket| match number {
+        0 => Ok(()),
+        _ => io::copy(socket, &mut io::sink()).and(Err(io::ErrorKind::Other.into())),
+    });
+    plugin.hold(PREPARE);
+    let outcome = node.run(&format!("check {DRA} --timeout 3s"));
+    assert!(outcome.assert_fails("timeout").contains("a new connection"));
+}
