@@ -120,7 +120,7 @@ fn a_dropped_plugin_is_restarted_once_and_only_on_request() {
         assert_eq!(world.says(&mut *check), "ok");
         show(&mut world, 1, &[]);
         let said = [(); 3].map(|()| world.says(&mut *check));
-        assert_eq!(said, ["unregistered", "unregistered", verdict]);
+        assert_eq!(said, ["unknown", "unregistered", verdict]);
 
         world.register(DRA, "g.io", "g.io-reg.sock", "p.sock");
         for _ in 0..10 {
@@ -136,7 +136,7 @@ fn the_grace_does_not_run_while_the_kubelet_is_away() {
         show(&mut world, kubelet, &[(100 + kubelet, SERVICE)]);
         assert_eq!(world.says(&mut *check), "ok");
         show(&mut world, kubelet, &[]);
-        assert!(!world.says(&mut *check).ends_with('!'));
+        assert_eq!(world.says(&mut *check), "unknown");
         show(&mut world, 0, &[]);
         for _ in 0..10 {
             assert_eq!(world.says(&mut *check), "unknown");

@@ -17,6 +17,8 @@ use crate::proto::pod_resources::AllocatableResourcesResponse;
 const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
 /// A kubelet that has just started has this long to connect to its plugins again.
 const SETTLING: Duration = Duration::from_secs(15);
+/// A kubelet that exits may close its connections this long before its listener.
+const EXITING: Duration = Duration::from_secs(1);
 /// A connection of ours may show for this long after we have closed it.
 const LINGERING: Duration = Duration::from_secs(1);
 /// Past this the calls go ahead, so that a slow read cannot cost liveness its answer.
@@ -156,6 +158,9 @@ impl View {
             ),
             Presence::Absent => {
                 let since = *history.absent_since.get_or_insert(now);
+                if history.was_ever_present && now < since + EXITING {
+                    return Ok(unknown("the kubelet has just hung up, and may be stopping"));
+                }
                 let advice = match (history.was_ever_present, dra) {
                     (true, _) => "it has dropped the plugin; restart the plugin",
                     (false, Some(_)) => {

@@ -27,6 +27,6 @@ for namespace in "$dra" "$device"; do
   await_probes 25
   eventually "the pod in $namespace is ready" ready_is "$pod" True
   expect "its sidecar saw the kubelet go" prints 'unknown: the kubelet is down' sidecar_log
-  expect "and never called the plugin unregistered" never_prints unregistered sidecar_log
+  expect "it never called the plugin unregistered" never_prints unregistered sidecar_log
   expect_no_restart
 done
