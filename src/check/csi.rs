@@ -4,8 +4,9 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use super::node::Node;
 use super::plugin::{self, CSI, Examiner, Search, any_match};
-use super::{Node, Settings};
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
 use crate::model::reason::{Code, Failure};

@@ -1,8 +1,9 @@
 //! `device:SOCKET[,resource=NAME][,min=N]`: a device plugin answers GetDevicePluginOptions and, where
 //! that can be seen, the kubelet is connected to it and has its devices.
 
+use super::node::Node;
 use super::plugin::{self, Examiner, any_match};
-use super::{Node, Settings};
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::text::quoted;

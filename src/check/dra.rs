@@ -1,7 +1,8 @@
 //! `dra:DRIVER`: GetInfo on the registration socket, then an empty NodePrepareResources.
 
+use super::node::Node;
 use super::plugin::{DRA, Examiner, Search};
-use super::{Node, Settings};
+use super::settings::Settings;
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::text::{is_name_byte, quoted};
 

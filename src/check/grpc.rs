@@ -2,7 +2,8 @@
 
 use prost::Message;
 
-use super::{Node, Settings};
+use super::node::Node;
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::evidence::{Call, Request};

@@ -1,9 +1,6 @@
 //! What each kind of check asks for, and what it makes of the answers. Nothing here touches a
 //! socket, a file or the clock. A new kind is one file and its row in [`KINDS`].
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use crate::model::check::{Check, Options, Spec};
 use crate::model::text::{quoted, suggestion};
 
@@ -17,6 +14,7 @@ mod grpc;
 mod http;
 mod livenessprobe;
 pub mod mounts;
+mod node;
 mod plugin;
 mod plugins;
 mod settings;
@@ -26,6 +24,7 @@ mod supplied;
 mod tcp;
 
 pub use livenessprobe::livenessprobe;
+pub use node::Node;
 pub use plugins::every_socket;
 use settings::Settings;
 #[allow(unused_imports, reason = "the default build has no cluster")]
@@ -73,24 +72,6 @@ impl Kind {
     fn name(&self) -> &'static str {
         self.usage.split(':').next().unwrap_or_default()
     }
-}
-
-/// Where the checks run.
-#[derive(Clone, Default)]
-pub struct Node {
-    pub name: Option<String>,
-    pub pod_uid: Option<String>,
-    pub registry: PathBuf,
-    pub plugins: PathBuf,
-    pub device_plugins: PathBuf,
-    /// The host's `/proc/net/unix`.
-    pub socket_table: Option<PathBuf>,
-    /// The kubelet's pod-resources socket.
-    pub pod_resources: Option<PathBuf>,
-    /// How long a plugin that the kubelet has dropped may stay so before liveness fails.
-    pub restart_unregistered: Option<Duration>,
-    /// Whether CSINode and ResourceSlices can be asked for.
-    pub has_cluster_view: bool,
 }
 
 /// Reads `[NAME=]KIND:TARGET[,OPTION=VALUE]...`.
@@ -160,6 +141,8 @@ fn split(text: &str) -> Option<(Option<&str>, &str, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::model::text::tests::jumbles;
 

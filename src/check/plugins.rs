@@ -5,8 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::node::Node;
 use super::plugin::{DEVICE, Examiner, Instances, names};
-use super::{Node, Settings};
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
 use crate::model::evidence::Policy;

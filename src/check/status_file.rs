@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::node::Node;
+use super::settings::Settings;
 pub use super::status_list::Search;
 use super::status_list::{Entry, Malformed};
-use super::{Node, Settings};
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::evidence::Need;
 use crate::model::reason::{Code, Failure, Verdict};

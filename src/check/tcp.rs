@@ -1,6 +1,7 @@
 //! `tcp://HOST:PORT`: as the kubelet's `tcpSocket`, a connection can be opened.
 
-use super::{Node, Settings};
+use super::node::Node;
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::evidence::{Call, Request};

@@ -18,3 +18,6 @@ pub fn variable(name: &str) -> Option<String> {
     ));
     None
 }
+
+/// Looks up a variable. An empty one counts as unset.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;

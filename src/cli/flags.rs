@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lexopt::{Arg, Parser};
 
-use super::Variables;
+use super::environment::Variables;
 use crate::model::duration;
 use crate::model::text::{quoted, suggestion};
 
@@ -28,6 +28,7 @@ macro_rules! flags {
     };
 }
 
+pub const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
 const CHECKING: &str = "serve check wait";
 const LOOKING: &str = "serve check wait list";
 

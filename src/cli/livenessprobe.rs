@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
+use super::environment::Variables;
+use super::flags::COMMANDS;
 use super::go_flags::{self, SignedDuration, Slot};
-use super::{COMMANDS, Variables};
 use crate::app::Plan;
 use crate::check;
 use crate::command::{Command, Serve, Setup};

@@ -19,14 +19,11 @@ mod help;
 mod livenessprobe;
 mod probe;
 
-use flags::{Flag, Given};
+use environment::Variables;
+use flags::{COMMANDS, Flag, Given};
 
-const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
 const DEFAULT_PORT: u16 = 51515;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Looks up a variable. An empty one counts as unset.
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Adds what an optional build's flags ask for.
 pub type Configure = fn(&Given<'_>, &mut Setup) -> Result<(), String>;

@@ -1,6 +1,7 @@
 //! `check`: run once, print, exit.
 
-use super::{Outcome, Setup, finding_json, verdict_text};
+use super::output::{Outcome, finding_json, verdict_text};
+use super::setup::Setup;
 use crate::engine::Finding;
 use crate::model::reason::status_word;
 use crate::model::text::quoted;

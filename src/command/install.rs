@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Outcome;
+use super::output::Outcome;
 use crate::model::text;
 
 pub fn run(path: &Path) -> Outcome {

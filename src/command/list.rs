@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{Outcome, Setup, finding_json};
+use super::output::{Outcome, finding_json};
+use super::setup::Setup;
 use crate::engine::Finding;
 use crate::model::check::Plugin;
 use crate::model::duration;

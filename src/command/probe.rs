@@ -8,7 +8,7 @@ use http::uri::Scheme;
 use http::{HeaderName, HeaderValue};
 use prost::Message;
 
-use super::Outcome;
+use super::output::Outcome;
 use crate::app::{App, Client, Plan};
 use crate::model::Address;
 use crate::model::duration::format;

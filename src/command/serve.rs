@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Outcome, Setup};
+use super::output::Outcome;
+use super::setup::Setup;
 use crate::app::Client;
 use crate::engine::Scope;
 use crate::model::{Address, text};

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use signal_hook::consts::SIGPIPE;
 
-use super::{Outcome, Setup};
+use super::output::Outcome;
+use super::setup::Setup;
 use crate::app::Client;
 use crate::engine::{Gate, Passage, Scope};
 use crate::model::duration::rounded;

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{Engine, FRESH, Finding, Record, STUCK};
+use super::machine::Engine;
+use super::record::{Finding, Record};
+use super::timing::{FRESH, STUCK};
 use crate::model::reason::{Code, Failure};
 
 /// An unchanged reason is said again this often.

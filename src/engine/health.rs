@@ -3,16 +3,14 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{FRESH, Finding, Record};
+use super::ids::CheckId;
+use super::record::{Finding, Record};
+use super::timing::FRESH;
 use crate::model::check::Options;
 use crate::model::reason::Failure;
 
 /// Service names that no check may have.
 pub const RESERVED: [&str; 3] = ["", "liveness", "readiness"];
-
-/// Never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CheckId(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {

@@ -3,9 +3,14 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::health::{Health, Scope};
+use super::ids::AskId;
+use super::machine::{Engine, is_recorded};
+use super::output::Output;
+use super::record::{Finding, Record};
 use super::run::Evaluation;
 use super::store::Reader;
-use super::{AskId, Engine, FRESH, Finding, Health, Output, Record, Scope, is_recorded};
+use super::timing::FRESH;
 use crate::model::check::Report;
 
 impl Engine {

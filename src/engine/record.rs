@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::CheckId;
+use super::ids::CheckId;
 use crate::model::Streak;
 use crate::model::check::{Options, Report};
 use crate::model::reason::{Code, Failure};

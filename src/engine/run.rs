@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::AskId;
+use super::ids::AskId;
 use super::store::{Claim, Reader, Store};
 use crate::model::check::{Evidence, Report, Stop};
 use crate::model::evidence::{Fact, Need};

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::ids::CheckId;
 use super::run::Run;
-use super::{CheckId, FRESH, STUCK};
+use super::timing::{FRESH, STUCK};
 use crate::model::check::{Check, SLOW};
 
 /// A check with more evidence than this rests between evaluations, by the piece. Evaluating

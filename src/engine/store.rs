@@ -9,7 +9,8 @@ use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{CheckId, Output};
+use super::ids::CheckId;
+use super::output::{Fetch, Output};
 use crate::model::evidence::{Fact, Need, Policy};
 use crate::model::reason::{Code, Failure};
 
@@ -21,13 +22,6 @@ const METERED_PAUSE: Duration = Duration::from_secs(1);
 pub(super) const ATTEMPT_LIMIT: usize = 8;
 
 pub type Outcome = Result<Fact, Failure>;
-
-/// One attempt to get a piece of evidence.
-#[derive(Clone, Debug)]
-pub struct Fetch {
-    pub id: u64,
-    pub need: Rc<Need>,
-}
 
 /// How far a fetch has got.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Address;
+use super::address::Address;
 use super::reason::Verdict;
 use super::socket_table::SocketTable;
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use log::LevelFilter;
 use rustix::event::PollFlags;
 
-use super::is_ready;
+use super::ready::is_ready;
 use crate::model::text;
 
 /// Under `PIPE_BUF`, so that a pipe with any room takes a whole line without blocking.

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{EventLoop, Source, Task};
+use super::event_loop::{EventLoop, Source};
+use super::task::Task;
 use crate::model::text;
 
 pub struct Signals {

@@ -89,7 +89,7 @@ impl Connector {
     /// What it is waiting for, worded for when time runs out.
     pub fn obstacle(&self) -> &'static str {
         match self.is_connected() {
-            true => super::NO_ANSWER,
+            true => super::causes::NO_ANSWER,
             false => self.dial.obstacle(),
         }
     }

@@ -4,8 +4,8 @@ use std::task::Poll;
 
 use httparse::{ParserConfig, Status};
 
+use super::causes::{CLOSED, describe_io};
 use super::net::Stream;
-use super::{CLOSED, describe_io};
 use crate::sys::{EventLoop, Task};
 
 const HEAD_LIMIT: usize = 64 * 1024;

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Node, Settings};
+use super::node::Node;
+use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Report, Stop};
 use crate::model::evidence::{Call, Get, Reply, Request};

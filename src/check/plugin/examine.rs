@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::rules::{self, CSI, DRA};
 use super::view::View;
-use super::{CSI, DRA, info_call, rules};
-use crate::check::Node;
+use crate::check::node::Node;
 use crate::model::Address;
 use crate::model::check::{Evidence, Plugin, Report, SLOW, Stop};
 use crate::model::evidence::{Call, Policy, Request, Topic};
@@ -253,4 +253,8 @@ pub fn probe_csi(evidence: &mut dyn Evidence, address: &Address) -> Result<(), S
 /// A restart would give the same answer, so this stays out of liveness.
 fn refused(plugin: &Plugin, cause: &str) -> Stop {
     (Failure::advisory(Code::Mismatch, cause).during(&info_call(&plugin.socket))).into()
+}
+
+pub fn info_call(socket: &Path) -> Call {
+    Call::on_socket(socket, GET_INFO, Policy::Plain)
 }

@@ -1,9 +1,12 @@
 //! What the kubelet refuses in an answer to GetInfo, or cannot dial. The same from 1.32 to 1.38,
 //! except where a rule is given the release.
 
-use super::{CSI, DEVICE, DRA};
 use crate::model::text::{excerpt, quoted};
 use crate::proto::registration::PluginInfo;
+
+pub const DRA: &str = "DRAPlugin";
+pub const CSI: &str = "CSIPlugin";
+pub const DEVICE: &str = "DevicePlugin";
 
 const V1: &str = "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodePrepareResources";
 const V1BETA1: &str = "/k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/NodePrepareResources";

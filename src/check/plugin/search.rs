@@ -6,9 +6,10 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::examine::{Examiner, info_call};
+use super::instances::Instances;
 use super::names::{self, Owner, Pod};
-use super::{Examiner, Instances, info_call};
-use crate::check::Node;
+use crate::check::node::Node;
 use crate::model::check::{Evidence, Plugin, Report, Stop};
 use crate::model::evidence::{FileId, Policy};
 use crate::model::reason::{Code, Failure};

@@ -6,8 +6,8 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use super::rules::DRA_GA;
-use crate::check::Node;
 use crate::check::ask::Answer;
+use crate::check::node::Node;
 use crate::model::check::{Evidence, Plugin, Report, Stop};
 use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Topic};
 use crate::model::reason::{Code, Failure};

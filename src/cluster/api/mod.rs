@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method};
 
@@ -16,14 +15,17 @@ use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text;
 use crate::sys::file;
 use crate::sys::{EventLoop, Task, earliest};
-use crate::transport::http_client::{self, Exchange, Part};
+use crate::transport::http_client::{self, Exchange};
 use crate::transport::net::{Stream, TlsOptions};
 use crate::transport::{Connector, Greeting, NO_ANSWER, grpc};
 
+mod arrival;
 mod keep_alive;
 mod secure;
 pub mod unary;
 
+pub use arrival::Arrival;
+use arrival::protocol;
 use secure::Secure;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -57,30 +59,6 @@ pub struct Request {
     /// A content type, and content of that type.
     pub body: Option<(&'static str, String)>,
     pub timeout: Duration,
-}
-
-/// A response arrives as a head, any number of bodies, and an end. The end can come at any point.
-pub enum Arrival {
-    Head {
-        status: u16,
-        retry_after: Option<Duration>,
-    },
-    Body(Bytes),
-    End(Verdict),
-}
-
-impl From<Part> for Arrival {
-    fn from(part: Part) -> Self {
-        match part {
-            Part::Head(head) => Self::Head {
-                status: head.status,
-                retry_after: head
-                    .header("retry-after")
-                    .and_then(|value| retry_after(value.as_bytes())),
-            },
-            Part::Body(bytes) => Self::Body(bytes.into()),
-        }
-    }
 }
 
 pub struct Client {
@@ -303,19 +281,6 @@ fn secure_head(
 /// Makes text safe in a path or a query.
 pub fn escape(text: &str) -> String {
     text::percent_encode(text, text::is_name_byte)
-}
-
-fn protocol(cause: String) -> Failure {
-    Failure::new(Code::Protocol, cause)
-}
-
-fn retry_after(value: &[u8]) -> Option<Duration> {
-    str::from_utf8(value)
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
-        .map(Duration::from_secs)
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use h2::client::ResponseFuture;
 use h2::{Ping, PingPong, RecvStream};
 use http::header::RETRY_AFTER;
 
+use super::arrival::{Arrival, protocol, retry_after};
 use super::keep_alive::KeepAlive;
-use super::{Arrival, protocol, retry_after};
 use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::{Channel, Fault};

@@ -10,8 +10,10 @@ use http::header::{self, HeaderValue};
 use http::uri::{Parts, PathAndQuery, Scheme};
 use http::{Method, Request, Uri};
 
+use super::channel::{Channel, Fault};
 use super::frame::{self, Single};
-use super::{CONTENT_TYPE, Channel, Fault, Status, USER_AGENT, is_grpc};
+use super::headers::{CONTENT_TYPE, USER_AGENT, is_grpc};
+use super::status::Status;
 use crate::model::Address;
 use crate::sys::{EventLoop, Task};
 

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use h2::client::{Builder, Connection, ResponseFuture, SendRequest};
 use http::Request;
 
-use super::{HEADER_LIMIT, Pipe, Wire};
+use super::headers::HEADER_LIMIT;
+use super::wire::{Pipe, Wire};
 use crate::model::text;
 use crate::sys::{EventLoop, Task};
+use crate::transport::causes::{CLOSED, describe_io};
 use crate::transport::net::Stream;
-use crate::transport::{CLOSED, describe_io};
 
 const FRAME_HEADER: usize = 9;
 /// A peer that makes us answer but never reads gets no further than this.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Status;
+use super::status::Status;
 
 const PREFIX: usize = 5;
 

@@ -8,7 +8,9 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
 use super::resolve::{self, Lookup};
-use super::{Stream, new_socket, path_failure, socket_file};
+use super::socket::new_socket;
+use super::socket_file::{self, path_failure};
+use super::stream::Stream;
 use crate::model::reason::{Code, Failure};
 use crate::model::text;
 use crate::model::{Address, known_ips};

@@ -13,7 +13,9 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
 use super::resolve::resolve;
-use super::{SOCKET_FLAGS, Stream, new_socket, socket_file, socket_metadata};
+use super::socket::{SOCKET_FLAGS, new_socket};
+use super::socket_file::{self, socket_metadata};
+use super::stream::Stream;
 use crate::model::reason::Code;
 use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task, is_ready};
