@@ -13,7 +13,7 @@ use super::arrival::{Arrival, protocol, retry_after};
 use super::keep_alive::KeepAlive;
 use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task};
-use crate::transport::grpc::{Channel, Fault};
+use crate::transport::grpc::channel::{Channel, Fault};
 
 pub struct Secure {
     channel: Box<Channel>,

@@ -1,14 +1,14 @@
 //! gRPC by hand, on h2 by hand.
 
 mod call;
-mod channel;
+pub mod channel;
 pub mod frame;
 mod headers;
 pub mod status;
 mod wire;
 
 pub use call::{Call, CallError, request_head, request_head_at};
-pub use channel::{Channel, Fault};
+pub use channel::Channel;
 pub use headers::{CONTENT_TYPE, HEADER_LIMIT, USER_AGENT, is_grpc};
 pub use status::Status;
 pub use wire::{Pipe, Wire};
