@@ -139,10 +139,13 @@ impl App {
                 Output::Changed(check, change) if self.logs_changes => {
                     log_change(monitor.health(), check, &change);
                 }
-                Output::Removed(name) if self.logs_changes => {
-                    log::info!("{name}: no longer on this node");
+                Output::Removed(name) => {
+                    has_findings = true;
+                    if self.logs_changes {
+                        log::info!("{name}: no longer on this node");
+                    }
                 }
-                Output::Changed(..) | Output::Removed(_) => {}
+                Output::Changed(..) => {}
             }
         }
         if !abandoned.is_empty() {

@@ -1,7 +1,7 @@
 //! `csi:SOCKET` or `csi:HOST:PORT`: Identity/Probe succeeds and does not say "not ready".
 //! `csi:DRIVER`: so does the driver that a registrar of this name points to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::node::Node;
@@ -9,15 +9,17 @@ use super::plugin::{self, CSI, Examiner, Search, any_match};
 use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
+use crate::model::evidence::Need;
 use crate::model::reason::{Code, Failure};
 
 pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
     let target = settings.target;
-    let could_be_name = plugin::is_driver_name(target) && !target.ends_with(".sock");
+    let could_be_name = plugin::is_driver_name(target) && !target.contains(".sock");
     Ok(Box::new(Csi {
         address: Address::parse_csi(target)?,
         driver: could_be_name.then(|| Driver {
             name: target.into(),
+            registry: node.registry.clone(),
             search: Search::new(CSI, target, None, node),
             examiner: Examiner::new(node),
             last_seen: None,
@@ -33,6 +35,7 @@ struct Csi {
 
 struct Driver {
     name: String,
+    registry: PathBuf,
     search: Search,
     examiner: Examiner,
     last_seen: Option<Rc<Plugin>>,
@@ -68,8 +71,9 @@ impl Driver {
                 self.last_seen.clone_from(&report.plugin);
                 return Ok(report);
             }
-            // With no dot, it is as likely a socket that has yet to appear.
-            Err(Stop::Failed(cause)) if probed.is_some() || self.name.contains('.') => cause,
+            Err(Stop::Failed(cause)) if probed.is_some() || self.is_surely_a_name(evidence)? => {
+                cause
+            }
             Err(other) => return Err(other),
         };
         if let Some(report) = probed.transpose()?
@@ -79,5 +83,13 @@ impl Driver {
         }
         let text = format!("{cause}; read the log of the driver's node-driver-registrar");
         Err(Failure::advisory(Code::Unregistered, text).into())
+    }
+
+    /// With no dot, or no registry to look in, it is as likely a socket that has yet to appear.
+    fn is_surely_a_name(&self, evidence: &mut dyn Evidence) -> Result<bool, Stop> {
+        match evidence.file(Need::File(self.registry.clone())) {
+            Err(Stop::Waiting) => Err(Stop::Waiting),
+            registry => Ok(registry.is_ok() && self.name.contains('.')),
+        }
     }
 }

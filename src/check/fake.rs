@@ -141,7 +141,8 @@ impl Evidence for World {
         self.asked.push(need.clone());
         let absent = || Failure::new(Code::Missing, "no such socket");
         Ok(Rc::new(match need {
-            Need::Socket(path) | Need::File(path) => {
+            Need::File(_) => Fact::File(FileId::default(), Duration::ZERO),
+            Need::Socket(path) => {
                 let socket = self.sockets.get(&path).ok_or_else(absent)?;
                 Fact::File(FileId([socket.id; 6]), self.now - socket.made)
             }
@@ -190,8 +191,14 @@ impl Evidence for World {
         }))
     }
 
-    fn publish(&mut self, name: &str, report: Report) {
-        self.children.insert(name.into(), report);
+    fn publish(&mut self, name: &str, report: Option<Report>) {
+        (self.children).extend(report.map(|report| (name.into(), report)));
+    }
+
+    fn publish_no_others(&mut self) {}
+
+    fn focus(&self) -> Option<Rc<str>> {
+        None
     }
 
     fn now(&self) -> Instant {

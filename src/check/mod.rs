@@ -21,14 +21,15 @@ mod settings;
 pub mod status_file;
 mod status_list;
 mod supplied;
+mod survey;
 mod tcp;
 
 pub use livenessprobe::livenessprobe;
 pub use node::Node;
-pub use plugins::every_socket;
 use settings::Settings;
 #[allow(unused_imports, reason = "the default build has no cluster")]
 pub use supplied::supplied;
+pub use survey::every_socket;
 
 #[rustfmt::skip]
 pub const KINDS: &[Kind] = &[

@@ -1,21 +1,20 @@
-//! `plugins:`: every plugin on the node, each as a check of its own. `list` is the same look, with
-//! a row for each socket.
+//! `plugins:`: every plugin on the node, each as a check of its own.
 
-use std::path::Path;
-use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::node::Node;
-use super::plugin::{DEVICE, Examiner, Instances, names};
+use super::plugin::{CSI, DEVICE, DRA, Instances, names};
 use super::settings::Settings;
-use crate::model::Address;
+use super::survey::{Sighting, Survey};
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
-use crate::model::evidence::Policy;
 use crate::model::reason::{Code, Failure};
 use crate::model::text::{matches_pattern, one_line};
 
 /// Longer than the five minutes for which the kubelet holds back a plugin that keeps crashing.
 const DEFAULT_FORGET: Duration = Duration::from_secs(600);
+/// A socket has the kubelet's second to say whose it is. Until then it may be the next instance of
+/// any plugin, so none is called dead or gone.
+const INTRODUCTION: Duration = Duration::from_secs(1);
 const PLUGIN_LIMIT: usize = 1024;
 const NAME_LIMIT: usize = 128;
 
@@ -32,11 +31,6 @@ pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, Str
     }))
 }
 
-/// The check behind `list`.
-pub fn every_socket(node: &Node) -> Box<dyn Check> {
-    Box::new(Survey::new(node))
-}
-
 struct Plugins {
     survey: Survey,
     required: Vec<String>,
@@ -45,71 +39,78 @@ struct Plugins {
     forget: Duration,
 }
 
-/// Looks at each socket in the registry and among the device plugins.
-struct Survey {
-    node: Node,
-    examiner: Examiner,
-    /// What each registration socket last said, in the order of the listing.
-    memory: Vec<Sighting>,
-}
-
-#[derive(Clone)]
-struct Sighting {
-    plugin: Rc<Plugin>,
-    /// When somebody last listened on it.
-    alive: Option<Instant>,
-    /// `None` while a call is outstanding.
-    report: Option<Report>,
-}
+/// The sockets of one name, in the order of the names.
+type Groups<'a> = Vec<(String, Vec<&'a Sighting>)>;
 
 impl Check for Plugins {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        let excluded = &self.excluded;
-        let mut own = self
-            .survey
-            .look(evidence, &|name| is_among(excluded, name))?;
-        let mut groups: Vec<(String, Instances)> = Vec::new();
-        // A socket that has yet to say whose it is may be the next instance of any plugin.
-        let mut has_unnamed = false;
-        for sighting in &self.survey.memory {
-            let name = one_line(&names::of_plugin(&sighting.plugin), NAME_LIMIT);
-            has_unnamed |= sighting.report.is_none() && sighting.plugin.info.r#type.is_empty();
-            if is_among(excluded, &name) || self.is_leftover(evidence, sighting, &name) {
+        let (focus, excluded) = (evidence.focus(), &self.excluded);
+        let is_sought = |name: &str| focus.as_ref().is_none_or(|own| matches_pattern(own, name));
+        let is_wanted = |plugin: &Plugin| {
+            (focus.is_none() && excluded.is_empty()) || {
+                let name = name_of(plugin);
+                !is_among(excluded, &name) && (is_sought(&name) || plugin.info.r#type.is_empty())
+            }
+        };
+        let mut own = self.survey.look(evidence, &is_wanted)?;
+        let is_cut = own.unknown.is_some();
+
+        let (mut groups, mut leftovers) = (Groups::new(), Vec::new());
+        let mut is_unsure = false;
+        for sighting in (self.survey.sightings.iter()).filter(|one| is_wanted(&one.plugin)) {
+            is_unsure |= sighting.report.is_none() && sighting.plugin.info.r#type.is_empty();
+            let name = name_of(&sighting.plugin);
+            if !is_sought(&name) {
                 continue;
             }
-            let place = match groups.binary_search_by(|(known, _)| known.cmp(&name)) {
-                Err(_) if groups.len() >= PLUGIN_LIMIT && !is_among(&self.required, &name) => {
-                    let text = "there are over 1,024 plugins; the rest are not checked";
-                    own.unknown = Some(Failure::new(Code::Unknown, text));
-                    continue;
-                }
-                Err(place) => {
-                    groups.insert(place, (name, Instances::default()));
-                    place
-                }
-                Ok(place) => place,
-            };
-            if let Some((_, instances)) = groups.get_mut(place) {
-                instances.add(sighting.report.clone().ok_or(Stop::Waiting));
+            if self.is_leftover(evidence, sighting) {
+                leftovers.push((name, sighting));
+            } else if groups.len() < PLUGIN_LIMIT || is_among(&self.required, &name) {
+                add(&mut groups, name, sighting);
+            } else {
+                let text = "there are over 1,024 plugins; the rest are not checked";
+                own.unknown = Some(Failure::new(Code::Unknown, text));
             }
         }
+        is_unsure &= evidence.age() < INTRODUCTION;
 
-        let mut is_waiting = has_unnamed;
-        let is_present =
-            |wanted: &&String| (groups.iter()).any(|(name, _)| matches_pattern(wanted, name));
-        for wanted in (self.required.iter()).filter(|wanted| !has_unnamed && !is_present(wanted)) {
-            let text = "this plugin is required, and has no socket on this node";
-            evidence.publish(wanted, Report::new(Err(Failure::new(Code::Missing, text))));
-        }
-        for (name, instances) in groups {
-            match instances.conclude().and_then(Report::settle) {
-                Some(report) if !has_unnamed || !is_dead(&report) => {
-                    evidence.publish(&name, report)
+        let mut absent = Vec::new();
+        for wanted in self.required.iter().filter(|wanted| is_sought(wanted)) {
+            if !(groups.iter()).any(|(name, _)| matches_pattern(wanted, name)) {
+                match leftovers
+                    .iter()
+                    .find(|(name, _)| matches_pattern(wanted, name))
+                {
+                    Some((name, leftover)) => add(&mut groups, name.clone(), leftover),
+                    None => absent.push(wanted),
                 }
-                _ => is_waiting = true,
             }
         }
-        if is_waiting {
+        let (mut is_waiting, has_found) = (false, !groups.is_empty());
+        let mut publish = |evidence: &mut dyn Evidence, name: &str, report: Option<Report>| {
+            is_waiting |= report.is_none();
+            evidence.publish(name, report);
+        };
+        for (name, sightings) in groups {
+            let is_dead = sightings.iter().all(|sighting| sighting.is_stale);
+            publish(
+                evidence,
+                &name,
+                judge(&sightings).filter(|_| !(is_dead && is_unsure)),
+            );
+        }
+        for wanted in absent {
+            let text = "this plugin is required, and has no socket on this node";
+            let report = match is_cut && !wanted.contains('*') {
+                true => self.survey.try_usual_name(evidence, wanted),
+                false => Some(Report::new(Err(Failure::new(Code::Missing, text)))),
+            };
+            publish(evidence, wanted, report.filter(|_| !is_unsure));
+        }
+        if !is_unsure {
+            evidence.publish_no_others();
+        }
+        if is_waiting || (is_unsure && !has_found) {
             Err(Stop::Waiting)
         } else {
             Ok(own)
@@ -119,121 +120,49 @@ impl Check for Plugins {
 
 impl Plugins {
     /// A socket that nobody has listened on for long was left by a plugin that is not coming back.
-    fn is_leftover(&self, evidence: &mut dyn Evidence, sighting: &Sighting, name: &str) -> bool {
-        let now = evidence.now();
-        sighting.report.as_ref().is_some_and(is_dead)
-            && !is_among(&self.required, name)
-            && sighting.alive.is_none_or(|time| now >= time + self.forget)
+    fn is_leftover(&self, evidence: &mut dyn Evidence, sighting: &Sighting) -> bool {
+        sighting.is_stale
+            && (sighting.alive).is_none_or(|time| evidence.now() >= time + self.forget)
             && !(evidence.socket(&sighting.plugin.socket)).is_ok_and(|(_, age)| age < self.forget)
     }
 }
 
-impl Check for Survey {
-    fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        let own = self.look(evidence, &|_| false)?;
-        let mut outcome = Ok(own);
-        for Sighting { plugin, report, .. } in &self.memory {
-            match report {
-                Some(report) => evidence.publish(&plugin.socket.to_string_lossy(), report.clone()),
-                None => outcome = Err(Stop::Waiting),
-            }
-        }
-        outcome
+fn add<'a>(groups: &mut Groups<'a>, name: String, sighting: &'a Sighting) {
+    let place = groups.partition_point(|(known, _)| *known < name);
+    match groups.get_mut(place).filter(|(known, _)| *known == name) {
+        Some((_, sightings)) => sightings.push(sighting),
+        None => groups.insert(place, (name, vec![sighting])),
     }
 }
 
-impl Survey {
-    fn new(node: &Node) -> Self {
-        Self {
-            node: node.clone(),
-            examiner: Examiner::new(node),
-            memory: Vec::new(),
+/// One instance that passes is enough. But plugins of two types are not instances of each other, so
+/// each type must pass. A socket that has never answered counts as any type's.
+fn judge(sightings: &[&Sighting]) -> Option<Report> {
+    let mut worst: Option<Report> = None;
+    for kind in [DRA, CSI, DEVICE] {
+        let is_of = |sighting: &&Sighting| sighting.plugin.info.r#type == kind;
+        // With no type that the kubelet knows, the last turn judges them.
+        if !sightings.iter().any(is_of) && (kind != DEVICE || worst.is_some()) {
+            continue;
         }
-    }
-
-    /// Brings `memory` up to date, and reports on the directories themselves.
-    fn look(
-        &mut self,
-        evidence: &mut dyn Evidence,
-        is_excluded: &dyn Fn(&str) -> bool,
-    ) -> Result<Report, Stop> {
-        let devices = evidence.listing(&self.node.device_plugins);
-        let registry = evidence.listing(&self.node.registry)?;
-        let devices = match devices {
-            Err(Stop::Failed(failure)) if failure.code == Code::Missing => Rc::default(),
-            devices => devices?,
-        };
-        self.examiner.begin(evidence)?;
-
-        let mut earlier = std::mem::take(&mut self.memory).into_iter().peekable();
-        let registered = registry.sockets.iter().map(|socket| (socket, false));
-        let others = (devices.sockets.iter()).filter(|socket| !socket.ends_with("kubelet.sock"));
-        let mut has_reached_devices = false;
-        for (socket, is_device) in registered.chain(others.map(|socket| (socket, true))) {
-            // Both lists are in the same order: the registry's sockets, then the devices'.
-            has_reached_devices |= is_device;
-            let is_before = |old: &Sighting| {
-                let was_device = old.plugin.socket.starts_with(&self.node.device_plugins);
-                (was_device, old.plugin.socket.as_os_str())
-                    < (has_reached_devices, socket.as_os_str())
-            };
-            while earlier.next_if(is_before).is_some() {}
-            let old = earlier.next_if(|old| old.plugin.socket.as_os_str() == socket.as_os_str());
-            let mut sighting = old.unwrap_or_else(|| Sighting {
-                plugin: Rc::new(names::guess(socket, if is_device { DEVICE } else { "" })),
-                alive: None,
-                report: None,
-            });
-            let outcome = self.examine(evidence, socket, is_device, &mut sighting, is_excluded);
-            sighting.report = Report::settle(outcome);
-            if let Some(report) = &mut sighting.report {
-                report.plugin = Some(Rc::clone(&sighting.plugin));
-                if !is_dead(report) {
-                    sighting.alive = Some(evidence.now());
-                }
+        let mut instances = Instances::default();
+        for other in sightings {
+            if is_of(other) || ![DRA, CSI, DEVICE].contains(&&*other.plugin.info.r#type) {
+                instances.add(other.report.clone().ok_or(Stop::Waiting));
             }
-            self.memory.push(sighting);
         }
-        let text = "a directory holds too many files; the rest are not looked at";
-        Ok(Report {
-            unknown: (registry.is_cut || devices.is_cut).then(|| Failure::new(Code::Unknown, text)),
-            ..Report::SERVING
-        })
+        let report = Report::settle(instances.conclude()?)?;
+        worst = worst
+            .filter(|worst| worst.verdict.is_err())
+            .or(Some(report));
     }
+    worst
+}
 
-    fn examine(
-        &mut self,
-        evidence: &mut dyn Evidence,
-        socket: &Path,
-        is_device: bool,
-        sighting: &mut Sighting,
-        is_excluded: &dyn Fn(&str) -> bool,
-    ) -> Result<Report, Stop> {
-        if is_excluded(&names::of_plugin(&sighting.plugin)) {
-            return Ok(Report::SERVING);
-        }
-        if is_device {
-            let address = Address::Unix(socket.into());
-            return self.examiner.examine_device(evidence, &address, None);
-        }
-        sighting.plugin = self
-            .examiner
-            .get_info(evidence, socket, Policy::Search, false)?;
-        if is_excluded(&sighting.plugin.info.name) {
-            return Ok(Report::SERVING);
-        }
-        self.examiner.examine(evidence, Rc::clone(&sighting.plugin))
-    }
+fn name_of(plugin: &Plugin) -> String {
+    one_line(&names::of_plugin(plugin), NAME_LIMIT)
 }
 
 fn is_among(patterns: &[String], name: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| matches_pattern(pattern, name))
-}
-
-/// Nobody listens on the plugin's socket.
-fn is_dead(report: &Report) -> bool {
-    let is_gone = |failure: &Failure| matches!(failure.code, Code::Refused | Code::Missing);
-    report.verdict.as_ref().is_err_and(is_gone)
+    (patterns.iter()).any(|pattern| matches_pattern(pattern, name))
 }

@@ -51,7 +51,9 @@ impl Gate {
         let records = engine.health.records();
         let has_passed = |record: &Record| record.passes >= self.successes;
         if records.iter().all(has_passed) {
-            let old = records.iter().filter(|record| !is_recent(record, now));
+            let old = records
+                .iter()
+                .filter(|record| !is_recent(record, engine.health.record(record.root), now));
             let old: Vec<_> = old.map(|record| record.root).collect();
             if old.is_empty() {
                 return Passage::Open;
@@ -119,7 +121,13 @@ impl Gate {
     }
 }
 
-/// A slow check's pass has to stand while the others run again, or two could never agree.
-fn is_recent(record: &Record, now: Instant) -> bool {
-    (record.latest.as_ref()).is_some_and(|last| now <= last.ended() + FRESH.max(last.took * 2))
+/// A slow check's pass has to stand while the others run again, or two could never agree. Those
+/// that one check has found run again together, so the slowest of them sets the pace.
+fn is_recent(record: &Record, root: Option<&Record>, now: Instant) -> bool {
+    let round = root
+        .and_then(|root| root.latest.as_ref())
+        .map(|round| round.took);
+    (record.latest.as_ref()).is_some_and(|last| {
+        now <= last.ended() + FRESH.max(last.took.max(round.unwrap_or_default()) * 2)
+    })
 }

@@ -11,6 +11,8 @@ use crate::model::reason::Failure;
 
 /// Service names that no check may have.
 pub const RESERVED: [&str; 3] = ["", "liveness", "readiness"];
+/// The service name that passes for as long as the loop turns.
+pub const SELF: &str = "plugprobe/self";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -99,18 +101,30 @@ impl Health {
         id
     }
 
-    /// The check that `root` has found under this name. One whose name is taken gets `root`'s
-    /// in front.
-    pub(super) fn child(&mut self, root: CheckId, mut name: Rc<str>) -> Option<CheckId> {
-        let parent = self.record(root)?;
-        loop {
+    /// The check that `root` has published as `key`, which is added if `may_add`. One whose name is
+    /// taken gets `root`'s in front.
+    pub(super) fn child(
+        &mut self,
+        root: CheckId,
+        key: Rc<str>,
+        may_add: bool,
+    ) -> Option<&mut Record> {
+        let (parent, mut name) = (self.record(root)?, Rc::clone(&key));
+        let id = loop {
             match self.named(&name) {
-                Some(known) if known.root == root && known.id != root => return Some(known.id),
-                None if !RESERVED.contains(&&*name) => break,
+                Some(known) if known.root == root && known.key.as_ref() == Some(&key) => {
+                    break known.id;
+                }
+                None if !RESERVED.contains(&&*name) && &*name != SELF => {
+                    may_add.then_some(())?;
+                    break self.insert(name, Some(root), parent.options);
+                }
                 _ => name = format!("{}.{name}", parent.name).into(),
             }
-        }
-        Some(self.insert(name, Some(root), parent.options))
+        };
+        let child = self.record_mut(id)?;
+        child.key = Some(key);
+        Some(child)
     }
 
     /// Gives the names of those that have gone.

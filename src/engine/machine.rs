@@ -68,12 +68,15 @@ impl Engine {
             if !involves(&self.health, scope, slot.id) {
                 continue;
             }
-            // A plugin that this run has already reported on would not be reported again.
-            let is_done = |run: &Run| matches!(scope, Scope::Check(check) if has_finding(&self.health, check, run.epoch));
-            if slot.has_no_fresh_run(now) || slot.runs.last().is_some_and(is_done) {
-                slot.start(self.store.epoch, now);
-            }
-            if let Some(run) = slot.runs.last_mut() {
+            let focus = match scope {
+                Scope::Check(check) => self.health.record(check).and_then(|own| own.key.clone()),
+                _ => None,
+            };
+            let place = slot.fresh_run(&focus, now).unwrap_or_else(|| {
+                slot.start(self.store.epoch, focus, now);
+                slot.runs.len() - 1
+            });
+            if let Some(run) = slot.runs.get_mut(place) {
                 pending += 1;
                 run.waiters.push(Waiter {
                     ask: id,
@@ -101,7 +104,7 @@ impl Engine {
         self.subscriptions.push((id, scope));
         self.next_round.get_or_insert(now + self.interval);
         self.start_runs(now, &|health, slot| {
-            slot.has_no_fresh_run(now) && involves(health, scope, slot.id)
+            slot.fresh_run(&None, now).is_none() && involves(health, scope, slot.id)
         });
         id
     }
@@ -231,7 +234,7 @@ impl Engine {
         self.begin_epoch(now);
         for slot in &mut self.slots {
             if wants(&self.health, slot) {
-                slot.start(self.store.epoch, now);
+                slot.start(self.store.epoch, None, now);
             }
         }
     }
@@ -257,10 +260,6 @@ fn involves(health: &Health, scope: Scope, root: CheckId) -> bool {
             .record(root)
             .is_some_and(|record| scope.covers(record)),
     }
-}
-
-fn has_finding(health: &Health, check: CheckId, epoch: u64) -> bool {
-    (health.record(check)).is_some_and(|record| is_recorded(record, epoch))
 }
 
 /// Whether the record has the finding of the run that began in `epoch`, or of a later one.

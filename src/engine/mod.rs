@@ -22,7 +22,7 @@ mod tests;
 mod timing;
 
 pub use gate::{Gate, Passage};
-pub use health::{Health, RESERVED, Scope};
+pub use health::{Health, RESERVED, SELF, Scope};
 pub use ids::{AskId, CheckId};
 pub use machine::Engine;
 pub use output::{Fetch, Output};

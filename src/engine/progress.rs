@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::health::{Health, Scope};
 use super::ids::AskId;
 use super::machine::{Engine, is_recorded};
 use super::output::Output;
@@ -14,22 +13,24 @@ use super::timing::FRESH;
 use crate::model::check::Report;
 
 impl Engine {
-    /// Evaluates a check's runs if there is news for them. The newest that has a verdict gives it
-    /// to the older ones too, as nothing that they could find would be more recent.
+    /// Evaluates a check's runs if there is news for them. The newest goes first.
     pub(super) fn advance(&mut self, place: usize, now: Instant) -> Option<()> {
         let slot = self.slots.get_mut(place)?;
         if !slot.is_stale || slot.rests_until.is_some_and(|time| now < time) {
             return None;
         }
         (slot.is_stale, self.needs_sweep) = (false, true);
-        for run in (0..slot.runs.len()).rev() {
+        let mut after = u64::MAX;
+        slot.lookups = 0;
+        while let Some(run) =
+            (self.slots.get(place)?.runs.iter()).rposition(|run| run.epoch < after)
+        {
+            after = self.slots.get(place)?.runs.get(run)?.epoch;
             if let Some(findings) = self.evaluate(place, run, false, now) {
-                let ended = self.slots.get_mut(place)?.end_runs(run, now);
-                self.finish(&findings);
-                for waiter in ended.iter().flat_map(|run| &run.waiters) {
+                findings.iter().for_each(|finding| self.record(finding));
+                for waiter in self.slots.get_mut(place)?.end_runs(run, now) {
                     self.deliver(waiter.ask, &findings);
                 }
-                break;
             }
         }
         self.slots.get_mut(place)?.plan_next_look(now);
@@ -51,12 +52,17 @@ impl Engine {
             slot.runs.remove(run);
         }
         slot.drop_spare_runs();
+        let has_children = slot.has_children;
         self.needs_sweep = true;
-        if is_over {
-            self.finish(&findings);
-        }
-        // A wait this short says nothing about a plugin.
-        for finding in (findings.iter()).filter(|finding| !is_over && finding.took >= FRESH) {
+        // A wait this short says nothing about a plugin. Nor does it among many, which take turns.
+        let counts = |finding: &Finding| finding.took >= FRESH && !has_children;
+        for finding in &findings {
+            if is_over {
+                self.record(finding);
+            }
+            if is_over || !counts(finding) {
+                continue;
+            }
             let record = self.health.record_mut(finding.check);
             let record = record.filter(|record| !is_recorded(record, finding.epoch));
             if let Some(change) = record.and_then(|record| record.handle_failure(finding)) {
@@ -68,7 +74,7 @@ impl Engine {
     }
 
     /// The check's finding and then its children's, once it has a verdict. Until then, a child's
-    /// finding is recorded and handed to those who asked for that child alone.
+    /// finding is only recorded. A run for one child has no finding of the check's own.
     pub(super) fn evaluate(
         &mut self,
         place: usize,
@@ -77,7 +83,7 @@ impl Engine {
         now: Instant,
     ) -> Option<Vec<Finding>> {
         let slot = self.slots.get_mut(place)?;
-        let (root, recheck_after) = (slot.id, slot.look_pause());
+        let (root, recheck_after) = (slot.id, slot.recheck_after);
         let current = slot.runs.get_mut(run)?;
         let (epoch, began) = (current.epoch, current.began);
         let mut evaluation = Evaluation {
@@ -95,21 +101,25 @@ impl Engine {
             began,
             timeout: slot.timeout,
             lookups: 0,
+            focus: current.focus.clone(),
             children: Vec::new(),
+            has_all_children: false,
         };
         let report = Report::settle(slot.check.evaluate(&mut evaluation));
         if !is_overdue {
-            (current.claims, slot.lookups) = (evaluation.reader.claims, evaluation.lookups);
+            current.claims = evaluation.reader.claims;
+            slot.lookups += evaluation.lookups;
         }
 
-        let (children, is_done) = (evaluation.children, report.is_some());
+        let (children, focus, is_done) = (evaluation.children, evaluation.focus, report.is_some());
+        let has_all_children = evaluation.has_all_children || is_done;
         slot.has_children |= !children.is_empty();
+        let may_lose_children = slot.has_children && has_all_children;
         let mut findings = Vec::with_capacity(1 + children.len());
-        let mut add = |health: &Health, check, report| {
-            let record = health.record(check)?;
+        let mut add = |record: &Record, report| {
             let earlier = record.latest.as_ref().filter(|known| known.epoch == epoch);
             findings.push(Finding {
-                check,
+                check: record.id,
                 root,
                 name: Rc::clone(&record.name),
                 report,
@@ -117,52 +127,31 @@ impl Engine {
                 took: earlier.map_or(now - began, |known| known.took),
                 epoch,
             });
-            Some(())
         };
-        if let Some(report) = report {
-            add(&self.health, root, report);
+        let is_blind = report.as_ref().is_some_and(|own| own.verdict.is_err());
+        if let Some(own) = report.filter(|_| focus.is_none()) {
+            add(self.health.record(root)?, own);
         }
-        for (name, report) in children {
-            let child = self.health.child(root, name)?;
-            add(&self.health, child, report);
-        }
-        if is_done {
-            return Some(findings);
-        }
-        findings.iter().for_each(|finding| self.record(finding));
-        self.answer_for_children(place, run, &findings)?;
-        None
-    }
-
-    fn answer_for_children(&mut self, place: usize, run: usize, found: &[Finding]) -> Option<()> {
-        found.first()?;
-        let mut waiters =
-            std::mem::take(&mut self.slots.get_mut(place)?.runs.get_mut(run)?.waiters);
-        waiters.retain(|waiter| {
-            let ask = self
-                .ask_place(waiter.ask)
-                .and_then(|ask| self.asks.get(ask));
-            let scope = ask.map(|ask| ask.scope);
-            let is_found = (found.iter()).any(|child| scope == Some(Scope::Check(child.check)));
-            if is_found {
-                self.deliver(waiter.ask, found);
+        for (key, report) in children {
+            if let Some(child) = self.health.child(root, key, report.is_some()) {
+                child.seen = child.seen.max(epoch);
+                report.into_iter().for_each(|report| add(child, report));
             }
-            !is_found
-        });
-        self.slots.get_mut(place)?.runs.get_mut(run)?.waiters = waiters;
-        Some(())
-    }
-
-    /// Records a run's findings. Children that it did not find are gone.
-    fn finish(&mut self, findings: &[Finding]) {
-        findings.iter().for_each(|finding| self.record(finding));
-        let Some(&Finding { root, epoch, .. }) = findings.first() else {
-            return;
-        };
-        let is_gone = |record: &Record| record.root == root && !is_recorded(record, epoch);
-        for name in self.health.remove(&is_gone) {
-            self.emit(Output::Removed(name));
         }
+        // A caller who ran out of time before the search did has not seen anything go.
+        if may_lose_children && !(is_overdue && is_blind) {
+            let is_gone = |record: &Record| {
+                let is_sought = record.key.is_some() && (focus.is_none() || focus == record.key);
+                record.root == root && is_sought && record.seen < epoch
+            };
+            for name in self.health.remove(&is_gone) {
+                self.emit(Output::Removed(name));
+            }
+        }
+        if !is_done {
+            findings.iter().for_each(|finding| self.record(finding));
+        }
+        is_done.then_some(findings)
     }
 
     fn record(&mut self, finding: &Finding) {

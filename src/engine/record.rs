@@ -16,6 +16,10 @@ pub struct Record {
     /// Its own id, or that of the check that found it.
     pub root: CheckId,
     pub name: Rc<str>,
+    /// For one that another check has found: the name that it was published under.
+    pub(super) key: Option<Rc<str>>,
+    /// The newest run that found it.
+    pub(super) seen: u64,
     pub options: Options,
     /// Of the last run that finished.
     pub latest: Option<Finding>,
@@ -81,6 +85,8 @@ impl Record {
             id,
             root,
             name,
+            key: None,
+            seen: 0,
             options,
             latest: None,
             passes: 0,

@@ -13,6 +13,8 @@ const RECOVERY: Duration = Duration::from_millis(250);
 
 pub struct Run {
     pub epoch: u64,
+    /// The key of the one child that it is for. Such a run serves only its own waiters.
+    pub focus: Option<Rc<str>>,
     pub began: Instant,
     /// It ends here, or with its last waiter if that is later.
     pub deadline: Instant,
@@ -64,7 +66,9 @@ pub struct Evaluation<'a> {
     pub began: Instant,
     pub timeout: Duration,
     pub lookups: u32,
-    pub children: Vec<(Rc<str>, Report)>,
+    pub focus: Option<Rc<str>>,
+    pub children: Vec<(Rc<str>, Option<Report>)>,
+    pub has_all_children: bool,
 }
 
 impl Evidence for Evaluation<'_> {
@@ -74,8 +78,16 @@ impl Evidence for Evaluation<'_> {
         Ok(value.ok_or(Stop::Waiting)??)
     }
 
-    fn publish(&mut self, name: &str, report: Report) {
+    fn publish(&mut self, name: &str, report: Option<Report>) {
         self.children.push((name.into(), report));
+    }
+
+    fn publish_no_others(&mut self) {
+        self.has_all_children = true;
+    }
+
+    fn focus(&self) -> Option<Rc<str>> {
+        self.focus.clone()
     }
 
     fn now(&self) -> Instant {

@@ -143,11 +143,16 @@ impl Schedule {
     fn ask(&mut self) {
         let rig = &mut self.rig;
         let own = rig.random.bool().then(|| millis(rig.random.u64(1..2500)));
-        let scope = rig.random.choice(["liveness", "readiness", "a"]).unwrap();
+        let scope = rig
+            .random
+            .choice(["liveness", "readiness", "a", "g"])
+            .unwrap();
+        // `g` is the plugin as `plugins:` has found it, if it has.
+        let scope = rig.engine.health().scope(scope).unwrap_or(Scope::Liveness);
         self.open.push(Question {
             time: rig.now,
             patience: own.map_or(self.timeout, |own| own.min(self.timeout)),
-            id: rig.ask(rig.engine.health().scope(scope).unwrap(), own),
+            id: rig.ask(scope, own),
         });
     }
 
@@ -199,7 +204,15 @@ impl Schedule {
                 _ => assert!(has_been(code), "a stale {code:?} from {}", finding.name),
             }
         }
-        if let ([(since, Mode::Busy)], true) = (stretch, has_time && self.pauses.is_empty()) {
+        let Some(first) = answer.findings.first() else {
+            // The plugin has gone, or the caller was in too great a hurry to find it.
+            return assert!(
+                !has_time || has_been(Some(Code::Missing)),
+                "a plugin was lost"
+            );
+        };
+        let has_grace = &*first.name == "a" && self.pauses.is_empty();
+        if let ([(since, Mode::Busy)], true) = (stretch, has_time && has_grace) {
             self.judge_grace(*since, answer);
         }
     }

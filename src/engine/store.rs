@@ -110,6 +110,12 @@ impl Store {
         }
 
         let must_share = is_shared(&need) || entry.attempts.len() >= ATTEMPT_LIMIT;
+        // A call that has not left yet is as good as a new one.
+        if let (Need::Call(..), Some(last)) = (&*need, entry.attempts.last_mut())
+            && last.stage == Stage::Queued
+        {
+            (last.epoch, last.joined) = (self.epoch, self.epoch);
+        }
         let own = (entry.attempts.iter()).position(|attempt| attempt.joined >= run.epoch);
         let place = own.or(entry.attempts.len().checked_sub(1).filter(|_| must_share));
         let attempt = place.and_then(|place| entry.attempts.get(place));
@@ -286,6 +292,9 @@ fn stall(need: &Need, stage: Stage) -> Failure {
             timeout("not read in time").during(&path.display())
         }
         (Need::Cluster(_), _) => timeout("the API server's list has not come in time"),
+        (Need::Listing(path), _) => {
+            timeout("not read in time; is no file descriptor free?").during(&path.display())
+        }
         _ => timeout("the caller left no time to begin"),
     }
 }

@@ -7,6 +7,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use rustix::io::Errno;
+
 use crate::engine::Outcome;
 use crate::model::evidence::{Fact, Listing};
 use crate::model::reason::{Code, Failure};
@@ -36,15 +38,25 @@ pub fn unreadable(path: &Path, error: io::Error) -> Failure {
 }
 
 /// Every socket under `root`, as the kubelet's watcher sees them: at any depth, dot names left out.
-pub fn list_sockets(root: &Path) -> Outcome {
+/// `None` while no descriptor is free.
+pub fn list_sockets(root: &Path) -> Option<Outcome> {
     let (mut sockets, mut directories) = (BinaryHeap::new(), vec![root.to_owned()]);
     let (mut entries_seen, mut is_cut) = (0, false);
     while let Some(directory) = directories.pop().filter(|_| !is_cut) {
         let entries = match fs::read_dir(&directory) {
             Ok(entries) => entries,
+            Err(error)
+                if matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::MFILE | Errno::NFILE)
+                ) =>
+            {
+                return None;
+            }
             Err(_) if directory != root => continue,
             Err(error) => {
-                return Err(path_failure(root, error, "no such directory").during(&root.display()));
+                let failure = path_failure(root, error, "no such directory");
+                return Some(Err(failure.during(&root.display())));
             }
         };
         for entry in entries.flatten() {
@@ -69,7 +81,7 @@ pub fn list_sockets(root: &Path) -> Outcome {
         .into_iter()
         .map(PathBuf::from)
         .collect();
-    Ok(Fact::Listing(Rc::new(Listing { sockets, is_cut })))
+    Some(Ok(Fact::Listing(Rc::new(Listing { sockets, is_cut }))))
 }
 
 fn leads_to_socket(path: &Path) -> bool {

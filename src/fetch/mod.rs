@@ -29,6 +29,8 @@ pub struct Fetcher {
     task: Task,
     /// Calls that have not begun, with those of a search last.
     queue: VecDeque<Fetch>,
+    /// Directories that wait for a descriptor. Our own shortage says nothing about a plugin.
+    unlisted: Vec<Fetch>,
     exchanges: Vec<Exchange>,
     pool: Pool,
     readings: Readings,
@@ -39,6 +41,7 @@ impl Fetcher {
         Self {
             task: event_loop.task(),
             queue: VecDeque::new(),
+            unlisted: Vec::new(),
             exchanges: Vec::new(),
             pool: Pool::default(),
             readings: Readings::new(event_loop.task()),
@@ -49,13 +52,20 @@ impl Fetcher {
         let outcome = match &*fetch.need {
             Need::Socket(path) => files::socket(path),
             Need::File(path) => files::version(path),
-            Need::Listing(path) => files::list_sockets(path),
+            Need::Listing(path) => match files::list_sockets(path) {
+                Some(outcome) => outcome,
+                None => {
+                    self.task.wake_at(Some(now + MOMENT));
+                    return self.unlisted.push(fetch);
+                }
+            },
             Need::Call(..) => {
                 self.task.wake();
-                return match is_search(&fetch) {
-                    true => self.queue.push_back(fetch),
-                    false => self.queue.push_front(fetch),
+                let place = match is_search(&fetch) {
+                    true => self.queue.len(),
+                    false => self.queue.partition_point(|queued| !is_search(queued)),
                 };
+                return self.queue.insert(place, fetch);
             }
             _ => return self.readings.add(fetch),
         };
@@ -66,6 +76,7 @@ impl Fetcher {
     pub fn abandon(&mut self, ids: &[u64]) {
         let is_wanted = |fetch: &Fetch| ids.binary_search(&fetch.id).is_err();
         self.queue.retain(is_wanted);
+        self.unlisted.retain(is_wanted);
         self.exchanges.retain(|exchange| is_wanted(&exchange.fetch));
         self.readings.retain(&is_wanted);
         self.resume_queue();
@@ -80,6 +91,9 @@ impl Fetcher {
     ) -> bool {
         if token == self.task.token() {
             self.begin_calls(engine, event_loop);
+            for fetch in std::mem::take(&mut self.unlisted) {
+                self.start(fetch, engine, event_loop.now());
+            }
         } else if let Some(place) =
             (self.exchanges.iter()).position(|exchange| exchange.token() == token)
         {

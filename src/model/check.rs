@@ -22,8 +22,15 @@ pub trait Evidence {
     /// Has the evidence fetched if the run has none that is fresh enough.
     fn get(&mut self, need: Need) -> Result<Rc<Fact>, Stop>;
 
-    /// For a check that stands for several: the report of one, which does not wait for the rest.
-    fn publish(&mut self, name: &str, report: Report);
+    /// For a check that stands for several: one of them, with its report once it has one. That
+    /// does not wait for the rest.
+    fn publish(&mut self, name: &str, report: Option<Report>);
+
+    /// Those that this evaluation has not published are gone. Having a verdict says so too.
+    fn publish_no_others(&mut self);
+
+    /// The only one of the several that this run is about, if it is not about all.
+    fn focus(&self) -> Option<Rc<str>>;
 
     fn now(&self) -> Instant;
 

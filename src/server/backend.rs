@@ -3,11 +3,9 @@
 use std::time::Instant;
 
 use super::http::livenessprobe::Livenessprobe;
+use crate::engine::SELF;
 use crate::extension::Lookup;
 use crate::monitor::Monitor;
-
-/// The service name that passes for as long as the loop turns. No check's name has a slash.
-pub const SELF: &str = "plugprobe/self";
 
 /// The server lends this to each connection in turn.
 pub struct Backend {

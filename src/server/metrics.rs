@@ -3,135 +3,190 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::engine::{BUCKETS, Health, Record};
+use crate::engine::{BUCKETS, CheckId, Health, Record};
+use crate::extension::PIECE;
 use crate::model::duration::seconds;
 use crate::model::reason::Code;
 use crate::model::text::{excerpt, quoted};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// `date` is what the wall clock says at `now`.
-pub fn render(health: &Health, now: Instant, date: SystemTime) -> String {
-    let records = health.records();
-    let labelled = || {
-        records
-            .iter()
-            .map(|record| (format!("check={}", quoted(&record.name)), record))
-    };
-    let mut page = Page::default();
+/// How far a scrape has got. With a node's plugins the text can be over a megabyte, so it is made
+/// piece by piece.
+#[derive(Default)]
+pub struct Scrape {
+    family: usize,
+    /// The last check of that family that was written.
+    after: Option<CheckId>,
+}
 
-    page.family(
-        "plugprobe_build_info",
+/// A family's name, type and help, and what it says of one check.
+type Family = (
+    &'static str,
+    &'static str,
+    &'static str,
+    fn(&mut Samples<'_>) -> Option<()>,
+);
+
+const FAMILIES: [Family; 8] = [
+    (
+        "plugprobe_check_up",
         "gauge",
-        "The version and features of this binary.",
-    );
-    page.sample(
-        "",
-        &format!(
-            "version=\"{}\",features=\"{}\"",
-            crate::VERSION,
-            crate::FEATURES
-        ),
-        &1,
-    );
-
-    let timestamp = |time: Instant| {
-        let date = date.checked_sub(now.saturating_duration_since(time))?;
-        Some((
-            String::new(),
-            seconds(date.duration_since(SystemTime::UNIX_EPOCH).ok()?),
-        ))
-    };
-    let flag = |labels: String, is_set: bool| Some((labels, u8::from(is_set).to_string()));
-    // Each gives the labels that follow the check's, and the value.
-    type Gauge<'a> = &'a dyn Fn(&Record) -> Option<(String, String)>;
-    let gauges: [(_, _, Gauge<'_>); 6] = [
-        (
-            "plugprobe_check_up",
-            "Whether the check passed when it last ran.",
-            &|record| flag(String::new(), record.current()?.is_ok()),
-        ),
-        (
-            "plugprobe_check_failing",
-            "1, with the reason code, while the check fails.",
-            &|record| {
-                flag(
-                    format!(",code=\"{}\"", record.current()?.err()?.code.name()),
-                    true,
-                )
-            },
-        ),
-        (
-            "plugprobe_check_unknown",
-            "Whether some evidence could not be had in the last run.",
-            &|record| {
-                flag(
-                    String::new(),
-                    record.latest.as_ref()?.report.unknown.is_some(),
-                )
-            },
-        ),
-        (
-            "plugprobe_check_info",
-            "1, with the type of the plugin that was checked.",
-            &|record| {
-                let plugin = record.latest.as_ref()?.report.plugin.as_ref()?;
-                flag(
-                    format!(",type={}", quoted(&excerpt(&plugin.info.r#type))),
-                    true,
-                )
-            },
-        ),
-        (
-            "plugprobe_check_last_run_timestamp_seconds",
-            "When the last run ended.",
-            &|record| timestamp(record.latest.as_ref()?.ended()),
-        ),
-        (
-            "plugprobe_check_last_change_timestamp_seconds",
-            "When the check last turned from passing to failing or back, or first ran.",
-            &|record| timestamp(record.changed?),
-        ),
-    ];
-    for (name, help, gauge) in gauges {
-        page.family(name, "gauge", help);
-        for (check, record) in labelled() {
-            if let Some((labels, value)) = gauge(record) {
-                page.sample("", &(check + &labels), &value);
-            }
-        }
-    }
-
-    page.family(
+        "Whether the check passed when it last ran.",
+        |of| of.add("", &u8::from(of.record.current()?.is_ok())),
+    ),
+    (
+        "plugprobe_check_failing",
+        "gauge",
+        "1, with the reason code, while the check fails.",
+        |of| of.add(&code_label(of.record.current()?.err()?.code), &1),
+    ),
+    (
+        "plugprobe_check_unknown",
+        "gauge",
+        "Whether some evidence could not be had in the last run.",
+        |of| {
+            of.add(
+                "",
+                &u8::from(of.record.latest.as_ref()?.report.unknown.is_some()),
+            )
+        },
+    ),
+    (
+        "plugprobe_check_info",
+        "gauge",
+        "1, with the type of the plugin that was checked.",
+        |of| {
+            let plugin = of.record.latest.as_ref()?.report.plugin.as_ref()?;
+            of.add(
+                &format!(",type={}", quoted(&excerpt(&plugin.info.r#type))),
+                &1,
+            )
+        },
+    ),
+    (
+        "plugprobe_check_last_run_timestamp_seconds",
+        "gauge",
+        "When the last run ended.",
+        |of| of.add_time(of.record.latest.as_ref()?.ended()),
+    ),
+    (
+        "plugprobe_check_last_change_timestamp_seconds",
+        "gauge",
+        "When the check last turned from passing to failing or back, or first ran.",
+        |of| of.add_time(of.record.changed?),
+    ),
+    (
         "plugprobe_check_failures_total",
         "counter",
         "Failed runs, by reason code.",
-    );
-    for (check, record) in labelled() {
-        for (code, count) in Code::ALL.iter().zip(&record.failures) {
-            // With a zero for each code, a node's plugins would be thousands of idle series.
-            if *count > 0 || record.id == record.root {
-                page.sample("", &format!("{check},code=\"{}\"", code.name()), count);
+        |of| {
+            let record = of.record;
+            for (code, count) in Code::ALL.iter().zip(&record.failures) {
+                // With a zero for each code, a node's plugins would be thousands of idle series.
+                if *count > 0 || record.id == record.root {
+                    of.add(&code_label(*code), count);
+                }
             }
-        }
-    }
-
-    page.family(
+            None
+        },
+    ),
+    (
         "plugprobe_check_duration_seconds",
         "histogram",
         "How long runs took.",
-    );
-    for (check, record) in labelled() {
-        let histogram = &record.durations;
-        page.histogram(
-            &check,
-            &BUCKETS,
-            &histogram.buckets,
-            histogram.count,
-            histogram.sum,
+        |of| {
+            let runs = &of.record.durations;
+            (of.page).histogram(&of.check, &BUCKETS, &runs.buckets, runs.count, runs.sum);
+            None
+        },
+    ),
+];
+
+impl Scrape {
+    /// Appends about [`PIECE`] bytes, and says whether more will follow. `date` is what the wall
+    /// clock says at `now`.
+    pub fn write(
+        &mut self,
+        text: &mut String,
+        health: &Health,
+        now: Instant,
+        date: SystemTime,
+    ) -> bool {
+        let mut page = Page::default();
+        while let Some(&(name, kind, help, write)) = FAMILIES.get(self.family) {
+            match self.after {
+                None => page.family(name, kind, help),
+                Some(_) => page.family = name,
+            }
+            let after = self.after.take();
+            for record in health
+                .records()
+                .iter()
+                .skip_while(|record| Some(record.id) <= after)
+            {
+                let check = format!("check={}", quoted(&record.name));
+                write(&mut Samples {
+                    page: &mut page,
+                    record,
+                    check,
+                    now,
+                    date,
+                });
+                if page.text.len() >= PIECE {
+                    self.after = Some(record.id);
+                    *text += &page.text;
+                    return true;
+                }
+            }
+            self.family += 1;
+        }
+        page.family(
+            "plugprobe_build_info",
+            "gauge",
+            "The version and features of this binary.",
         );
+        let (version, features) = (crate::VERSION, crate::FEATURES);
+        page.sample(
+            "",
+            &format!("version=\"{version}\",features=\"{features}\""),
+            &1,
+        );
+        *text += &page.text;
+        false
     }
-    page.text
+}
+
+/// One check's place in a family.
+struct Samples<'a> {
+    page: &'a mut Page,
+    record: &'a Record,
+    /// Its label.
+    check: String,
+    now: Instant,
+    date: SystemTime,
+}
+
+impl Samples<'_> {
+    fn add(&mut self, more_labels: &str, value: &dyn Display) -> Option<()> {
+        self.page
+            .sample("", &[&self.check, more_labels].concat(), value);
+        Some(())
+    }
+
+    fn add_time(&mut self, time: Instant) -> Option<()> {
+        let date = self
+            .date
+            .checked_sub(self.now.saturating_duration_since(time))?;
+        self.add(
+            "",
+            &seconds(date.duration_since(SystemTime::UNIX_EPOCH).ok()?),
+        )
+    }
+}
+
+fn code_label(code: Code) -> String {
+    format!(",code=\"{}\"", code.name())
 }
 
 #[derive(Default)]

@@ -85,7 +85,6 @@ impl EventLoop {
     }
 
     /// For dates that others read. Intervals never use it.
-    #[allow(dead_code, reason = "only an extension writes dates")]
     pub fn wall_time(&self) -> std::time::SystemTime {
         std::time::SystemTime::now().max(std::time::UNIX_EPOCH)
     }

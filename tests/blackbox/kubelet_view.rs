@@ -258,6 +258,9 @@ fn csi_by_name_checks_the_registrar_and_the_driver() {
         &["0.3.0"],
     );
 
+    node.run("check csi:csi.socket").assert_fails("missing");
+    node.run("check csi:my.csi --kubelet-root absent")
+        .assert_fails("missing");
     let _relative = Plugin::csi(&node.path("disk.io"), None);
     node.run("check csi:disk.io").assert_serving();
 }

@@ -8,7 +8,7 @@ use tonic_health::pb::health_check_response::ServingStatus::{NotServing, Service
 use crate::support::node::Node;
 use crate::support::plugin::{DRIVER, GET_INFO, Layout, PREPARE, Plugin};
 use crate::support::socket::{Listener, leave_stale};
-use crate::support::{assert_mentions, eventually};
+use crate::support::{assert_mentions, eventually, leave_time, millis};
 
 fn one_of_each(node: &Node) -> [Plugin; 3] {
     [
@@ -112,14 +112,81 @@ fn a_plugin_that_hangs_keeps_its_name_and_delays_no_other() {
 }
 
 #[test]
+fn a_plugin_that_goes_is_missed_at_once_though_another_hangs() {
+    let node = Node::new();
+    let [dra, ..] = &one_of_each(&node);
+    let server = node.serve("plugins: --timeout 1h --interval 20ms");
+    server.check("readiness").assert_serving();
+    dra.hold(PREPARE);
+    let mut watch = server.client().watch("nic").unwrap();
+    assert_eq!(watch.next(), Some(Serving));
+    fs::remove_file(node.path("device-plugins/nic-1767225600.sock")).unwrap();
+    assert_eq!(watch.next(), Some(ServiceUnknown));
+}
+
+#[test]
+fn asking_for_one_plugin_calls_no_other() {
+    let node = Node::new();
+    let [dra, csi, nic] = &one_of_each(&node);
+    let server = node.serve("plugins: --interval 1h");
+    server.check("readiness").assert_serving();
+    leave_time();
+    let calls = || [dra, csi, nic].map(|plugin| plugin.received().len());
+    let before = calls();
+    server.check(DRIVER).assert_serving();
+    assert_eq!(calls(), [before[0] + 2, before[1], before[2]]);
+    fs::remove_file(node.layout().registration).unwrap();
+    server.check(DRIVER).assert_fails("missing");
+    assert!(server.client().check(DRIVER).is_err());
+    server.check("nic").assert_serving();
+}
+
+#[test]
+fn a_gate_opens_on_plugins_of_different_speeds() {
+    let node = Node::new();
+    let _plugins = [0, 150, 700].map(|delay| {
+        let plugin = Layout::plain(node.root(), &format!("p{delay}.io")).start();
+        plugin.delay(PREPARE, millis(delay));
+        plugin
+    });
+    node.run("wait plugins:").assert_exit(0);
+}
+
+#[test]
+fn a_slow_get_info_is_slow_and_keeps_its_name() {
+    let node = Node::new();
+    let plugin = Layout::named(node.root(), DRIVER, "custom.sock", "dra.sock").start();
+    plugin.delay(GET_INFO, millis(1300));
+    for (line, key) in [
+        ("list --json", "plugins"),
+        ("check plugins: --json", "checks"),
+    ] {
+        let document = node.run(line).json();
+        let entry = document[key].as_array().unwrap().last().unwrap();
+        assert_eq!([&entry["name"], &entry["code"]], [DRIVER, "slow"]);
+    }
+    let text = node
+        .run(&format!("check dra:{DRIVER}"))
+        .assert_fails("missing");
+    assert_mentions(&text, &["custom.sock"]);
+}
+
+#[test]
 fn a_plugins_name_stays_text_and_takes_no_other_checks_place() {
     let node = Node::new();
-    let names = ["readiness", "plugins", "a\"b\\\n} 1"];
+    let names = [
+        "readiness",
+        "plugins",
+        "plugins.readiness",
+        "plugprobe/self",
+        "a\"b\\\n} 1",
+    ];
     let _plugins = names.map(|name| {
         let mut layout = Layout::plain(node.root(), &format!("p{}", name.len()));
-        layout
-            .registration
-            .set_file_name(format!("{}.sock", name.as_bytes()[0]));
+        layout.registration.set_file_name(format!(
+            "{}.sock",
+            name.len() + 100 * name.matches(' ').count()
+        ));
         layout.info.name = name.into();
         layout.start()
     });
@@ -130,6 +197,8 @@ fn a_plugins_name_stays_text_and_takes_no_other_checks_place() {
         &text,
         &["\"plugins.readiness\"", "\"plugins.plugins\"", r#""a\"b\\"#],
     );
+    assert_eq!(text.matches("\nplugprobe_check_up{").count(), 6);
+    assert_eq!(server.get("/ping").status, 200);
     assert!(
         text.lines().all(|line| line.starts_with(['#', 'p'])),
         "{text}"

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 use tokio::sync::{mpsc, watch};
@@ -28,6 +29,7 @@ pub struct Received {
 pub struct Script {
     replies: Arc<Mutex<HashMap<String, Reply>>>,
     received: Arc<Mutex<Vec<Received>>>,
+    delays: Arc<Mutex<HashMap<String, Duration>>>,
     held: watch::Sender<HashSet<String>>,
 }
 
@@ -57,6 +59,10 @@ impl Script {
         self.held.send_modify(|held| {
             held.insert(method.into());
         });
+    }
+
+    pub fn delay(&self, method: &str, time: Duration) {
+        self.delays.lock().unwrap().insert(method.into(), time);
     }
 
     pub fn release(&self, method: &str) {
@@ -122,6 +128,10 @@ impl Script {
             message,
             metadata,
         });
+        let delay = self.delays.lock().unwrap().get(&method).copied();
+        if let Some(delay) = delay {
+            tokio::time::sleep(delay).await;
+        }
         let mut held = self.held.subscribe();
         drop(held.wait_for(|held| !held.contains(&method)).await);
         let reply = self.replies.lock().unwrap().get(&method).cloned();

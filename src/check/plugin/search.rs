@@ -213,7 +213,10 @@ impl Search {
         match outcome {
             Err(Stop::Failed(failure)) if !is_likely => {
                 if failure.code == Code::Denied || evidence.unasked() > unasked {
-                    findings.obstacle.get_or_insert(failure);
+                    findings.obstacle = Some(failure);
+                } else if failure.code == Code::Timeout && findings.obstacle.is_none() {
+                    // The kubelet would have given up on it too, so the plugin is still missing.
+                    findings.obstacle = Some(Failure::new(Code::Missing, failure.text()));
                 }
             }
             Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
@@ -272,7 +275,7 @@ impl Search {
                 let (failure, obstacle) = (failure.text(), obstacle.text());
                 Failure::new(
                     code,
-                    format!("{failure}, and not every other was asked: {obstacle}"),
+                    format!("{failure}, and not every other has answered: {obstacle}"),
                 )
             }
             _ => failure,

@@ -286,3 +286,33 @@ fn past_1024_plugins_the_rest_are_named_and_a_required_one_is_still_checked() {
     assert_eq!(world.children.len(), 1025);
     assert_eq!(summary(&world.children["p1099"]), "ok");
 }
+
+#[test]
+fn a_dead_driver_behind_a_live_registrar_is_no_leftover() {
+    let (mut world, mut check) = (with_plugin(CSI), check("plugins:", &node()));
+    world.at(SERVICE).fault = Some(Code::Refused);
+    for _ in 0..2 {
+        assert_eq!(children(&mut world, 3600, &mut *check), "g.io=refused!");
+    }
+}
+
+#[test]
+fn a_required_pattern_keeps_a_leftover_only_while_it_has_no_other_match() {
+    let (mut world, mut check) = (World::default(), check("plugins:require=gdp-*", &node()));
+    world.listen("/k/device-plugins/gdp-old.sock").fault = Some(Code::Refused);
+    world.listen("/k/device-plugins/vendor/helper.sock").fault = Some(Code::RpcError);
+    assert_eq!(children(&mut world, 3600, &mut *check), "gdp-old=refused!");
+    world.listen("/k/device-plugins/gdp-new.sock");
+    assert_eq!(children(&mut world, 1, &mut *check), "gdp-new=ok");
+}
+
+#[test]
+fn a_plugin_does_not_pass_on_another_type_of_the_same_name() {
+    for broken in [SERVICE, "/k/plugins/g.io/csi.sock"] {
+        let mut world = with_plugin(DRA);
+        world.register(CSI, "g.io", "csi.sock", "csi.sock");
+        world.at(broken).fault = Some(Code::RpcError);
+        let said = children(&mut world, 1, &mut *check("plugins:", &node()));
+        assert_eq!(said, "g.io=rpc-error!");
+    }
+}

@@ -9,12 +9,14 @@ use crate::engine::Scope;
 use crate::extension::Page;
 use crate::monitor::Question;
 use crate::server::context::ServerContext;
+use crate::server::metrics::Scrape;
 use crate::transport::http_server::Response;
 
 #[derive(Default)]
 pub struct Handler {
     state: State,
     /// What is left of a response that goes out in pieces.
+    scrape: Option<Scrape>,
     page: Option<Page>,
 }
 
@@ -42,6 +44,7 @@ impl Handler {
         };
         let path = crate::model::text::percent_decode(path.as_bytes());
         let (backend, now) = (&mut *server.backend, server.now);
+        let mut scrape = None;
         let (state, page) = match &backend.livenessprobe {
             Some(own) => {
                 let probing = State::Probing {
@@ -57,13 +60,21 @@ impl Handler {
             }
             None => match routes::route(method, &path, query, backend, server.event_loop) {
                 Route::Answer(response, page) => (State::Ready(response), page),
+                Route::Metrics(head, page) => {
+                    scrape = Some(Scrape::default());
+                    (State::Ready(head), page)
+                }
                 Route::Ask(query) => {
                     let question = backend.monitor.ask(query.scope, None, server.task, now);
                     (State::Asking(question, query), None)
                 }
             },
         };
-        Self { state, page }
+        Self {
+            state,
+            scrape,
+            page,
+        }
     }
 
     /// Ready once. If [`Self::has_more`], the body goes on in [`Self::write_page`].
@@ -104,6 +115,14 @@ impl Handler {
     }
 
     pub fn write_page(&mut self, text: &mut String, server: &ServerContext<'_>) {
+        let (health, date) = (
+            server.backend.monitor.health(),
+            server.event_loop.wall_time(),
+        );
+        (self.scrape).take_if(|scrape| !scrape.write(text, health, server.now, date));
+        if self.scrape.is_some() {
+            return;
+        }
         let extension = server.backend.monitor.extension.as_ref();
         self.page.take_if(|page| {
             !extension.is_some_and(|extension| extension.write_page(page, text, server.now))
@@ -111,7 +130,7 @@ impl Handler {
     }
 
     pub fn has_more(&self) -> bool {
-        self.page.is_some()
+        self.scrape.is_some() || self.page.is_some()
     }
 
     pub fn is_asking(&self) -> bool {

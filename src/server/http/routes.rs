@@ -3,10 +3,10 @@
 use std::fmt::Write;
 use std::time::Instant;
 
-use crate::engine::{Finding, Health, Scope};
+use crate::engine::{Finding, Health, SELF, Scope};
 use crate::extension::Page;
 use crate::model::duration;
-use crate::server::backend::{Backend, SELF};
+use crate::server::backend::Backend;
 use crate::server::metrics;
 use crate::sys::EventLoop;
 use crate::transport::http_server::Response;
@@ -14,6 +14,8 @@ use crate::transport::http_server::Response;
 pub enum Route {
     /// The page, if any, follows the response's own body.
     Answer(Response, Option<Page>),
+    /// The server's own metrics come before the page.
+    Metrics(Response, Option<Page>),
     Ask(Query),
 }
 
@@ -53,17 +55,11 @@ pub fn route(
         "/readyz" => (Some("readiness"), "readyz"),
         "/ping" => (Some(SELF), "ping"),
         "/metrics" => {
-            let metrics = Response::health(
-                true,
-                metrics::render(backend.monitor.health(), now, event_loop.wall_time()),
-            );
-            return Route::Answer(
-                Response {
-                    content_type: metrics::CONTENT_TYPE,
-                    ..metrics
-                },
-                page,
-            );
+            let head = Response {
+                content_type: metrics::CONTENT_TYPE,
+                ..Response::health(true, "")
+            };
+            return Route::Metrics(head, page);
         }
         _ if page.is_some() => {
             let head = Response {
