@@ -60,6 +60,11 @@ impl Driver {
     /// Restarting the driver does not bring its registrar back, so liveness follows the driver
     /// alone, at the endpoint that the registrar gave last.
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        // With no dot, or no registry to look in, it is as likely a socket that has yet to appear.
+        let is_surely_a_name = match evidence.file(Need::File(self.registry.clone())) {
+            Err(Stop::Waiting) => return Err(Stop::Waiting),
+            registry => registry.is_ok() && self.name.contains('.'),
+        };
         let found = self.search.find(evidence, &mut self.examiner);
         let last_seen = self.last_seen.clone();
         // Asked beside a silent registrar, so that there is an answer when time runs out.
@@ -71,9 +76,7 @@ impl Driver {
                 self.last_seen.clone_from(&report.plugin);
                 return Ok(report);
             }
-            Err(Stop::Failed(cause)) if probed.is_some() || self.is_surely_a_name(evidence)? => {
-                cause
-            }
+            Err(Stop::Failed(cause)) if probed.is_some() || is_surely_a_name => cause,
             Err(other) => return Err(other),
         };
         if let Some(report) = probed.transpose()?
@@ -83,13 +86,5 @@ impl Driver {
         }
         let text = format!("{cause}; read the log of the driver's node-driver-registrar");
         Err(Failure::advisory(Code::Unregistered, text).into())
-    }
-
-    /// With no dot, or no registry to look in, it is as likely a socket that has yet to appear.
-    fn is_surely_a_name(&self, evidence: &mut dyn Evidence) -> Result<bool, Stop> {
-        match evidence.file(Need::File(self.registry.clone())) {
-            Err(Stop::Waiting) => Err(Stop::Waiting),
-            registry => Ok(registry.is_ok() && self.name.contains('.')),
-        }
     }
 }

@@ -22,6 +22,7 @@ pub struct Engine {
     pub(super) asks: Vec<Ask>,
     subscriptions: Vec<(AskId, Scope)>,
     issued: u64,
+    pub(super) evaluations: u64,
     /// From one round of the subscribed checks to the next.
     interval: Duration,
     next_round: Option<Instant>,

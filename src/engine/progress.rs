@@ -132,17 +132,19 @@ impl Engine {
         if let Some(own) = report.filter(|_| focus.is_none()) {
             add(self.health.record(root)?, own);
         }
+        self.evaluations += 1;
         for (key, report) in children {
             if let Some(child) = self.health.child(root, key, report.is_some()) {
-                child.seen = child.seen.max(epoch);
+                child.seen = self.evaluations;
                 report.into_iter().for_each(|report| add(child, report));
             }
         }
         // A caller who ran out of time before the search did has not seen anything go.
         if may_lose_children && !(is_overdue && is_blind) {
+            let evaluation = self.evaluations;
             let is_gone = |record: &Record| {
                 let is_sought = record.key.is_some() && (focus.is_none() || focus == record.key);
-                record.root == root && is_sought && record.seen < epoch
+                record.root == root && is_sought && record.seen < evaluation
             };
             for name in self.health.remove(&is_gone) {
                 self.emit(Output::Removed(name));

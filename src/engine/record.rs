@@ -18,7 +18,7 @@ pub struct Record {
     pub name: Rc<str>,
     /// For one that another check has found: the name that it was published under.
     pub(super) key: Option<Rc<str>>,
-    /// The newest run that found it.
+    /// The last evaluation that published it.
     pub(super) seen: u64,
     pub options: Options,
     /// Of the last run that finished.

@@ -114,6 +114,19 @@ impl Scrape {
         date: SystemTime,
     ) -> bool {
         let mut page = Page::default();
+        if self.after.is_none() {
+            page.family(
+                "plugprobe_build_info",
+                "gauge",
+                "The version and features of this binary.",
+            );
+            let (version, features) = (crate::VERSION, crate::FEATURES);
+            page.sample(
+                "",
+                &format!("version=\"{version}\",features=\"{features}\""),
+                &1,
+            );
+        }
         while let Some(&(name, kind, help, write)) = FAMILIES.get(self.family) {
             match self.after {
                 None => page.family(name, kind, help),
@@ -141,17 +154,6 @@ impl Scrape {
             }
             self.family += 1;
         }
-        page.family(
-            "plugprobe_build_info",
-            "gauge",
-            "The version and features of this binary.",
-        );
-        let (version, features) = (crate::VERSION, crate::FEATURES);
-        page.sample(
-            "",
-            &format!("version=\"{version}\",features=\"{features}\""),
-            &1,
-        );
         *text += &page.text;
         false
     }
