@@ -19,8 +19,8 @@ pub struct Answer {
 
 impl dyn Evidence + '_ {
     /// The socket file at `path`, and its age.
-    pub fn socket(&mut self, path: &Path) -> Result<(FileId, Duration), Stop> {
-        self.file(Need::Socket(path.into()))
+    pub fn socket(&mut self, path: &Rc<Path>) -> Result<(FileId, Duration), Stop> {
+        self.file(Need::Socket(Rc::clone(path)))
     }
 
     pub fn file(&mut self, need: Need) -> Result<(FileId, Duration), Stop> {

@@ -44,7 +44,7 @@ struct Driver {
 impl Check for Csi {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         if let Some(driver) = &mut self.driver {
-            match evidence.socket(Path::new(&driver.name)) {
+            match evidence.socket(&Path::new(&driver.name).into()) {
                 Ok(_) => self.driver = None,
                 Err(Stop::Waiting) => return Err(Stop::Waiting),
                 Err(Stop::Failed(_)) => return driver.evaluate(evidence),

@@ -143,7 +143,7 @@ impl Evidence for World {
         Ok(Rc::new(match need {
             Need::File(_) => Fact::File(FileId::default(), Duration::ZERO),
             Need::Socket(path) => {
-                let socket = self.sockets.get(&path).ok_or_else(absent)?;
+                let socket = self.sockets.get(&*path).ok_or_else(absent)?;
                 Fact::File(FileId([socket.id; 6]), self.now - socket.made)
             }
             Need::Listing(directory) => {
@@ -151,14 +151,14 @@ impl Evidence for World {
                     .sockets
                     .keys()
                     .filter(|path| path.starts_with(&directory));
-                let (sockets, is_cut) = (within.cloned().collect(), false);
+                let (sockets, is_cut) = (within.map(|path| path.as_path().into()).collect(), false);
                 Fact::Listing(Rc::new(Listing { sockets, is_cut }))
             }
             Need::Call(call, _) => {
                 let Address::Unix(path) = &call.address else {
                     return Err(Stop::Waiting);
                 };
-                let socket = &self.sockets[path];
+                let socket = &self.sockets[&**path];
                 match socket.fault {
                     Some(code) => Err(Failure::new(code, "staged").during(&call))?,
                     None if socket.is_silent => return Err(Stop::Waiting),

@@ -33,7 +33,7 @@ impl Check for Livenessprobe {
                 Err(Failure::new(Code::Mismatch, "driver name is empty").during(&call))?;
             }
             self.plugin = Some(Rc::new(Plugin {
-                socket: Default::default(),
+                socket: std::path::Path::new("").into(),
                 bound: Default::default(),
                 info: PluginInfo {
                     name: excerpt(&name),

@@ -78,7 +78,7 @@ impl Survey {
         self.examiner.begin(evidence)?;
 
         let directory = self.device_plugins.clone();
-        let is_plugin = |socket: &&PathBuf| {
+        let is_plugin = |socket: &&Rc<Path>| {
             socket.parent() == Some(&directory) && !socket.ends_with("kubelet.sock")
         };
         let registered = registry.sockets.iter().map(|socket| (false, socket));

@@ -292,7 +292,9 @@ impl Rig {
                 Ok(Fact::File(FileId([self.generation; 6]), Duration::ZERO))
             }
             Need::Listing(path) if path == Path::new("/r") => Ok(Fact::Listing(Rc::new(Listing {
-                sockets: Vec::from_iter((self.mode != Mode::Absent).then(|| REGISTRATION.into())),
+                sockets: Vec::from_iter(
+                    (self.mode != Mode::Absent).then(|| Path::new(REGISTRATION).into()),
+                ),
                 is_cut: false,
             }))),
             Need::Call(..) if self.mode == Mode::Dead => {

@@ -92,6 +92,16 @@ impl Store {
     /// `None` while the run has to wait.
     pub fn look_up(&mut self, need: Need, run: &mut Reader) -> Option<Result<Rc<Fact>, Failure>> {
         run.waited = Duration::ZERO;
+        // Most look-ups repeat one of the run's last evaluation.
+        if let Some(known) = self
+            .entries
+            .get(&need)
+            .and_then(|entry| entry.known.as_ref())
+            && known.epoch >= run.epoch
+            && run.now < known.began + run.recheck_after
+        {
+            return Some(known.value.clone());
+        }
         let need = Rc::new(need);
         let entry = self.entries.entry(Rc::clone(&need)).or_default();
         entry.expire(&need, run.now, &mut self.outputs);

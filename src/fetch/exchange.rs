@@ -93,7 +93,7 @@ impl Exchange {
             State::Calling(_, sent) => (Stage::Sent, sent.deadline(now)),
             _ => (Stage::Sent, None),
         };
-        self.task.wake_at(deadline);
+        self.task.wake_at(deadline.filter(|_| outcome.is_pending()));
         let Poll::Ready(outcome) = outcome else {
             if std::mem::replace(&mut self.stage, stage) != stage {
                 engine.handle_stage(now, &self.fetch, stage);

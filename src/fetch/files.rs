@@ -79,7 +79,7 @@ pub fn list_sockets(root: &Path) -> Option<Outcome> {
     let sockets = sockets
         .into_sorted_vec()
         .into_iter()
-        .map(PathBuf::from)
+        .map(|path| PathBuf::from(path).into())
         .collect();
     Some(Ok(Fact::Listing(Rc::new(Listing { sockets, is_cut }))))
 }

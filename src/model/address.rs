@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::PathBuf;
+use std::path::Path;
+use std::rc::Rc;
 
 use crate::model::text::{is_name_byte, quoted};
 
@@ -13,7 +14,7 @@ pub enum Address {
         host: String,
         port: u16,
     },
-    Unix(PathBuf),
+    Unix(Rc<Path>),
     Abstract(String),
 }
 
@@ -62,7 +63,7 @@ impl Address {
         };
         match path.is_empty() {
             true => Err(format!("{} names no socket", quoted(text))),
-            false => Ok(Self::Unix(path.into())),
+            false => Ok(Self::Unix(Path::new(path).into())),
         }
     }
 

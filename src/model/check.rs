@@ -1,6 +1,6 @@
 //! The contract between a check and the engine.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -78,7 +78,7 @@ pub struct Report {
 #[derive(Debug)]
 pub struct Plugin {
     /// The registration socket, or a device plugin's only one.
-    pub socket: PathBuf,
+    pub socket: Rc<Path>,
     pub info: Rc<PluginInfo>,
     /// How long GetInfo took; `None` if `info` is only what the socket's name gives.
     pub latency: Option<Duration>,

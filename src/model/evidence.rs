@@ -16,7 +16,7 @@ use super::socket_table::SocketTable;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// Which socket file is at this path.
-    Socket(PathBuf),
+    Socket(Rc<Path>),
     /// Which version of a regular file is at this path.
     File(PathBuf),
     /// The sockets under a directory.
@@ -82,7 +82,7 @@ pub struct FileId(pub [u64; 6]);
 #[derive(Debug, Default)]
 pub struct Listing {
     /// In order, so that reasons and tables do not change from run to run.
-    pub sockets: Vec<PathBuf>,
+    pub sockets: Vec<Rc<Path>>,
     /// The directory holds more than is looked at.
     pub is_cut: bool,
 }
@@ -169,10 +169,10 @@ impl Call {
         }
     }
 
-    pub fn on_socket(path: &Path, method: &'static str, policy: Policy) -> Self {
+    pub fn on_socket(path: &Rc<Path>, method: &'static str, policy: Policy) -> Self {
         Self {
             policy,
-            ..Self::empty(Address::Unix(path.into()), method)
+            ..Self::empty(Address::Unix(Rc::clone(path)), method)
         }
     }
 }

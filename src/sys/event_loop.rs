@@ -66,7 +66,9 @@ impl EventLoop {
         }
         for event in &self.events {
             if let Some(source) = self.sources.get(event.token().0).and_then(Weak::upgrade) {
-                let hung_up = event.is_read_closed() || event.is_error();
+                // After `await_hang_up`, a hang-up comes with no other flag.
+                let is_bare = !event.is_readable() && !event.is_writable();
+                let hung_up = event.is_read_closed() || event.is_error() || is_bare;
                 source.hung_up.set(source.hung_up.get() || hung_up);
                 source
                     .readable

@@ -1,6 +1,6 @@
 //! One instance of a plugin, from its answer to GetInfo to a report.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub struct Examiner {
     /// The last answer to GetInfo, as sent and as read. A plugin says the same at every check.
     last_info: (Vec<u8>, Rc<PluginInfo>),
     /// Where an answer's endpoint may be here, once it has been found sound.
-    last_places: Option<(Rc<PluginInfo>, Vec<PathBuf>)>,
+    last_places: Option<(Rc<PluginInfo>, Vec<Rc<Path>>)>,
 }
 
 impl Examiner {
@@ -55,7 +55,7 @@ impl Examiner {
     pub fn get_info(
         &mut self,
         evidence: &mut dyn Evidence,
-        socket: &Path,
+        socket: &Rc<Path>,
         policy: Policy,
         may_keep: bool,
     ) -> Result<Rc<Plugin>, Stop> {
@@ -69,7 +69,7 @@ impl Examiner {
             self.last_info = (reply.message.clone(), Rc::new(answer.decode(&call)?));
         }
         Ok(Rc::new(Plugin {
-            socket: socket.into(),
+            socket: Rc::clone(socket),
             info: Rc::clone(&self.last_info.1),
             latency: Some(reply.took),
             bound: reply.bound.clone(),
@@ -120,7 +120,7 @@ impl Examiner {
         &mut self,
         evidence: &mut dyn Evidence,
         plugin: &Plugin,
-        service: &Path,
+        service: &Rc<Path>,
     ) -> Result<Report, Stop> {
         let offered = || excerpt(&plugin.info.supported_versions.join(", "));
         let Some((method, suits_all)) = rules::prepare_method(&plugin.info.supported_versions)
@@ -180,7 +180,7 @@ impl Examiner {
 
 /// An endpoint is a path on the host, whose kubelet root may be mounted elsewhere here. An empty
 /// one has no place: it stands for the registration socket.
-fn places(node: &Node, endpoint: &str) -> Vec<PathBuf> {
+fn places(node: &Node, endpoint: &str) -> Vec<Rc<Path>> {
     let (mut places, path) = (Vec::new(), Path::new(endpoint));
     let mounts = [
         (&node.plugins, "plugins"),
@@ -191,7 +191,10 @@ fn places(node: &Node, endpoint: &str) -> Vec<PathBuf> {
         let name = directory.file_name();
         for (mount, usual) in mounts {
             if name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()) {
-                places.extend(path.strip_prefix(directory).map(|rest| mount.join(rest)));
+                places.extend(
+                    path.strip_prefix(directory)
+                        .map(|rest| mount.join(rest).into()),
+                );
             }
         }
     }
@@ -202,8 +205,8 @@ fn places(node: &Node, endpoint: &str) -> Vec<PathBuf> {
 
 fn locate<'a>(
     evidence: &mut dyn Evidence,
-    places: &'a [PathBuf],
-) -> Result<Option<&'a PathBuf>, Stop> {
+    places: &'a [Rc<Path>],
+) -> Result<Option<&'a Rc<Path>>, Stop> {
     for place in places.iter().filter(|_| places.len() > 1) {
         match evidence.socket(place) {
             Err(Stop::Waiting) => return Err(Stop::Waiting),
@@ -255,6 +258,6 @@ fn refused(plugin: &Plugin, cause: &str) -> Stop {
     (Failure::advisory(Code::Mismatch, cause).during(&info_call(&plugin.socket))).into()
 }
 
-pub fn info_call(socket: &Path) -> Call {
+pub fn info_call(socket: &Rc<Path>) -> Call {
     Call::on_socket(socket, GET_INFO, Policy::Plain)
 }

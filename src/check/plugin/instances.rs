@@ -74,7 +74,7 @@ pub fn any_match(
     for socket in &listing.sockets {
         let name = super::names::base(socket);
         if socket.parent() == Some(&directory) && matches_pattern(pattern, name) {
-            instances.add(examine(evidence, &Address::Unix(parent.join(name))));
+            instances.add(examine(evidence, &Address::Unix(parent.join(name).into())));
         }
     }
     instances.conclude().unwrap_or_else(|| {

@@ -22,10 +22,10 @@ pub struct Search {
     /// The driver's, under the plugins directory.
     directory: PathBuf,
     /// Where the registration socket is expected when no pod's name is on it.
-    plain: PathBuf,
+    plain: Rc<Path>,
     pod: Option<Pod>,
     /// With whether it carried our pod's UID.
-    last_found: Option<(PathBuf, bool)>,
+    last_found: Option<(Rc<Path>, bool)>,
     /// In order: socket files that have said that they are another plugin's, and whether that was
     /// another pod of our driver. They are not asked again.
     foreign: Vec<(FileId, bool)>,
@@ -50,7 +50,7 @@ impl Search {
             driver: driver.into(),
             registry: node.registry.clone(),
             directory: node.plugins.join(driver),
-            plain: node.registry.join(names::plain(driver)),
+            plain: node.registry.join(names::plain(driver)).into(),
             pod: pod_uid.map(|uid| Pod::new(driver, uid)),
             last_found: None,
             foreign: Vec::new(),
@@ -88,13 +88,13 @@ impl Search {
         &self,
         evidence: &mut dyn Evidence,
         findings: &mut Findings,
-    ) -> Result<Vec<PathBuf>, Stop> {
+    ) -> Result<Vec<Rc<Path>>, Stop> {
         let (mut usual, mut is_waiting) = (Vec::new(), false);
         if let Some(pod) = &self.pod {
             let registrations = pod.registrations.iter().map(|name| (&self.registry, name));
             let services = pod.services.iter().map(|name| (&self.directory, name));
             for (directory, name) in registrations.chain(services) {
-                let path = directory.join(name);
+                let path = Rc::from(directory.join(name));
                 match evidence.socket(&path) {
                     Err(Stop::Waiting) => is_waiting = true,
                     Err(Stop::Failed(failure)) if failure.code != Code::NotASocket => {}
@@ -119,8 +119,8 @@ impl Search {
         &mut self,
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
-        socket: PathBuf,
-        tried: &mut Vec<PathBuf>,
+        socket: Rc<Path>,
+        tried: &mut Vec<Rc<Path>>,
         findings: &mut Findings,
     ) {
         if tried.contains(&socket) || !is_open(evidence, findings) {
@@ -143,7 +143,7 @@ impl Search {
         &mut self,
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
-        tried: &[PathBuf],
+        tried: &[Rc<Path>],
         findings: &mut Findings,
     ) -> Result<(), Stop> {
         let listing = match evidence.listing(&self.registry) {
@@ -178,7 +178,7 @@ impl Search {
         &mut self,
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
-        socket: &Path,
+        socket: &Rc<Path>,
         is_likely: bool,
         findings: &mut Findings,
     ) {
@@ -249,7 +249,7 @@ impl Search {
     fn conclude(&self, findings: Findings) -> Result<Report, Stop> {
         let expected = match &self.pod {
             Some(pod) if findings.is_rolling || findings.has_seen_another_pod => {
-                self.registry.join(&pod.registrations[0])
+                self.registry.join(&pod.registrations[0]).into()
             }
             _ => self.plain.clone(),
         };

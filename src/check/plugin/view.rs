@@ -1,7 +1,7 @@
 //! The kubelet's view of a plugin that answers us: whether it is connected, and has the devices.
 //! What cannot be seen is unknown, and fails nothing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ const MEMORY_LIMIT: usize = 2048;
 
 pub struct View {
     socket_table: Option<PathBuf>,
-    pod_resources: Option<PathBuf>,
+    pod_resources: Option<Rc<Path>>,
     restart_after: Option<Duration>,
     has_cluster: bool,
     /// The kubelet's listener in the last table, once there has been one.
@@ -66,7 +66,7 @@ impl View {
     pub fn new(node: &Node) -> Self {
         Self {
             socket_table: node.socket_table.clone(),
-            pod_resources: node.pod_resources.clone(),
+            pod_resources: node.pod_resources.as_deref().map(Rc::from),
             restart_after: node.restart_unregistered,
             has_cluster: node.has_cluster_view,
             kubelet: None,

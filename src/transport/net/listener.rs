@@ -49,8 +49,8 @@ impl Listener {
             }
             Address::Unix(path) => {
                 remove_if_stale(path)?;
-                let socket = bind_local(&SocketAddrUnix::new(path)?)?;
-                own_file = inode(path).map(|inode| (path.clone(), inode));
+                let socket = bind_local(&SocketAddrUnix::new(&**path)?)?;
+                own_file = inode(path).map(|inode| (path.to_path_buf(), inode));
                 (socket, format!("unix:{address}"))
             }
             Address::Abstract(name) => {
