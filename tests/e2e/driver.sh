@@ -31,6 +31,7 @@ apply_manifest() { sed "s/gpu\.example\.com/$driver/g" "$root/static/manifests/$
 prepare_does() { echo "$1" >"$driver_folder/control"; }
 
 sidecar_log() { log_of "$pod" plugprobe; }
+sidecar_log_after() { sidecar_log | tail -n "+$(($1 + 1))"; }
 
 # expect_event PROBE REASON: waits for that probe's event, and shows it.
 expect_event() {
@@ -73,17 +74,20 @@ expect_restart_for() {
 # kill_and_hang COMMAND...: the plugin is killed, and then hangs. After each restart, COMMAND NAME must get a pod served.
 # The sidecar needs a short --interval, as the kubelet does not probe a dead container.
 kill_and_hang() {
-  kill -KILL "$(pid_of "$pod" plugin)"
-  eventually "the sidecar's log says why the killed plugin fails" prints 'refused: .*\.sock' sidecar_log
-  eventually "the killed plugin is restarted" restarts_are "$pod" plugin 1
-  eventually "the pod is ready again" ready_is "$pod" True
-  "$@" after-kill
-
   kill -STOP "$(pid_of "$pod" plugin)"
   expect_event Liveness 'timeout: .*\.sock'
-  eventually "the hung plugin is restarted" restarts_are "$pod" plugin 2
+  eventually "the hung plugin is restarted" restarts_are "$pod" plugin 1
   eventually "the pod is ready again" ready_is "$pod" True
   "$@" after-hang
+
+  # The kill comes second, as the kubelet then waits 10 s. A first restart can be over before a starved sidecar has looked.
+  local seen
+  seen=$(sidecar_log | wc -l)
+  kill -KILL "$(pid_of "$pod" plugin)"
+  eventually "the sidecar's log says why the killed plugin fails" prints 'refused: .*\.sock' sidecar_log_after "$seen"
+  eventually "the killed plugin is restarted" restarts_are "$pod" plugin 2
+  eventually "the pod is ready again" ready_is "$pod" True
+  "$@" after-kill
   expect "the sidecar was not restarted" restarts_are "$pod" plugprobe 0
 }
 
