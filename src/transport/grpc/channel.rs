@@ -26,6 +26,8 @@ pub struct Channel {
     sender: SendRequest<Bytes>,
     /// The start of the peer's first frame.
     greeting: Vec<u8>,
+    /// The last write left no part of a frame behind.
+    is_between_frames: bool,
     /// Why the connection is over, once it is.
     closed: Option<Fault>,
 }
@@ -44,6 +46,7 @@ impl Channel {
                 connection,
                 sender,
                 greeting: Vec::new(),
+                is_between_frames: true,
                 closed: None,
             }),
             _ => Err("cannot start HTTP/2".into()),
@@ -83,7 +86,12 @@ impl Channel {
 
     pub fn flush(&mut self, event_loop: &EventLoop, task: &Task) {
         self.poll_connection(task);
-        match self.wire.send_or_drain(event_loop, task) {
+        if self.is_between_frames {
+            self.wire.put_pong_last();
+        }
+        let outcome = self.wire.send_or_drain(event_loop, task);
+        self.is_between_frames = self.wire.unsent() == 0;
+        match outcome {
             Err(error) => self.close(error.into()),
             _ if self.wire.unsent() > UNSENT_LIMIT => {
                 self.close(Fault::lasting("the peer does not read".into()))

@@ -15,6 +15,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use crate::sys::{EventLoop, Task};
 use crate::transport::net::Stream;
 
+const PONG_HEADER: &[u8] = b"\0\0\x08\x06\x01\0\0\0\0";
+const PONG: usize = PONG_HEADER.len() + 8;
+
 pub struct Wire {
     stream: Stream,
     buffers: Rc<RefCell<Buffers>>,
@@ -63,6 +66,15 @@ impl Wire {
     pub fn send_or_drain(&mut self, event_loop: &EventLoop, task: &Task) -> io::Result<()> {
         self.stream
             .send_or_drain(&mut self.buffers.borrow_mut().outbox, event_loop, task)
+    }
+
+    /// If what waits begins with the answer to a ping, puts that last. grpc-go pings when it gets
+    /// a message and has no ping outstanding, so it then pings only for every other call.
+    pub fn put_pong_last(&mut self) {
+        let outbox = &mut self.buffers.borrow_mut().outbox;
+        if outbox.starts_with(PONG_HEADER) && outbox.len() >= PONG {
+            outbox.rotate_left(PONG);
+        }
     }
 
     pub fn stream(&self) -> &Stream {
