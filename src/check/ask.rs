@@ -71,7 +71,7 @@ impl Answer {
     pub fn reply(&self) -> &Reply {
         const NONE: &Reply = &Reply {
             message: Vec::new(),
-            bound: Vec::new(),
+            bound: None,
             took: Duration::ZERO,
             page: Page {
                 status: 0,

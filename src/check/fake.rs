@@ -171,7 +171,7 @@ impl Evidence for World {
                         } => socket.info.encode_to_vec(),
                         _ => socket.reply.clone(),
                     },
-                    bound: path.as_os_str().as_encoded_bytes().into(),
+                    bound: Some(path.as_os_str().as_encoded_bytes().into()),
                     took: socket.latency,
                     ..Reply::default()
                 })

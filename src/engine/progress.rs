@@ -115,7 +115,7 @@ impl Engine {
         let has_all_children = evaluation.has_all_children || is_done;
         slot.has_children |= !children.is_empty();
         let may_lose_children = slot.has_children && has_all_children;
-        let mut findings = Vec::with_capacity(1 + children.len());
+        let mut findings = Vec::with_capacity(usize::from(is_done) + children.len());
         let mut add = |record: &Record, report| {
             let earlier = record.latest.as_ref().filter(|known| known.epoch == epoch);
             findings.push(Finding {

@@ -83,7 +83,7 @@ pub struct Plugin {
     /// How long GetInfo took; `None` if `info` is only what the socket's name gives.
     pub latency: Option<Duration>,
     /// The path that the plugin bound `socket` to, in its own mounts.
-    pub bound: Vec<u8>,
+    pub bound: Option<Rc<[u8]>>,
 }
 
 impl Report {

@@ -91,7 +91,7 @@ pub struct Listing {
 pub struct Reply {
     pub message: Vec<u8>,
     /// The path that the peer bound its listener to, in its own mounts.
-    pub bound: Vec<u8>,
+    pub bound: Option<Rc<[u8]>>,
     /// From the request to the reply. The engine fills it in.
     pub took: Duration,
     /// For a GET, whose `message` is the start of the body.

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll};
-use rustix::event::epoll;
 
 use crate::model::text;
 
@@ -66,9 +65,7 @@ impl EventLoop {
         }
         for event in &self.events {
             if let Some(source) = self.sources.get(event.token().0).and_then(Weak::upgrade) {
-                // After `await_hang_up`, a hang-up comes with no other flag.
-                let is_bare = !event.is_readable() && !event.is_writable();
-                let hung_up = event.is_read_closed() || event.is_error() || is_bare;
+                let hung_up = event.is_read_closed() || event.is_error();
                 source.hung_up.set(source.hung_up.get() || hung_up);
                 source
                     .readable
@@ -128,18 +125,6 @@ impl EventLoop {
         self.poll
             .registry()
             .reregister(&mut SourceFd(&fd), source.token, both)
-    }
-
-    /// From now on only a hang-up wakes the source's task, until [`Self::await_writable`].
-    pub fn await_hang_up(&self, source: &Source) -> io::Result<()> {
-        let data = epoll::EventData::new_u64(source.token.0 as u64);
-        let flags = epoll::EventFlags::RDHUP | epoll::EventFlags::ET;
-        Ok(epoll::modify(
-            self.poll.registry(),
-            &source.fd,
-            data,
-            flags,
-        )?)
     }
 }
 

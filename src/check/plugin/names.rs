@@ -111,7 +111,7 @@ pub fn guess(socket: &Path, kind: &str) -> Plugin {
             ..PluginInfo::default()
         }),
         latency: None,
-        bound: Vec::new(),
+        bound: None,
     }
 }
 

@@ -136,7 +136,9 @@ impl Search {
             }
             Err(stop) => findings.instances.add(Err(stop)),
         }
-        tried.push(socket);
+        if is_open(evidence, findings) {
+            tried.push(socket);
+        }
     }
 
     fn try_others(

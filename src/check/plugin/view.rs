@@ -134,8 +134,8 @@ impl View {
         let may_be_old = dra.is_some() && minor.is_none() && !self.connects_to_dra;
         let history = self.history(answer.file).ok_or(Stop::Waiting)?;
         if !std::ptr::eq(history.table.as_ptr(), Rc::as_ptr(&fact)) {
-            let service = answer.reply().bound.as_slice();
-            let registration = dra.map(|plugin| plugin.bound.as_slice());
+            let service = answer.reply().bound.as_deref().unwrap_or_default();
+            let registration = dra.and_then(|plugin| plugin.bound.as_deref());
             history.table = Rc::downgrade(&fact);
             history.observe(
                 table,

@@ -32,7 +32,6 @@ const BACKLOG_LIMIT: usize = 16 * 1024;
 /// with the next reply or, if the client hangs up, never.
 const ACKNOWLEDGEMENTS: usize = 64;
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_millis(5);
-const DOZE: Duration = Duration::from_millis(20);
 /// Frames a second that no request accounts for. Real clients send a handful.
 const IDLE_FRAMES_PER_SECOND: usize = 5000;
 const FRAMES_PER_REQUEST: usize = 8;
@@ -61,10 +60,6 @@ pub struct Connection {
     /// Streams that we ended before the client did.
     cut_off: usize,
     is_going_away: bool,
-    /// Its first request was a probe of the kubelet's, which pings and hangs up after the reply.
-    may_doze: bool,
-    /// Until when only a hang-up is listened for, which saves waking for that ping.
-    dozes_until: Option<Instant>,
 }
 
 #[allow(
@@ -99,8 +94,6 @@ impl Connection {
             most_streams: 0,
             cut_off: 0,
             is_going_away: false,
-            may_doze: false,
-            dozes_until: None,
         }
     }
 
@@ -113,9 +106,6 @@ impl Connection {
         let has_news = self.read_by.is_none() && self.receive(server)?;
         if self.wire.has_ended() {
             return None;
-        }
-        if self.dozes_until.take().is_some() {
-            self.wire.stream().doze(false, server.event_loop).ok()?;
         }
         let mut has_spoken = matches!(self.h2, H2::Greeting(_));
         let is_open = self
@@ -141,16 +131,10 @@ impl Connection {
             self.dismiss(server.event_loop, server.task);
             return None;
         }
-        if self.rpcs.is_empty() && std::mem::take(&mut self.may_doze) && self.wire.unsent() == 0 {
-            self.wire.stream().doze(true, server.event_loop).ok()?;
-            self.dozes_until = Some(server.now + DOZE);
-        }
         let deadlines = self.rpcs.iter().map(Rpc::deadline);
-        server.task.wake_at(earliest(deadlines.chain([
-            own_deadline,
-            self.flush_by,
-            self.dozes_until,
-        ])));
+        server
+            .task
+            .wake_at(earliest(deadlines.chain([own_deadline, self.flush_by])));
         self.report_load(server);
         Some(())
     }
@@ -234,8 +218,7 @@ impl Connection {
             };
             let (request, respond) = accepted?.ok()?;
             if let Some(agent) = request.headers().get(http::header::USER_AGENT) {
-                let is_kubelet = server.backend.monitor.note_user_agent(agent.as_bytes());
-                self.may_doze = is_kubelet && self.most_streams == 0;
+                server.backend.monitor.note_user_agent(agent.as_bytes());
             }
             let room = self.room_left(server);
             self.rpcs.push(Rpc::new(request, respond, room, server.now));

@@ -105,7 +105,7 @@ impl Dial {
                 let is_path = matches!(self.address, Address::Unix(_));
                 let bound = is_path.then(|| socket_file::label(&source.fd)).flatten();
                 let mut stream = Stream::new(source);
-                stream.bound = bound.unwrap_or_default();
+                stream.bound = bound;
                 Poll::Ready(Ok(stream))
             }
             Ok(None) => Poll::Pending,

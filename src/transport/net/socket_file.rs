@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
+use std::rc::Rc;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -32,7 +33,7 @@ pub fn socket_metadata(path: &Path) -> Result<Metadata, Failure> {
 
 /// Gives our end of a connection a name that shows whose it is in `/proc/net/unix`, and returns
 /// the path that the listener was bound to. Without the name the call still works.
-pub(super) fn label(socket: &OwnedFd) -> Option<Vec<u8>> {
+pub(super) fn label(socket: &OwnedFd) -> Option<Rc<[u8]>> {
     let peer = SocketAddrUnix::try_from(rustix::net::getpeername(socket).ok()??).ok()?;
     let bound = peer.path_bytes()?;
     let unique = RandomState::new().hash_one(());

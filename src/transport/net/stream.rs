@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::rc::Rc;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
@@ -15,7 +16,7 @@ const READ_BUDGET: usize = 4096;
 pub struct Stream {
     source: Source,
     /// If we dialled a socket file, the path that its listener was bound to.
-    pub bound: Vec<u8>,
+    pub bound: Option<Rc<[u8]>>,
     ended: bool,
     awaits_writable: bool,
     /// The peer takes no more, so what has arrived by now is all that counts.
@@ -28,7 +29,7 @@ impl Stream {
     pub(super) fn new(source: Source) -> Self {
         Self {
             source,
-            bound: Vec::new(),
+            bound: None,
             ended: false,
             awaits_writable: false,
             is_draining: false,
@@ -125,14 +126,6 @@ impl Stream {
         // An idle connection holds no buffer.
         *outbox = Vec::new();
         Ok(())
-    }
-
-    /// While it dozes, nothing but a hang-up wakes its task.
-    pub fn doze(&self, is_dozing: bool, event_loop: &EventLoop) -> io::Result<()> {
-        match is_dozing {
-            true => event_loop.await_hang_up(&self.source),
-            false => event_loop.await_writable(&self.source),
-        }
     }
 
     /// Whether the peer has answered what was sent with a reset.
