@@ -5,7 +5,7 @@ use std::fs;
 use super::take_turn;
 use crate::DRA;
 use crate::support::http::{Connection, request};
-use crate::support::node::{Node, binary_is_release};
+use crate::support::node::Node;
 use crate::support::plugin::{DRIVER, Layout};
 use crate::support::process::run;
 use crate::support::socket::{Listener, leave_stale};
@@ -102,16 +102,16 @@ fn four_thousand_stale_sockets_are_gone_through_in_bounded_memory() {
 }
 
 #[test]
-fn a_hundred_plugins_fit_in_3_mib() {
+fn a_hundred_plugins_are_all_checked_in_bounded_memory() {
     let (_turn, node) = (take_turn(), Node::new());
     let start = |number| Layout::plain(node.root(), &format!("p{number}.io")).start();
     let _plugins: Vec<_> = (0..100).map(start).collect();
     let server = node.serve("plugins: --timeout 1m");
+    let idle = server.process.resident_kib();
     for _ in 0..3 {
         server.check("readiness");
     }
     let text = server.get("/metrics").body;
     assert_eq!(text.matches("\nplugprobe_check_up{").count(), 101);
-    let peak = server.process.peak_resident_kib();
-    assert!(peak < 3 * 1024 || !binary_is_release(), "{peak} KiB");
+    server.process.assert_within_memory_limit(idle);
 }
