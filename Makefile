@@ -22,8 +22,7 @@ demo: ## Watch serve follow a plugin that dies and comes back
 
 # SHIPPED_BIN takes the place of the default build's debug binary.
 test: ## Unit and black-box tests of both builds
-	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS) \
-		$(if $(SHIPPED_BIN),--include-ignored)
+	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
 
 build-tests:

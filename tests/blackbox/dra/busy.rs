@@ -145,7 +145,8 @@ fn a_successor_does_not_wait_for_the_old_plugins_prepare() {
     let (_old, server) = busy(&node, "");
     let new = node.plugin();
     server.check("").assert_serving();
-    assert_eq!(new.count(PREPARE), 1);
+    // The run that was stuck may have turned to it first.
+    assert!((1..=2).contains(&new.count(PREPARE)));
 }
 
 #[test]
