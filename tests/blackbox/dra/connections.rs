@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 use super::check;
@@ -53,14 +53,19 @@ fn a_kept_connection_does_not_hide_a_closed_listener() {
 fn a_kept_connection_does_not_hide_a_plugin_that_accepts_no_more() {
     let node = Node::new();
     let _plugin = node.plugin();
-    let _front = intercept(&node, |number, socket| match number {
-        0..2 => Ok(()),
-        _ => io::copy(socket, &mut io::sink()).and(Err(io::ErrorKind::Other.into())),
+    let accepts = Arc::new(AtomicBool::new(true));
+    let switch = Arc::clone(&accepts);
+    let _front = intercept(&node, move |_, socket| {
+        match accepts.load(Ordering::Relaxed) {
+            true => Ok(()),
+            false => io::copy(socket, &mut io::sink()).and(Err(io::ErrorKind::Other.into())),
+        }
     });
     let server = node.serve(DRA);
     for _ in 0..2 {
         server.check("").assert_serving();
     }
+    switch.store(false, Ordering::Relaxed);
     for _ in 0..20 {
         server.check_within("", millis(100));
         thread::sleep(millis(100));
