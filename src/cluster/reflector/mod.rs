@@ -78,6 +78,7 @@ struct Exchange {
     splitter: Splitter,
     error_body: Vec<u8>,
     refusal: Option<ApiStatus>,
+    asked: Option<Instant>,
     /// When a watch said 200.
     opened: Option<Instant>,
     /// When a watch on probation is live.
@@ -126,6 +127,7 @@ impl Reflector {
 
     pub fn poll_request(&mut self, store: &mut Store, now: Instant) -> Option<Request> {
         self.due.take_if(|due| *due <= now)?;
+        self.exchange.asked = Some(now);
         let ask = match &mut self.phase {
             Phase::Watch => requests::Ask::Watch {
                 version: &self.version,
@@ -265,8 +267,11 @@ impl Reflector {
             Some(page_end) if is_whole => self.handle_page(page_end, store, now),
             // A watch that ends at once with nothing in it is a failure: else it could spin.
             None if is_whole && (has_worked || exchange.has_had_event) => {
+                // A brief watch may have been held up on its way, so like a list it shows only the
+                // time at which it was asked for.
+                let shown = exchange.asked.filter(|_| !has_worked).unwrap_or(now);
                 if store.currency == Currency::Current {
-                    self.handover_by.get_or_insert(now + HANDOVER);
+                    self.handover_by.get_or_insert((shown + HANDOVER).max(now));
                 }
                 self.due = Some(now);
             }

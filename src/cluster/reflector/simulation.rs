@@ -1,7 +1,8 @@
 //! Reflectors, stores and the agents' table against a model API server, on a fake clock.
 //!
 //! The model keeps its whole history, so it can say what was true at any time. It drops, expires,
-//! delays and refuses at random, and then behaves. `CLUSTER_SCHEDULES` sets the number of seeds.
+//! delays and refuses at random, and then behaves. `CLUSTER_SCHEDULES` sets the number of seeds, and
+//! `CLUSTER_SEED` the first.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -402,15 +403,19 @@ fn run(seed: u64) -> (Duration, Duration) {
 
 #[test]
 fn state_is_current_only_while_it_is_true_and_graces_run_only_then() {
-    let schedules = std::env::var("CLUSTER_SCHEDULES").map_or(400, |count| count.parse().unwrap());
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, schedules) = (
+        setting("CLUSTER_SEED", 0),
+        setting("CLUSTER_SCHEDULES", 400),
+    );
     let (mut current, mut total) = (Duration::ZERO, Duration::ZERO);
-    for seed in 0..schedules {
+    for seed in first..first + schedules {
         let times = run(seed);
         (current, total) = (current + times.0, total + times.1);
     }
     // Else the schedules would try only one side of the rule.
     assert!(
-        current > total / 3 && current < total * 9 / 10,
+        schedules < 100 || (current > total / 3 && current < total * 9 / 10),
         "{current:?} of {total:?}"
     );
 }

@@ -196,6 +196,27 @@ fn a_watch_that_is_renewed_in_order_is_no_gap_unless_the_next_is_late() {
 }
 
 #[test]
+fn a_brief_watch_shows_only_the_time_at_which_it_was_asked_for() {
+    let mut script = Script::listed();
+    for _ in 0..20 {
+        script.open();
+        script.wait(PROBATION / 2);
+        script.send(BOOKMARK).unwrap();
+        script.end(Ok(()));
+        assert!(script.is_current());
+    }
+    script.ask();
+    script.wait(seconds(4));
+    script.reflector.handle_head(200, None, script.now);
+    script.send(BOOKMARK).unwrap();
+    script.end(Ok(()));
+    assert!(script.is_current());
+    script.ask();
+    script.wait(HANDOVER - seconds(4));
+    assert_eq!(script.store.currency, Currency::Syncing);
+}
+
+#[test]
 fn a_list_has_a_deadline_however_it_goes_on() {
     let mut script = Script::of(Kind::Node);
     for number in 0..5 {
