@@ -152,8 +152,9 @@ fn judge(sightings: &[&Sighting]) -> Option<Report> {
             }
         }
         let report = Report::settle(instances.conclude()?)?;
+        let gravity = |report: &Report| (report.verdict.is_err(), report.unknown.is_some());
         worst = worst
-            .filter(|worst| worst.verdict.is_err())
+            .filter(|worst| worst.verdict.is_err() || gravity(worst) > gravity(&report))
             .or(Some(report));
     }
     worst

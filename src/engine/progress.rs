@@ -133,8 +133,11 @@ impl Engine {
             add(self.health.record(root)?, own);
         }
         self.evaluations += 1;
+        let mut has_newcomer = false;
         for (key, report) in children {
-            if let Some(child) = self.health.child(root, key, report.is_some()) {
+            let child = self.health.child(root, key, report.is_some());
+            has_newcomer |= child.is_none();
+            if let Some(child) = child {
                 child.seen = self.evaluations;
                 report.into_iter().for_each(|report| add(child, report));
             }
@@ -144,7 +147,9 @@ impl Engine {
             let evaluation = self.evaluations;
             let is_gone = |record: &Record| {
                 let is_sought = record.key.is_some() && (focus.is_none() || focus == record.key);
-                record.root == root && is_sought && record.seen < evaluation
+                // A newcomer may be what a failure was waiting for, but it has not passed yet.
+                let awaits_newcomer = has_newcomer && record.passes == 0;
+                record.root == root && is_sought && record.seen < evaluation && !awaits_newcomer
             };
             for name in self.health.remove(&is_gone) {
                 self.emit(Output::Removed(name));

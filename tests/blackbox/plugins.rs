@@ -76,6 +76,27 @@ fn a_gate_waits_for_those_that_are_required() {
 }
 
 #[test]
+fn a_required_pattern_is_met_only_by_a_plugin_that_has_answered() {
+    let node = Node::new();
+    let plugin = node.plugin();
+    let server = node.serve("plugins:require=nic* --timeout 1h --interval 20ms");
+    let mut readiness = server.client().watch("readiness").unwrap();
+    assert_eq!(readiness.next(), Some(NotServing));
+    let mut gate = node.spawn("wait plugins:require=nic* --timeout 1h --interval 20ms");
+    gate.await_log("is required");
+
+    let silent = Listener::silent(node.socket("device-plugins/nic-1767225600.sock"));
+    plugin.await_calls(PREPARE, plugin.count(PREPARE) + 4);
+    assert!(gate.is_running());
+    assert!(!server.process.log().contains("no longer"));
+
+    let _nic = Plugin::device(&node.path("device-plugins/nic-1767225601.sock"));
+    gate.finish().assert_exit(0);
+    assert_eq!(readiness.next(), Some(Serving));
+    drop(silent);
+}
+
+#[test]
 fn a_leftover_fails_the_node_only_for_a_while() {
     let node = Node::new();
     leave_stale(&node.path("plugins_registry/old.io-reg.sock"));

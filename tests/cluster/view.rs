@@ -89,6 +89,22 @@ fn a_csi_driver_is_ready_only_in_this_nodes_csinode() {
 }
 
 #[test]
+fn one_types_pass_does_not_hide_that_anothers_evidence_is_unknown() {
+    let api = Api::tls();
+    let _dra = Layout::named(api.node.root(), DISK, "other-reg.sock", "dra.sock").start();
+    let _csi = csi_plugin(&api.node);
+    let line = format!("wait plugins:require={DISK} {VIEW} {}", api.flags());
+    let mut wait = api.node.spawn(&line);
+    let _watch = api.sync("csinodes", &[csi_node("n1", Some(DISK))]);
+    api.next("resourceslices")
+        .refuse(403, "slices are forbidden");
+    wait.await_log("slices are forbidden");
+    assert!(wait.is_running());
+    let _watch = api.sync("resourceslices", &[resource_slice(DISK, "n1")]);
+    wait.finish().assert_exit(0);
+}
+
+#[test]
 fn check_and_list_take_the_view_and_other_nodes_do_not_count() {
     let host = Node::new();
     let _plugins = (host.plugin(), csi_plugin(&host));
