@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::api::Request;
 use super::json::parse;
 use super::objects::Raw;
-use super::pacing::BackOff;
+use super::pacing::{BackOff, RateLimit};
 use super::splitter::{Piece, Splitter};
 use super::status::ApiStatus;
 use super::store::{Currency, Store};
@@ -31,6 +31,7 @@ const REPLAY_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PROBATION: Duration = Duration::from_secs(10);
 /// How long after a list began, or a live watch ended in order, the next watch may take over.
 const HANDOVER: Duration = Duration::from_secs(5);
+const RENEWAL_BURST: u32 = 10;
 /// For all the pages of a list. Their tokens last no longer.
 const LIST_LIMIT: Duration = Duration::from_secs(300);
 const PAGE_LIMIT: u32 = 10_000;
@@ -54,6 +55,8 @@ pub struct Reflector {
     has_watch_failed: bool,
     last_expiry: Option<Instant>,
     back_off: BackOff,
+    /// For a server that ends each watch after an event or two.
+    renewals: RateLimit,
 }
 
 enum Phase {
@@ -110,6 +113,7 @@ impl Reflector {
             has_watch_failed: false,
             last_expiry: None,
             back_off: BackOff::new(seed),
+            renewals: RateLimit::new(PROBATION, RENEWAL_BURST, now),
         }
     }
 
@@ -253,14 +257,15 @@ impl Reflector {
             let body = &exchange.error_body;
             exchange.refusal = Some(ApiStatus::of_response(exchange.status, body));
         }
-        if let Some(mut status) = exchange.refusal {
-            status.message = redact(&status.message);
-            return self.handle_refusal(&status, exchange.retry_after, store, now);
-        }
         let has_worked = exchange.opened.is_some_and(|time| now >= time + PROBATION);
+        // After bytes that cannot be read, the next watch may well bring the same.
         if has_worked && matches!(self.phase, Phase::Watch) {
             self.back_off.reset();
             self.has_watch_failed = false;
+        }
+        if let Some(mut status) = exchange.refusal {
+            status.message = redact(&status.message);
+            return self.handle_refusal(&status, exchange.retry_after, store, now);
         }
         let is_whole = ending.is_ok() && exchange.splitter.is_at_rest();
         match exchange.page_end {
@@ -273,7 +278,8 @@ impl Reflector {
                 if store.currency == Currency::Current {
                     self.handover_by.get_or_insert((shown + HANDOVER).max(now));
                 }
-                self.due = Some(now);
+                self.due = Some(self.renewals.next(now));
+                self.renewals.take(now);
             }
             _ => {
                 let resource = store.query.kind.resource();

@@ -198,7 +198,7 @@ fn a_watch_that_is_renewed_in_order_is_no_gap_unless_the_next_is_late() {
 #[test]
 fn a_brief_watch_shows_only_the_time_at_which_it_was_asked_for() {
     let mut script = Script::listed();
-    for _ in 0..20 {
+    for _ in 0..12 {
         script.open();
         script.wait(PROBATION / 2);
         script.send(BOOKMARK).unwrap();
@@ -293,6 +293,27 @@ fn a_watch_that_worked_resets_the_back_off() {
         assert!(script.is_current());
         script.cut(Code::Protocol);
     }
+}
+
+#[test]
+fn so_does_one_that_worked_and_ended_in_an_error() {
+    let mut script = Script::listed();
+    for _ in 0..10 {
+        script.open();
+        script.wait(seconds(3));
+        assert!(script.is_current());
+        let ending = script.send(BROKEN);
+        script.end(ending);
+        assert!(script.answer(200, &page("a", "")).0 <= FIRST_BACK_OFF * 2);
+    }
+}
+
+#[test]
+fn watches_that_end_after_one_event_are_renewed_once_a_second() {
+    let mut script = Script::listed();
+    let paused: Duration = (0..70).map(|_| script.answer(200, BOOKMARK).0).sum();
+    assert!((seconds(58)..=seconds(60)).contains(&paused), "{paused:?}");
+    assert!(script.is_current());
 }
 
 #[test]
