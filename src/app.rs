@@ -177,14 +177,11 @@ impl App {
 
     fn tell_extension(&self, monitor: &mut Monitor, now: Instant) {
         for (probe, subscription) in &self.followed {
-            let unknown = monitor.health().records().iter().find_map(|record| {
-                let unknown = record.latest.as_ref()?.report.unknown.as_ref()?;
-                Some([&*record.name, ": ", unknown.text()].concat())
-            });
             if let (Some(answer), Some(extension)) =
                 (monitor.latest(subscription, now), &mut monitor.extension)
             {
-                extension.handle_health(*probe, &answer, unknown.as_deref());
+                let records = monitor.engine.health().records();
+                extension.handle_health(*probe, &answer, records, now);
             }
         }
     }

@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use crate::engine::Record;
 use crate::model::evidence::Topic;
 use crate::model::reason::{Failure, Verdict};
 use crate::sys::{EventLoop, Token};
@@ -23,11 +24,18 @@ pub trait Extension {
     fn follows(&self, probe: Probe) -> bool;
 
     /// The present answer to a probe that it follows. The same answer may come many times.
-    /// `unknown` says which evidence cannot be had, if any.
-    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>, unknown: Option<&str>);
+    /// `records` has the findings behind it.
+    fn handle_health(
+        &mut self,
+        probe: Probe,
+        answer: &Result<(), String>,
+        records: &[Record],
+        now: Instant,
+    );
 
-    /// A gate's checks all hold. Fails for as long as the extension has something left to do.
-    fn open_gate(&mut self) -> Verdict;
+    /// A gate's checks all hold. Fails if what the extension supplied to them no longer does, and
+    /// for as long as it has something left to do.
+    fn open_gate(&mut self, now: Instant) -> Verdict;
 
     /// The answer for a service name that is no check's.
     fn look_up(&self, service: &str, now: Instant) -> Lookup;

@@ -5,6 +5,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::engine::Record;
 use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
 use crate::model::evidence::Topic;
 use crate::model::reason::{Code, Failure, Verdict};
@@ -51,6 +52,8 @@ use tables::Tables;
 
 /// Different failures that are remembered, so as to log each once in an outage.
 const LOGGED_LIMIT: usize = 16;
+
+const CATCHING_UP: &str = "the objects are being brought up to date";
 
 /// In `serve`, how long a check waits for the view's first list. Liveness waits with it.
 const VIEW_PATIENCE: Duration = Duration::from_millis(300);
@@ -159,9 +162,7 @@ impl Cluster {
     fn judge_source(&self) -> Verdict {
         let cause = match &self.tables.currency {
             Currency::Failed(failure) => return Err(failure.clone()),
-            Currency::Syncing if self.tables.has_listed => {
-                "the objects are being brought up to date"
-            }
+            Currency::Syncing if self.tables.has_listed => CATCHING_UP,
             Currency::Syncing => "the first full list of objects has not come yet",
             Currency::Current if self.ports.as_ref().is_some_and(|ports| !ports.has_opened) => {
                 "the health ports are being opened"
@@ -169,6 +170,20 @@ impl Cluster {
             Currency::Current => return Ok(()),
         };
         Err(Failure::new(Code::NotReady, cause))
+    }
+
+    /// A check that had to wait for a list counts as slow, so its pass can outlast the objects.
+    fn judge_gate(&self) -> Verdict {
+        let is_behind = |store: &Store| store.has_listed && store.currency == Currency::Syncing;
+        if self.stores.iter().any(is_behind) {
+            return Err(Failure::new(Code::NotReady, CATCHING_UP));
+        }
+        (0..self.tables.agents.agents.len()).try_for_each(|agent| self.judge_agent(agent))
+    }
+
+    fn judge_agent(&self, agent: usize) -> Verdict {
+        self.judge_source()?;
+        self.tables.agents.is_ready(agent, &self.node)
     }
 
     /// A kind is followed only from when it is first asked about: most nodes have no DRA driver.
@@ -252,10 +267,7 @@ impl Extension for Cluster {
         match topic {
             Topic::Source => Some(Ok(self.judge_source())),
             Topic::Agent(_) if self.tables.currency == Currency::Syncing => None,
-            Topic::Agent(agent) => {
-                let is_ready = |()| self.tables.agents.is_ready(*agent, &self.node);
-                Some(Ok(self.judge_source().and_then(is_ready)))
-            }
+            Topic::Agent(agent) => Some(Ok(self.judge_agent(*agent))),
             Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now),
             Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now),
         }
@@ -268,25 +280,31 @@ impl Extension for Cluster {
         }
     }
 
-    fn handle_health(&mut self, probe: Probe, answer: &Result<(), String>, unknown: Option<&str>) {
+    fn handle_health(
+        &mut self,
+        probe: Probe,
+        answer: &Result<(), String>,
+        records: &[Record],
+        now: Instant,
+    ) {
         match (probe, &mut self.ports, &mut self.requesters) {
             (Probe::Liveness, Some(ports), _) => ports.is_proxy_healthy = answer.is_ok(),
-            (Probe::Readiness, _, Some(requesters)) => match (answer, unknown, &self.role) {
-                (Err(reason), ..) => requesters.set_health(Health::Failing(reason.clone())),
-                (_, Some(cause), _) => requesters.set_health(Health::Unknown(cause.into())),
+            (Probe::Readiness, _, Some(requesters)) => match Health::of(answer, records) {
                 // A gate may want several passes in a row, and says when it has had them.
-                (_, None, Role::Gate) => {}
-                (_, None, Role::Serve { .. }) => requesters.set_health(Health::Passing),
+                Health::Passing if matches!(self.role, Role::Gate) => {}
+                Health::Passing => requesters.set_passing(node::recent_until(records, now), now),
+                health => requesters.set_health(health),
             },
             _ => {}
         }
     }
 
-    fn open_gate(&mut self) -> Verdict {
+    fn open_gate(&mut self, now: Instant) -> Verdict {
+        self.judge_gate()?;
         let Some(requesters) = &mut self.requesters else {
             return Ok(());
         };
-        requesters.set_health(Health::Passing);
+        requesters.set_passing(now + node::RECENT, now);
         let writer = requesters.writer.as_ref();
         writer
             .and_then(|writer| writer.machine.obstacle())

@@ -1,7 +1,7 @@
 //! The machines that make single requests of the API server, and what passes between them.
 
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use super::api::unary::{Requester, Unary};
 use super::api::{ApiServer, Client};
@@ -66,6 +66,16 @@ impl Requesters {
     pub fn set_health(&mut self, health: Health) {
         if let Some(writer) = &mut self.writer
             && writer.machine.set_health(health)
+        {
+            writer.task.wake();
+        }
+    }
+
+    /// All checks pass, and that is recent up to `until`.
+    pub fn set_passing(&mut self, until: Instant, now: Instant) {
+        self.set_health(Health::Passing);
+        if let Some(writer) = &mut self.writer
+            && writer.machine.set_recent(until, now)
         {
             writer.task.wake();
         }

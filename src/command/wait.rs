@@ -78,7 +78,7 @@ impl Client for Waiting {
         match self.gate.advance(engine, now) {
             Passage::Open => {
                 let extension = self.monitor.extension.as_mut();
-                let Some(Err(failure)) = extension.map(|extension| extension.open_gate()) else {
+                let Some(Err(failure)) = extension.map(|extension| extension.open_gate(now)) else {
                     log::info!("ready after {waited}");
                     return Some(0);
                 };

@@ -142,6 +142,30 @@ fn wait_does_not_open_on_the_state_from_before_an_outage() {
 }
 
 #[test]
+fn a_pass_that_waited_for_a_slow_list_does_not_outlast_it() {
+    let api = Api::tls();
+    let flags = format!(
+        "{} {AGENT} {HERE} --timeout 1m --interval 20ms",
+        api.flags()
+    );
+    let mut wait = api.node.spawn(&format!("wait {flags} csi:$ROOT/csi.sock"));
+    let first = api.next_list("pods");
+    wait.await_log("waiting for cni");
+    first.page(&[pod("cni", "n1", true)], "10", "");
+    let pods = api.next_watch("pods", "10").stream();
+    leave_time();
+    pods.error(status(410, "too old"));
+    let second = api.next_list("pods");
+    let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    plugin.await_calls(CSI_PROBE, 3);
+    assert!(wait.is_running());
+
+    second.page(&[pod("cni", "n1", true)], "20", "");
+    let _pods = api.next_watch("pods", "20").stream();
+    wait.finish().assert_exit(0);
+}
+
+#[test]
 fn wait_opens_only_if_the_agent_still_holds_when_a_slow_check_passes() {
     let api = Api::tls();
     let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));

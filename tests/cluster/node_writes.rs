@@ -108,6 +108,25 @@ fn serve_lifts_the_taint_once_the_checks_pass_and_rides_out_a_conflict() {
 }
 
 #[test]
+fn the_taint_stays_while_a_plugin_that_passed_hangs() {
+    for command in ["serve --listen 127.0.0.1:0", "wait"] {
+        let api = Api::tls();
+        let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+        let flags = format!("{} {CSI} --remove-taint ours --timeout 1h", api.flags());
+        let _process = api.node.spawn(&format!("{command} {flags}"));
+        let read = api.next(NODE);
+        plugin.hold(CSI_PROBE);
+        read.respond(429, &[("retry-after", "4")], "");
+        reply(api.next(NODE), &tainted(&["ours"]));
+        leave_time();
+        assert!(api.take("").is_none());
+
+        plugin.release(CSI_PROBE);
+        next_patch(&api, NODE, "application/json-patch+json");
+    }
+}
+
+#[test]
 fn a_refusal_is_explained_and_fails_no_probe() {
     let api = Api::tls();
     let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::health::Health;
 use crate::cluster::events::Event;
 use crate::cluster::json::Keep;
 use crate::cluster::pacing::{BackOff, RateLimit};
@@ -13,18 +14,9 @@ use crate::model::text;
 /// With jitter, up to twice this.
 const HEARTBEAT: Duration = Duration::from_secs(300);
 /// However fast a plugin flaps.
-const WRITE_PAUSE: Duration = Duration::from_secs(10);
-const WRITE_BURST: u32 = 6;
+pub const WRITE_PAUSE: Duration = Duration::from_secs(10);
+pub const WRITE_BURST: u32 = 6;
 const MESSAGE_LIMIT: usize = 900;
-
-/// The readiness of all checks.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Health {
-    Passing,
-    Failing(String),
-    /// Nothing fails, but some evidence cannot be had.
-    Unknown(String),
-}
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -68,6 +60,14 @@ impl Reporter {
     /// After a failed write, nobody knows what the Node says.
     pub fn forget(&mut self) {
         self.written = None;
+    }
+
+    /// The Node is a new one, for which what is being written is a change.
+    pub fn handle_new_node(&mut self) {
+        self.written = None;
+        if let Some((_, is_change)) = &mut self.writing {
+            *is_change = true;
+        }
     }
 
     fn find<'a>(&self, conditions: &'a [Condition]) -> Option<&'a Condition> {

@@ -9,15 +9,16 @@ use super::api::unary::{Error, Requester, Response};
 use super::api::{Request, escape};
 use super::events::Event;
 use super::json::{kept, nullable, parse};
-use super::pacing::BackOff;
+use super::pacing::{BackOff, RateLimit};
 use crate::model::reason::{Code, Failure};
 
 mod condition;
+mod health;
 mod name;
 mod taint;
 
-pub use condition::Health;
-use condition::{Condition, Reporter};
+use condition::{Condition, Reporter, WRITE_BURST, WRITE_PAUSE};
+pub use health::{Health, RECENT, recent_until};
 pub use name::{NameCheck, warn_of_unknown_name};
 pub use taint::Taint;
 
@@ -27,10 +28,16 @@ pub struct NodeWriter {
     name: String,
     /// `None` until the checks have first run.
     health: Option<Health>,
+    /// Up to when the passes behind it are recent enough to lift the taint.
+    recent_until: Instant,
     reporter: Option<Reporter>,
     taint: Option<Taint>,
     /// The taint has been seen to be gone since the checks began to pass.
     is_taint_gone: bool,
+    /// Each recovery of a plugin that flaps would be a read of the Node.
+    taint_looks: RateLimit,
+    /// The Node's, once it has been read.
+    uid: Option<String>,
     /// As last read, if nothing has failed since.
     node: Option<Node>,
     /// `node` has been read for the taint's sake, and no patch has been made from it yet.
@@ -101,9 +108,12 @@ impl NodeWriter {
         Self {
             name,
             health: None,
+            recent_until: now,
             reporter: condition_type.map(|r#type| Reporter::new(r#type, now)),
             taint,
             is_taint_gone: false,
+            taint_looks: RateLimit::new(WRITE_PAUSE, WRITE_BURST, now),
+            uid: None,
             node: None,
             is_node_fresh: false,
             in_flight: None,
@@ -122,6 +132,11 @@ impl NodeWriter {
         let is_news = self.health.as_ref() != Some(&health);
         self.health = Some(health);
         is_news
+    }
+
+    /// Says whether a patch may have been waiting for that.
+    pub fn set_recent(&mut self, until: Instant, now: Instant) -> bool {
+        std::mem::replace(&mut self.recent_until, until) <= now && self.is_node_fresh
     }
 
     /// Why the taint is not known to be gone, if it is not.
@@ -146,10 +161,11 @@ impl NodeWriter {
             (due.max(self.condition_retry.at), step)
         });
         let wants_lifting = *health == Health::Passing && !self.is_taint_gone;
-        let taint = (self.taint.is_some() && wants_lifting).then(|| match self.is_node_fresh {
-            true => (now, Step::RemoveTaint),
-            false => (self.taint_retry.at.max(now), Step::ReadForTaint),
-        });
+        let taint = match self.is_node_fresh {
+            _ if self.taint.is_none() || !wants_lifting => None,
+            true => (now < self.recent_until).then_some((now, Step::RemoveTaint)),
+            false => Some((self.taint_retry.at.max(now), Step::ReadForTaint)),
+        };
         (condition.into_iter().chain(taint)).min_by_key(|(due, _)| (*due).max(now))
     }
 
@@ -166,6 +182,11 @@ impl NodeWriter {
     }
 
     fn handle_node(&mut self, step: Step, node: Node, now: Instant) {
+        let known = self.uid.replace(node.metadata.uid.clone());
+        if known.is_some() && known != self.uid {
+            self.is_taint_gone = false;
+            self.reporter.iter_mut().for_each(Reporter::handle_new_node);
+        }
         let is_tainted = (self.taint.as_ref()).is_some_and(|taint| taint.is_in(&node.spec.taints));
         match (step, &mut self.reporter, &self.taint) {
             (Step::WriteCondition, Some(reporter), _) => {
@@ -187,6 +208,8 @@ impl NodeWriter {
                 }
                 self.is_taint_gone = self.health == Some(Health::Passing);
                 self.taint_retry.succeed();
+                self.taint_looks.take(now);
+                self.taint_retry.at = self.taint_looks.next(now);
             }
             _ => {}
         }

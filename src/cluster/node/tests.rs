@@ -23,8 +23,11 @@ fn failing(reason: &str) -> Health {
 impl Script {
     fn new(condition_type: Option<&str>, removed: Option<&str>, taints: &[Value]) -> Self {
         let (now, removed) = (Instant::now(), removed.and_then(Taint::parse));
+        let mut writer =
+            NodeWriter::new("n1".into(), condition_type.map(Into::into), removed, 7, now);
+        writer.set_recent(now + Duration::from_secs(86_400), now);
         Self {
-            writer: NodeWriter::new("n1".into(), condition_type.map(Into::into), removed, 7, now),
+            writer,
             node: json!({"metadata": {"uid": "u"}, "spec": {"taints": taints}, "status": {}}),
             start: now,
             now,
@@ -213,6 +216,45 @@ fn the_taint_stays_if_a_check_fails_between_the_read_and_the_patch() {
     script.writer.set_health(failing("down"));
     script.answer(&read);
     assert_eq!(script.run(failing("down"), 3600), 0);
+}
+
+#[test]
+fn only_a_recent_pass_lifts_the_taint() {
+    let mut script = Script::new(None, Some("a"), &[taint("a", "NoSchedule")]);
+    script.writer.set_recent(script.now + RECENT, script.now);
+    script.writer.set_health(Health::Passing);
+    script.ask();
+    script.refuse(503, Some(Duration::from_secs(3)));
+    assert_eq!(script.run(Health::Passing, 60), 0);
+    assert!(script.writer.set_recent(script.now + RECENT, script.now));
+    assert_eq!(script.run(Health::Passing, 0), 1);
+    assert_eq!(script.node["spec"]["taints"], json!([]));
+}
+
+#[test]
+fn a_node_that_is_replaced_starts_afresh() {
+    let mut script = Script::new(Some("Ok"), Some("a"), &[taint("a", "NoSchedule")]);
+    let mut successor = script.node.clone();
+    successor["metadata"]["uid"] = "v".into();
+    script.run(Health::Passing, 1);
+    script.node = successor;
+    script.run(Health::Passing, 600);
+    assert_eq!(script.node["spec"]["taints"], json!([]));
+    assert_eq!(script.events, ["Ok is True: no check fails"; 2]);
+}
+
+#[test]
+fn flapping_reads_the_node_once_in_ten_seconds() {
+    let (mut script, mut reads) = (Script::new(None, Some("a"), &[]), 0);
+    for _ in 0..300 {
+        script.writer.set_health(Health::Passing);
+        if let Some(read) = script.writer.poll_request(script.now) {
+            script.answer(&read);
+            reads += 1;
+        }
+        script.run(failing("down"), 1);
+    }
+    assert!((30..=36).contains(&reads), "{reads}");
 }
 
 #[test]
