@@ -18,7 +18,7 @@ use crate::support::plugin::{
 use crate::support::process::Outcome;
 use crate::support::server::Server;
 use crate::support::socket::{Bound, Listener};
-use crate::support::{assert_mentions, eventually, os, poll};
+use crate::support::{assert_mentions, eventually, millis, os, poll};
 
 const VIEW: &str = "--kubelet-sockets /proc/self/net/unix";
 const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
@@ -95,13 +95,20 @@ fn one_sighting_buys_one_restart() {
     isolated(|node| {
         let (_kubelet, old) = (kubelet(node), plugin(node));
         let standing = node.socket(SERVICE).connect();
-        let server = node.serve(&format!("{DRA} {VIEW} --restart-unregistered 0"));
-        let patient = node.serve(&format!("{DRA} {VIEW}"));
-        for server in [&server, &patient] {
-            eventually("a sighting", || {
-                !server.get("/readyz?verbose").body.contains("unknown")
-            });
-        }
+        let flags = format!("{DRA} {VIEW} --kubelet-version 1.34");
+        let server = node.serve(&format!("{flags} --restart-unregistered 0"));
+        let patient = node.serve(&flags);
+        let is_seen = || {
+            let is_known =
+                |server: &Server| !server.get("/readyz?verbose").body.contains("unknown");
+            is_known(&server) && is_known(&patient)
+        };
+        eventually("a sighting", is_seen);
+        let first = Instant::now();
+        eventually("one that has lasted", || {
+            let has_lasted = first.elapsed() > millis(1200);
+            is_seen() && has_lasted
+        });
         drop(standing);
         assert_mentions(
             &await_unregistered(&server, "liveness"),

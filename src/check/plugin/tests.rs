@@ -116,8 +116,9 @@ fn another_plugins_socket_is_asked_again_only_once_its_file_changes() {
 fn a_dropped_plugin_is_restarted_once_and_only_on_request() {
     for (restart_after, verdict) in [(None, "unregistered"), (Some(15), "unregistered!")] {
         let (mut world, mut check) = (with_plugin(DRA), check("dra:g.io", &viewing(restart_after)));
+        world.kubelet_version = Some(34);
         show(&mut world, 1, &[(2, SERVICE)]);
-        assert_eq!(world.says(&mut *check), "ok");
+        assert_eq!([(); 2].map(|()| world.says(&mut *check)), ["ok"; 2]);
         show(&mut world, 1, &[]);
         let said = [(); 3].map(|()| world.says(&mut *check));
         assert_eq!(said, ["unknown", "unregistered", verdict]);
@@ -130,11 +131,35 @@ fn a_dropped_plugin_is_restarted_once_and_only_on_request() {
 }
 
 #[test]
+fn probes_that_were_caught_in_mid_call_buy_no_restart() {
+    let (mut world, mut check) = (with_plugin(DRA), check("dra:g.io", &viewing(Some(0))));
+    world.kubelet_version = Some(34);
+    for probe in 2..5 {
+        show(&mut world, 1, &[(probe, SERVICE)]);
+        world.says(&mut *check);
+    }
+    show(&mut world, 1, &[]);
+    let said = [(); 3].map(|()| world.says(&mut *check));
+    assert_eq!(said, ["unknown", "unregistered", "unregistered"]);
+}
+
+#[test]
+fn a_connection_that_was_seen_does_not_prove_a_kubelet_that_keeps_one() {
+    let (mut world, mut check) = (with_plugin(DRA), check("dra:g.io", &viewing(Some(0))));
+    world.kubelet_version = None;
+    show(&mut world, 1, &[(2, SERVICE)]);
+    assert_eq!([(); 2].map(|()| world.says(&mut *check)), ["ok"; 2]);
+    show(&mut world, 1, &[]);
+    assert_eq!([(); 3].map(|()| world.says(&mut *check)), ["unknown"; 3]);
+}
+
+#[test]
 fn the_grace_does_not_run_while_the_kubelet_is_away() {
     let (mut world, mut check) = (with_plugin(DRA), check("dra:g.io", &viewing(Some(15))));
+    world.kubelet_version = Some(34);
     for kubelet in 1..=10 {
         show(&mut world, kubelet, &[(100 + kubelet, SERVICE)]);
-        assert_eq!(world.says(&mut *check), "ok");
+        assert_eq!([(); 2].map(|()| world.says(&mut *check)), ["ok"; 2]);
         show(&mut world, kubelet, &[]);
         assert_eq!(world.says(&mut *check), "unknown");
         show(&mut world, 0, &[]);

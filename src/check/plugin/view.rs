@@ -21,6 +21,8 @@ const SETTLING: Duration = Duration::from_secs(15);
 const EXITING: Duration = Duration::from_secs(1);
 /// A connection of ours may show for this long after we have closed it.
 const LINGERING: Duration = Duration::from_secs(1);
+/// A connection that lasts this long is no probe's, caught in mid-call.
+const STANDING: Duration = Duration::from_secs(1);
 /// Past this the calls go ahead, so that a slow read cannot cost liveness its answer.
 const TABLE_PATIENCE: Duration = Duration::from_millis(250);
 const MEMORY_LIMIT: usize = 2048;
@@ -33,8 +35,6 @@ pub struct View {
     /// The kubelet's listener in the last table, once there has been one.
     kubelet: Option<Option<u32>>,
     kubelet_started: Option<Instant>,
-    /// The kubelet has been seen connected to a DRA plugin, so its release does that.
-    connects_to_dra: bool,
     /// The oldest first.
     sockets: Vec<History>,
 }
@@ -51,6 +51,9 @@ struct History {
     /// Whether the last table had no lasting connection that could be the kubelet's.
     was_bare: bool,
     was_ever_present: bool,
+    /// Since when each table has had a connection that the one before had too.
+    present_since: Option<Instant>,
+    has_stood: bool,
     absent_since: Option<Instant>,
 }
 
@@ -71,7 +74,6 @@ impl View {
             has_cluster: node.has_cluster_view,
             kubelet: None,
             kubelet_started: None,
-            connects_to_dra: false,
             sockets: Vec::new(),
         }
     }
@@ -131,7 +133,8 @@ impl View {
             .kubelet_started
             .is_some_and(|time| now < time + SETTLING);
         let restart_after = self.restart_after;
-        let may_be_old = dra.is_some() && minor.is_none() && !self.connects_to_dra;
+        // A connection that was seen is no proof: an old kubelet holds one for a while after a call.
+        let may_be_old = dra.is_some() && minor.is_none();
         let history = self.history(answer.file).ok_or(Stop::Waiting)?;
         if !std::ptr::eq(history.table.as_ptr(), Rc::as_ptr(&fact)) {
             let service = answer.reply().bound.as_deref().unwrap_or_default();
@@ -145,16 +148,13 @@ impl View {
             );
         }
         Ok(match history.presence {
-            Presence::Present => {
-                self.connects_to_dra |= dra.is_some();
-                Report::SERVING
-            }
+            Presence::Present => Report::SERVING,
             Presence::Unclear => {
                 unknown("the kubelet's connection cannot be told from other probes'")
             }
             Presence::Absent if is_settling => unknown("the kubelet has just started"),
             Presence::Absent if may_be_old => unknown(
-                "the kubelet is not connected, but before 1.34 it never is; give --kubelet-version",
+                "the kubelet is not connected, but before 1.34 it need not be; give --kubelet-version",
             ),
             Presence::Absent => {
                 let since = *history.absent_since.get_or_insert(now);
@@ -172,8 +172,8 @@ impl View {
                 let text = format!("the kubelet is not connected to {}: {advice}", call.address);
                 let mut failure = Failure::advisory(Code::Unregistered, text);
                 // The restarted plugin has a new socket file, so one sighting buys one restart.
-                failure.spares_liveness = !(history.was_ever_present
-                    && restart_after.is_some_and(|grace| now >= since + grace));
+                failure.spares_liveness =
+                    !(history.has_stood && restart_after.is_some_and(|grace| now >= since + grace));
                 Report::new(Err(failure))
             }
         })
@@ -194,6 +194,8 @@ impl View {
             presence: Presence::Unclear,
             was_bare: false,
             was_ever_present: false,
+            present_since: None,
+            has_stood: false,
             absent_since: None,
         });
         self.sockets.last_mut()
@@ -298,7 +300,12 @@ impl History {
             _ => Presence::Unclear,
         };
         self.was_bare = unlabelled == 0 && (is_empty || self.read.is_some());
-        self.was_ever_present |= self.presence == Presence::Present;
+        let is_present = self.presence == Presence::Present;
+        let carries_on = rows[0].iter().any(|row| self.rows[0].contains(row));
+        let since = self.present_since.filter(|_| carries_on).unwrap_or(now);
+        self.present_since = is_present.then_some(since);
+        self.was_ever_present |= is_present;
+        self.has_stood |= is_present && now >= since + STANDING;
         self.absent_since
             .take_if(|_| self.presence != Presence::Absent);
         (self.rows, self.read) = (rows, Some(now));

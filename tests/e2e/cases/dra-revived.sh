@@ -7,7 +7,7 @@ connections() { grep -c "Connection changed.*$driver.*connected=true" /var/log/k
 
 start "dra:$driver" "$dra_plugin" '' "${with_socket_table[@]}"
 eventually "the kubelet is connected" prints '^1$' connections
-await_probes 3
+await_probes 6
 drop_plugin "$driver"
 
 expect_event Liveness 'unregistered: .*dropped'
