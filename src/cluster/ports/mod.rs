@@ -62,7 +62,7 @@ struct Port {
     listeners: Vec<Token>,
     /// Its failure has been reported.
     has_failed: bool,
-    awaits_retry: bool,
+    retry_at: Option<Instant>,
 }
 
 struct Listening {
@@ -196,9 +196,10 @@ impl Ports {
 
     fn next_retry(&mut self, now: Instant) -> Option<Rc<str>> {
         self.retries.front().filter(|(time, _)| *time <= now)?;
-        let (_, service) = self.retries.pop_front()?;
+        let (time, service) = self.retries.pop_front()?;
         if let Some(port) = self.ports.get_mut(&service) {
-            port.awaits_retry = false;
+            // The entry may be that of an earlier Service of the same name.
+            port.retry_at.take_if(|own| *own == time);
         }
         Some(service)
     }
@@ -256,9 +257,9 @@ impl Ports {
                     if !std::mem::replace(&mut port.has_failed, true) {
                         report(&service, &cause);
                     }
-                    if !std::mem::replace(&mut port.awaits_retry, true) {
-                        self.retries
-                            .push_back((event_loop.now() + RETRY_PAUSE, Rc::clone(&service)));
+                    if port.retry_at.is_none() {
+                        let time = *port.retry_at.insert(event_loop.now() + RETRY_PAUSE);
+                        self.retries.push_back((time, Rc::clone(&service)));
                     }
                 }
             }
