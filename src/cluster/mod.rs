@@ -172,11 +172,14 @@ impl Cluster {
         Err(Failure::new(Code::NotReady, cause))
     }
 
-    /// A check that had to wait for a list counts as slow, so its pass can outlast the objects.
+    /// A slow check's pass can outlast the objects, and one that waited for a list counts as slow.
     fn judge_gate(&self) -> Verdict {
-        let is_behind = |store: &Store| store.has_listed && store.currency == Currency::Syncing;
-        if self.stores.iter().any(is_behind) {
-            return Err(Failure::new(Code::NotReady, CATCHING_UP));
+        for store in self.stores.iter().filter(|store| store.has_listed) {
+            match &store.currency {
+                Currency::Current => {}
+                Currency::Syncing => return Err(Failure::new(Code::NotReady, CATCHING_UP)),
+                Currency::Failed(failure) => return Err(failure.clone()),
+            }
         }
         (0..self.tables.agents.agents.len()).try_for_each(|agent| self.judge_agent(agent))
     }

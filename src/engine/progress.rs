@@ -142,6 +142,10 @@ impl Engine {
                 report.into_iter().for_each(|report| add(child, report));
             }
         }
+        // The last pass of the whole was without it, so it must not open a gate.
+        if has_newcomer {
+            self.health.record_mut(root)?.passes = 0;
+        }
         // A caller who ran out of time before the search did has not seen anything go.
         if may_lose_children && !(is_overdue && is_blind) {
             let evaluation = self.evaluations;

@@ -6,7 +6,7 @@ use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus::{NotServing, ServiceUnknown, Serving};
 
 use crate::support::node::Node;
-use crate::support::plugin::{DRIVER, GET_INFO, Layout, PREPARE, Plugin};
+use crate::support::plugin::{CSI_PROBE, DRIVER, GET_INFO, Layout, PREPARE, Plugin};
 use crate::support::socket::{Listener, leave_stale};
 use crate::support::{assert_mentions, eventually, leave_time, millis};
 
@@ -94,6 +94,27 @@ fn a_required_pattern_is_met_only_by_a_plugin_that_has_answered() {
     gate.finish().assert_exit(0);
     assert_eq!(readiness.next(), Some(Serving));
     drop(silent);
+}
+
+#[test]
+fn a_plugins_pass_does_not_stand_for_a_successor_of_another_name() {
+    let node = Node::new();
+    let layout = Layout::plain(node.root(), "gpu1.io");
+    let first = layout.start();
+    first.delay(PREPARE, millis(600));
+    let mut gate =
+        node.spawn("wait plugins:require=gpu* csi:$ROOT/csi.sock --timeout 1h --interval 20ms");
+    first.await_calls(PREPARE, 2);
+
+    let second = Layout::plain(node.root(), "gpu2.io").start();
+    second.hold(PREPARE);
+    fs::remove_file(&layout.registration).unwrap();
+    second.await_calls(PREPARE, 1);
+    let csi = Plugin::csi(&node.path("csi.sock"), Some(true));
+    csi.await_calls(CSI_PROBE, 3);
+    assert!(gate.is_running());
+    second.release(PREPARE);
+    gate.finish().assert_exit(0);
 }
 
 #[test]

@@ -160,8 +160,9 @@ fn a_pass_that_waited_for_a_slow_list_does_not_outlast_it() {
     plugin.await_calls(CSI_PROBE, 3);
     assert!(wait.is_running());
 
-    second.page(&[pod("cni", "n1", true)], "20", "");
-    let _pods = api.next_watch("pods", "20").stream();
+    // After a failure only a watch makes the objects current, so it is sure to be asked for.
+    second.refuse(500, "away");
+    let _pods = api.sync("pods", &[pod("cni", "n1", true)]);
     wait.finish().assert_exit(0);
 }
 

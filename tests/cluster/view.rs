@@ -7,9 +7,9 @@ use crate::api::{Api, status};
 use crate::objects::{Edit, node};
 use crate::support::client::Verdict;
 use crate::support::node::Node;
-use crate::support::plugin::{DRIVER, Layout, Plugin};
+use crate::support::plugin::{CSI_PROBE, DRIVER, Layout, PREPARE, Plugin};
 use crate::support::server::Server;
-use crate::support::{assert_mentions, eventually, leave_time};
+use crate::support::{assert_mentions, eventually, leave_time, millis};
 
 const VIEW: &str = "--cluster-view --node-name n1";
 const DISK: &str = "disk.example.com";
@@ -102,6 +102,22 @@ fn one_types_pass_does_not_hide_that_anothers_evidence_is_unknown() {
     assert!(wait.is_running());
     let _watch = api.sync("resourceslices", &[resource_slice(DISK, "n1")]);
     wait.finish().assert_exit(0);
+}
+
+#[test]
+fn a_slow_pass_opens_no_gate_once_the_view_has_failed() {
+    let api = Api::tls();
+    let plugin = api.node.plugin();
+    plugin.delay(PREPARE, millis(1500));
+    let checks = format!("dra:{DRIVER} csi:$ROOT/csi.sock --interval 20ms");
+    let mut wait = (api.node).spawn(&format!("wait {checks} {VIEW} {}", api.flags()));
+    let slices = api.sync("resourceslices", &[resource_slice(DRIVER, "n1")]);
+    plugin.await_calls(PREPARE, 2);
+    slices.error(status(500, "storage is away"));
+    let _list = api.next_list("resourceslices");
+    let csi = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    csi.await_calls(CSI_PROBE, 3);
+    assert!(wait.is_running());
 }
 
 #[test]
