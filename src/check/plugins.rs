@@ -152,9 +152,9 @@ fn judge(sightings: &[&Sighting]) -> Option<Report> {
             }
         }
         let report = Report::settle(instances.conclude()?)?;
-        let gravity = |report: &Report| (report.verdict.is_err(), report.unknown.is_some());
+        let is_clean = report.verdict.is_ok() && report.unknown.is_none();
         worst = worst
-            .filter(|worst| worst.verdict.is_err() || gravity(worst) > gravity(&report))
+            .filter(|worst| worst.verdict.is_err() || (is_clean && worst.unknown.is_some()))
             .or(Some(report));
     }
     worst

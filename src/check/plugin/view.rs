@@ -53,6 +53,7 @@ struct History {
     was_ever_present: bool,
     /// Since when each table has had a connection that the one before had too.
     present_since: Option<Instant>,
+    /// That has once lasted for [`STANDING`].
     has_stood: bool,
     absent_since: Option<Instant>,
 }
@@ -171,7 +172,7 @@ impl View {
                 };
                 let text = format!("the kubelet is not connected to {}: {advice}", call.address);
                 let mut failure = Failure::advisory(Code::Unregistered, text);
-                // The restarted plugin has a new socket file, so one sighting buys one restart.
+                // The restarted plugin has a new socket file, so a registration buys one restart.
                 failure.spares_liveness =
                     !(history.has_stood && restart_after.is_some_and(|grace| now >= since + grace));
                 Report::new(Err(failure))

@@ -64,7 +64,7 @@ impl Reporter {
 
     /// The Node is a new one, for which what is being written is a change.
     pub fn handle_new_node(&mut self) {
-        self.written = None;
+        self.forget();
         if let Some((_, is_change)) = &mut self.writing {
             *is_change = true;
         }

@@ -258,7 +258,7 @@ impl Reflector {
             exchange.refusal = Some(ApiStatus::of_response(exchange.status, body));
         }
         let has_worked = exchange.opened.is_some_and(|time| now >= time + PROBATION);
-        // After bytes that cannot be read, the next watch may well bring the same.
+        // Unreadable bytes have turned the phase to a list, and must not reset the back-off.
         if has_worked && matches!(self.phase, Phase::Watch) {
             self.back_off.reset();
             self.has_watch_failed = false;
