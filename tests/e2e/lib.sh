@@ -126,12 +126,25 @@ import_folder() (
   rm -r "$PWD"
 )
 
-# run_cases FILE...: runs the files side by side, each in a namespace of its own name.
+# await_room LIMIT PID...: returns once fewer than LIMIT of those are running.
+await_room() {
+  local pid running
+  while true; do
+    running=0
+    for pid in "${@:2}"; do [[ ! -e /proc/$pid ]] || ((++running)); done
+    ((running >= $1)) || return 0
+    sleep 0.5
+  done
+}
+
+# run_cases FILE...: runs the files side by side, each in a namespace of its own name. Only a few for each core run at
+# once: a starved kubelet times out on answers that were sent in time.
 run_cases() {
   local file name status=0
-  local -A pids
+  local -A pids=()
   for file; do
     name=$(basename "$file" .sh)
+    await_room $((3 * $(nproc))) "${pids[@]}"
     run_case "$file" "$name" &>"/var/log/case-$name.log" &
     pids[$name]=$!
   done
@@ -148,11 +161,12 @@ run_cases() {
   return "$status"
 }
 
-# side_by_side COMMAND...: each is one string. Their reports come whole, in the order given.
+# side_by_side LIMIT COMMAND...: at most LIMIT at once. Each is one string. Their reports come whole, in the order given.
 side_by_side() {
   local reports command place status=0 started=()
   reports=$(mktemp -d)
-  for command; do
+  for command in "${@:2}"; do
+    await_room "$1" "${started[@]}"
     eval "$command" &>"$reports/${#started[@]}" &
     started+=($!)
   done

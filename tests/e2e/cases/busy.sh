@@ -3,8 +3,9 @@
 # shellcheck source=tests/e2e/driver.sh
 source "$root/tests/e2e/driver.sh"
 
-# Without the grace, liveness would give up before readiness does.
-start_driver "${quick[@]}" --set plugprobe.timeoutSeconds=4,plugprobe.busyGrace=10m \
+# Without the grace, liveness would give up before readiness does. Every probe here is answered only when the check's
+# time is up, so the kubelet gets far longer than that: otherwise each would be a race with its deadline.
+start_driver "${quick[@]}" --set 'plugprobe.timeoutSeconds=60,plugprobe.extraArgs={--timeout=4s},plugprobe.busyGrace=10m' \
   --set plugprobe.readinessProbe.periodSeconds=1 \
   --set plugprobe.livenessProbe.failureThreshold=2,plugprobe.readinessProbe.failureThreshold=4
 prepare_does hang
