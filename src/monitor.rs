@@ -92,13 +92,15 @@ impl Monitor {
         (self.health()).judge_latest(subscription.scope, subscription.since, now)
     }
 
-    /// Takes the `User-Agent` of a request. The kubelet's is `kube-probe/1.34`.
-    pub fn note_user_agent(&mut self, agent: &[u8]) {
-        if let Some(rest) = agent.strip_prefix(b"kube-probe/1.") {
-            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).take(3);
-            let minor = digits.fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
-            self.heard_kubelet = Some(minor).filter(|minor| *minor > 0);
-        }
+    /// Takes the `User-Agent` of a request. Says whether it is the kubelet's: `kube-probe/1.34`.
+    pub fn note_user_agent(&mut self, agent: &[u8]) -> bool {
+        let Some(rest) = agent.strip_prefix(b"kube-probe/1.") else {
+            return false;
+        };
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).take(3);
+        let minor = digits.fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
+        self.heard_kubelet = Some(minor).filter(|minor| *minor > 0);
+        true
     }
 
     /// No question waits beyond `cut_off`.

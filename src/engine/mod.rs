@@ -28,3 +28,4 @@ pub use machine::Engine;
 pub use output::{Fetch, Output};
 pub use record::{BUCKETS, Change, Finding, Record};
 pub use store::{Outcome, Stage};
+pub use timing::FRESH;

@@ -92,6 +92,14 @@ impl Connection {
         }
     }
 
+    /// Once it is over: its socket, if that should not be closed yet.
+    pub fn into_lingering(self) -> Option<Stream> {
+        match self.state {
+            State::Grpc(connection) => connection.into_lingering(),
+            _ => None,
+        }
+    }
+
     /// Closes the connection to make room, and tells the peer if its protocol can.
     pub fn dismiss(mut self, event_loop: &EventLoop) {
         if let State::Grpc(connection) = &mut self.state {

@@ -41,6 +41,9 @@ pub struct Server {
     pub backend: Backend,
     listeners: Vec<Listening>,
     connections: Vec<Connection>,
+    /// Sockets that have sent their last. They are closed when the next caller comes: closing at
+    /// once would answer the peer's own farewell with a reset.
+    lingering: Vec<Stream>,
     /// The limit on open descriptors, as last read.
     descriptors: usize,
 }
@@ -66,6 +69,7 @@ impl Server {
             backend,
             listeners: Vec::new(),
             connections: Vec::new(),
+            lingering: Vec::new(),
             descriptors: 0,
         };
         server.read_descriptor_limit();
@@ -113,8 +117,8 @@ impl Server {
         if !connection
             .is_some_and(|connection| connection.advance(&mut self.backend, room, event_loop))
         {
-            self.connections.swap_remove(place);
-            return;
+            let over = self.connections.swap_remove(place);
+            return self.lingering.extend(over.into_lingering());
         }
         if let Some(fullest) =
             limits::over_streams(self.loads()).and_then(|place| self.connections.get_mut(place))
@@ -127,6 +131,7 @@ impl Server {
     }
 
     fn accept(&mut self, place: usize, event_loop: &mut EventLoop) {
+        self.lingering.clear();
         for accepted in 0..ACCEPTS_PER_TURN {
             let Some(listening) = self.listeners.get(place) else {
                 return;

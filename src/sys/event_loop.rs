@@ -126,6 +126,12 @@ impl EventLoop {
             .registry()
             .reregister(&mut SourceFd(&fd), source.token, both)
     }
+
+    /// The source wakes nobody from now on.
+    pub fn ignore(&self, source: &Source) {
+        // If this fails, there are only wake-ups that find nothing to do.
+        let _ = (self.poll.registry()).deregister(&mut SourceFd(&source.fd.as_raw_fd()));
+    }
 }
 
 fn poll_error(error: io::Error) -> String {

@@ -16,6 +16,7 @@ mod http_routes;
 mod install;
 mod isolated;
 mod kinds;
+mod kubelet_probe;
 mod kubelet_view;
 mod lifecycle;
 mod list;

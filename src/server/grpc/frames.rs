@@ -22,6 +22,9 @@ pub struct Frames {
     open_block: Option<usize>,
     has_had_frame: bool,
     pub has_said_goodbye: bool,
+    /// Its first frame was empty, as grpc-go's is. A proxy, which passes a user agent on but keeps
+    /// its connection, has settings of its own.
+    pub has_no_settings: bool,
     largest: usize,
     progress: Progress,
     rewriter: Option<AuthorityRewriter>,
@@ -43,6 +46,7 @@ impl Frames {
             open_block: None,
             has_had_frame: false,
             has_said_goodbye: false,
+            has_no_settings: false,
             largest: 0,
             progress: Progress::default(),
             rewriter: rewrites_authority.then(AuthorityRewriter::default),
@@ -79,6 +83,7 @@ impl Frames {
         if self.header_filled == 0 {
             let [high, middle, low, kind, ..] = self.header;
             self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
+            self.has_no_settings |= !self.has_had_frame && self.payload_left == 0;
             self.has_had_frame = true;
             self.has_said_goodbye |= kind == GOAWAY;
             self.progress.frames += 1;

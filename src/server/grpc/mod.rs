@@ -10,6 +10,7 @@ use h2::server::{Builder, Handshake};
 
 use super::context::ServerContext;
 use super::limits::{self, PATIENCE};
+use crate::proto::health::CHECK;
 use crate::sys::{EventLoop, Task, earliest};
 use crate::transport::grpc::{HEADER_LIMIT, Pipe, Wire};
 use crate::transport::net::Stream;
@@ -60,6 +61,8 @@ pub struct Connection {
     /// Streams that we ended before the client did.
     cut_off: usize,
     is_going_away: bool,
+    /// Whether its only request so far is a probe of the kubelet's, which sends no second one.
+    is_probe: bool,
 }
 
 #[allow(
@@ -94,6 +97,7 @@ impl Connection {
             most_streams: 0,
             cut_off: 0,
             is_going_away: false,
+            is_probe: false,
         }
     }
 
@@ -111,6 +115,9 @@ impl Connection {
         let is_open = self
             .advance_streams(has_news, &mut has_spoken, server)
             .is_some();
+        if self.is_probe && self.rpcs.is_empty() && self.hang_up(server) {
+            return None;
+        }
         let may_wait = !has_spoken
             && self.wire.unsent() <= ACKNOWLEDGEMENTS
             && (is_open || self.frames.has_said_goodbye);
@@ -137,6 +144,25 @@ impl Connection {
             .wake_at(earliest(deadlines.chain([own_deadline, self.flush_by])));
         self.report_load(server);
         Some(())
+    }
+
+    /// Sends the answer, GOAWAY and the end of the stream together. Waiting for the kubelet to hang
+    /// up would take two more wake-ups, and its own `close` would wait for them.
+    fn hang_up(&mut self, server: &mut ServerContext<'_>) -> bool {
+        let H2::Open(connection) = &mut self.h2 else {
+            return false;
+        };
+        if connection.has_streams() {
+            return false;
+        }
+        connection.abrupt_shutdown(Reason::NO_ERROR);
+        let _ = connection.poll_closed(&mut server.task.context());
+        self.wire.send_last(server.event_loop)
+    }
+
+    /// The socket, if it has to stay open for what the peer may still send.
+    pub fn into_lingering(self) -> Option<Stream> {
+        self.is_probe.then(|| self.wire.into_stream())
     }
 
     fn flush(&mut self, server: &ServerContext<'_>) -> Option<()> {
@@ -217,9 +243,13 @@ impl Connection {
                 return Some(());
             };
             let (request, respond) = accepted?.ok()?;
-            if let Some(agent) = request.headers().get(http::header::USER_AGENT) {
-                server.backend.monitor.note_user_agent(agent.as_bytes());
-            }
+            let agent = request.headers().get(http::header::USER_AGENT);
+            let is_kubelet =
+                agent.is_some_and(|agent| server.backend.monitor.note_user_agent(agent.as_bytes()));
+            self.is_probe = is_kubelet
+                && self.most_streams == 0
+                && self.frames.has_no_settings
+                && request.uri().path() == CHECK;
             let room = self.room_left(server);
             self.rpcs.push(Rpc::new(request, respond, room, server.now));
             self.most_streams = self.most_streams.max(self.rpcs.len());

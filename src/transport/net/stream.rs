@@ -17,6 +17,8 @@ pub struct Stream {
     source: Source,
     /// If we dialled a socket file, the path that its listener was bound to.
     pub bound: Option<Rc<[u8]>>,
+    /// And the name that we gave our own end.
+    pub(super) label: Option<Box<str>>,
     ended: bool,
     awaits_writable: bool,
     /// The peer takes no more, so what has arrived by now is all that counts.
@@ -30,6 +32,7 @@ impl Stream {
         Self {
             source,
             bound: None,
+            label: None,
             ended: false,
             awaits_writable: false,
             is_draining: false,
@@ -108,6 +111,18 @@ impl Stream {
             }
             outcome => outcome,
         }
+    }
+
+    /// Sends `outbox` and the end of the stream in one packet, and hears no more of the socket.
+    /// Says whether all has left. Not for TLS.
+    pub fn send_last(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> bool {
+        let flags = SendFlags::NOSIGNAL | SendFlags::MORE;
+        outbox.drain(..rustix::net::send(&self.source.fd, outbox, flags).unwrap_or(0));
+        if outbox.is_empty() {
+            event_loop.ignore(&self.source);
+            self.finish_sending();
+        }
+        outbox.is_empty()
     }
 
     fn send_bytes(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {

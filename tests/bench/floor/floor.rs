@@ -4,6 +4,7 @@
 //! SERVING whatever the plugin replies, so it is a yardstick and no health server.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -11,6 +12,7 @@ use std::{env, fs};
 use mio::net::{TcpListener, UnixStream};
 use mio::{Events, Interest, Poll, Token};
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::SendFlags;
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const DATA: u8 = 0;
@@ -24,8 +26,8 @@ const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;
 /// grpc-go sends this ping with each reply, to size its window.
 const WINDOW_PING: [u8; 8] = [2, 4, 16, 16, 9, 14, 7, 7];
-/// As in plugprobe, an older connection to the plugin is replaced.
-const CONNECTION_LIFE: Duration = Duration::from_secs(1);
+/// As in plugprobe, a call this long after the last new connection has another one beside it.
+const TRUST: Duration = Duration::from_secs(1);
 
 const LISTENER: Token = Token(0);
 const CALLER: Token = Token(1);
@@ -58,6 +60,7 @@ fn main() -> io::Result<()> {
             1,
             b"\0\x0bgrpc-status\x010",
         ),
+        frame(GOAWAY, 0, 0, &[0, 0, 0, 1, 0, 0, 0, 0]),
     ]
     .concat();
 
@@ -65,8 +68,10 @@ fn main() -> io::Result<()> {
     let mut listener = TcpListener::bind(address.parse().map_err(io::Error::other)?)?;
     reader.watch(&mut listener, LISTENER)?;
     eprintln!("listening on {}", listener.local_addr()?);
+    let mut lingering = None;
     loop {
         reader.wait(LISTENER)?;
+        drop(lingering.take());
         let (mut caller, _) = listener.accept()?;
         reader.watch(&mut caller, CALLER)?;
         let mut more = [PollFd::new(&listener, PollFlags::IN)];
@@ -80,9 +85,10 @@ fn main() -> io::Result<()> {
         for call in &mut calls {
             call.make(&mut reader)?;
         }
-        caller.write_all(&serving)?;
-        // The caller may also just hang up.
-        let _ = reader.read_until(&mut caller, CALLER, 0, |kind, _| kind == GOAWAY);
+        rustix::net::send(&caller, &serving, SendFlags::MORE)?;
+        reader.poll.registry().deregister(&mut caller)?;
+        caller.shutdown(Shutdown::Write)?;
+        lingering = Some(caller);
     }
 }
 
@@ -91,6 +97,7 @@ struct Call {
     token: Token,
     socket: PathBuf,
     header_block: Vec<u8>,
+    /// With the time of the last new connection to this socket.
     connection: Option<(UnixStream, Instant)>,
     stream_id: u32,
     output: Vec<u8>,
@@ -115,10 +122,12 @@ impl Call {
         fs::metadata(&self.socket)?;
         let output = &mut self.output;
         output.clear();
-        self.connection
-            .take_if(|(_, made)| made.elapsed() > CONNECTION_LIFE);
+        let mut knock = None;
         let (stream, _) = match &mut self.connection {
             Some(kept) => {
+                if kept.1.elapsed() > TRUST {
+                    (knock, kept.1) = (Some(UnixStream::connect(&self.socket)?), Instant::now());
+                }
                 self.stream_id += 2;
                 push_frame(output, PING, ACK, 0, &WINDOW_PING);
                 kept
@@ -143,7 +152,10 @@ impl Call {
         );
         push_frame(output, DATA, END_STREAM, self.stream_id, &[0; 5]);
         stream.write_all(output)?;
-        reader.read_until(stream, self.token, 0, ends_stream)
+        reader.read_until(stream, self.token, 0, ends_stream)?;
+        // It does not wait for a greeting that has not come.
+        drop(knock.map(|mut knock| knock.read(&mut reader.input)));
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod connections;
 mod discovery;
 mod endpoints;
+mod old_connections;
 mod reasons;
 mod recovery;
 

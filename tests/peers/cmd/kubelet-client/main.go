@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"plugprobe/tests/peers/internal/kubelet"
@@ -76,7 +77,8 @@ func newCaller() (func() error, error) {
 	case *keep:
 		ctx, cancel := context.WithTimeout(context.Background(), *timeout)
 		defer cancel()
-		conn, err := kubelet.Dial(ctx, *address)
+		// The kubelet never keeps a connection, so these callers do not go by its name.
+		conn, err := kubelet.Dial(ctx, *address, grpc.WithUserAgent("kubelet-client"))
 		client := healthpb.NewHealthClient(conn)
 		return withDeadline(func(ctx context.Context) error {
 			return serving(client.Check(ctx, &healthpb.HealthCheckRequest{Service: *service}))

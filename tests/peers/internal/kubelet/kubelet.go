@@ -25,7 +25,7 @@ func Probe(address, service string, timeout time.Duration, options ...grpc.CallO
 }
 
 // Dial connects to HOST:PORT or unix:PATH. It is the deprecated, blocking dial because the kubelet's is.
-func Dial(ctx context.Context, address string) (*grpc.ClientConn, error) {
+func Dial(ctx context.Context, address string, overrides ...grpc.DialOption) (*grpc.ClientConn, error) {
 	options := []grpc.DialOption{
 		grpc.WithUserAgent("kube-probe/1.34"),
 		grpc.WithBlock(),
@@ -34,7 +34,7 @@ func Dial(ctx context.Context, address string) (*grpc.ClientConn, error) {
 	if !strings.HasPrefix(address, "unix:") {
 		options = append(options, grpc.WithContextDialer(dialLingering))
 	}
-	return grpc.DialContext(ctx, address, options...)
+	return grpc.DialContext(ctx, address, append(options, overrides...)...)
 }
 
 func dialLingering(ctx context.Context, address string) (net.Conn, error) {
