@@ -28,4 +28,3 @@ pub use machine::Engine;
 pub use output::{Fetch, Output};
 pub use record::{BUCKETS, Change, Finding, Record};
 pub use store::{Outcome, Stage};
-pub use timing::FRESH;

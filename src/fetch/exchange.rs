@@ -6,17 +6,16 @@ use std::time::Instant;
 
 use http::HeaderValue;
 
-use super::audit::Audit;
 use super::files;
 use super::get::{self, Getting};
-use super::pool::{Connection, History, Pool};
+use super::pool::{Connection, Pool};
 use crate::engine::{Engine, Fetch, Stage};
 use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Reply, Request};
 use crate::model::reason::{Code, Failure};
 use crate::model::text::excerpt;
 use crate::model::{Address, duration};
 use crate::proto::registration::GET_INFO;
-use crate::sys::{EventLoop, Task, Token, earliest};
+use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc::{self, CallError, Channel, status};
 use crate::transport::net::NO_DESCRIPTORS;
 use crate::transport::{Connector, Greeting, NO_ANSWER};
@@ -29,9 +28,8 @@ pub struct Exchange {
     pub began: Instant,
     task: Task,
     state: State,
-    /// Of the connection.
-    history: History,
-    audit: Option<Audit>,
+    /// When the connection was made.
+    opened: Instant,
     /// The connection is from an earlier call, so its loss says nothing about now.
     is_reused: bool,
     has_retried: bool,
@@ -44,30 +42,24 @@ enum State {
     Connecting(Box<Connector>),
     Open(Box<Channel>),
     Calling(Box<Channel>, grpc::Call),
-    /// With the reply, which waits for the audit.
-    Answered(Box<Channel>, Vec<u8>),
     Getting(Box<Getting>),
 }
 
 impl Exchange {
     pub fn new(fetch: Fetch, pool: &mut Pool, event_loop: &mut EventLoop) -> Self {
         let now = event_loop.now();
-        let kept = match &*fetch.need {
-            Need::Call(call, Some(file)) if call.may_keep => pool.take(*file, &call.address, now),
-            _ => None,
-        };
+        let kept = kept_file(&fetch.need).and_then(|file| pool.take(file, now));
         let is_reused = kept.is_some();
-        let (state, task, history, audit) = match kept {
-            Some((kept, audit)) => (State::Open(kept.channel), kept.task, kept.history, audit),
-            None => (State::Closed, event_loop.task(), History::new(now), None),
+        let (state, task, opened) = match kept {
+            Some(kept) => (State::Open(kept.channel), kept.task, kept.opened),
+            None => (State::Closed, event_loop.task(), now),
         };
         Self {
             fetch,
             began: now,
             task,
             state,
-            history,
-            audit,
+            opened,
             is_reused,
             has_retried: false,
             stage: Stage::Queued,
@@ -89,7 +81,7 @@ impl Exchange {
         let Need::Call(call, file) = &*need else {
             return None;
         };
-        let outcome = self.poll(call, *file, pool, event_loop);
+        let outcome = self.poll(call, *file, event_loop);
         // Whatever h2 asked for while it was being polled has been flushed since.
         self.task.take_wake();
         let (stage, deadline) = match &self.state {
@@ -99,13 +91,8 @@ impl Exchange {
             },
             State::Getting(getting) => (Stage::Sent, getting.deadline),
             State::Calling(_, sent) => (Stage::Sent, sent.deadline(now)),
-            State::Answered(..) => (Stage::Connecting(NO_ANSWER), None),
             _ => (Stage::Sent, None),
         };
-        let deadline = earliest([
-            deadline,
-            self.audit.as_ref().and_then(|audit| audit.deadline),
-        ]);
         self.task.wake_at(deadline.filter(|_| outcome.is_pending()));
         let Poll::Ready(outcome) = outcome else {
             if std::mem::replace(&mut self.stage, stage) != stage {
@@ -122,16 +109,16 @@ impl Exchange {
             ),
             Err(failure) => log::debug!("{failure}"),
         }
-        if let (Ok(reply), State::Answered(channel, _)) = (&mut reply, self.state) {
+        if let (Ok(reply), State::Calling(channel, _)) = (&mut reply, self.state) {
             reply.bound = channel.stream().bound.clone();
-            if let Some(file) = file.filter(|_| call.may_keep) {
-                let (task, history) = (self.task, self.history);
+            if let Some(file) = kept_file(&need) {
+                let (task, opened) = (self.task, self.opened);
                 pool.put(
                     file,
                     Connection {
                         channel,
                         task,
-                        history,
+                        opened,
                     },
                     now,
                 );
@@ -145,7 +132,6 @@ impl Exchange {
         &mut self,
         call: &Call,
         file: Option<FileId>,
-        pool: &mut Pool,
         event_loop: &mut EventLoop,
     ) -> Poll<Result<Reply, Failure>> {
         loop {
@@ -156,8 +142,8 @@ impl Exchange {
                         _ => None,
                     };
                     let connector = Connector::new(call.address.clone(), tls);
-                    self.state = State::Connecting(connector.into());
-                    (self.history, self.audit) = (History::new(event_loop.now()), None);
+                    (self.state, self.opened) =
+                        (State::Connecting(connector.into()), event_loop.now());
                     continue;
                 }
                 (State::Connecting(connector), Request::Connect) => {
@@ -189,39 +175,15 @@ impl Exchange {
                 }
                 (State::Open(_), _) => return Poll::Ready(Ok(Reply::default())),
                 (State::Calling(channel, sent), _) => {
-                    match (
-                        sent.advance(channel, event_loop, &self.task),
-                        &mut self.audit,
-                    ) {
-                        (Poll::Ready(Err(error)), _) => error,
-                        (Poll::Ready(Ok(message)), _) => {
-                            if let State::Calling(channel, _) = self.take_state() {
-                                self.state = State::Answered(channel, message);
-                            }
-                            continue;
+                    match ready!(sent.advance(channel, event_loop, &self.task)) {
+                        Ok(message) => {
+                            return Poll::Ready(Ok(Reply {
+                                message,
+                                ..Reply::default()
+                            }));
                         }
-                        (Poll::Pending, None) => return Poll::Pending,
-                        (Poll::Pending, Some(audit)) => {
-                            if audit.is_alive(channel, event_loop, &self.task) {
-                                return Poll::Pending;
-                            }
-                            self.start_over(file, pool, event_loop);
-                            continue;
-                        }
+                        Err(error) => error,
                     }
-                }
-                (State::Answered(_, message), _) => {
-                    if let Some(audit) = &mut self.audit {
-                        if !ready!(audit.poll_verdict(event_loop, &self.task)) {
-                            self.start_over(file, pool, event_loop);
-                            continue;
-                        }
-                        self.history.proven = self.began;
-                    }
-                    return Poll::Ready(Ok(Reply {
-                        message: std::mem::take(message),
-                        ..Reply::default()
-                    }));
                 }
             };
             // The peer has ended the call at the deadline that we gave it.
@@ -238,34 +200,8 @@ impl Exchange {
         }
     }
 
-    /// Gives up on a kept connection, and on its like. One that has answered stays open in the pool.
-    fn start_over(&mut self, file: Option<FileId>, pool: &mut Pool, event_loop: &mut EventLoop) {
-        let now = event_loop.now();
-        if let (State::Answered(channel, _), Some(file)) = (self.take_state(), file) {
-            let (task, history) = (
-                std::mem::replace(&mut self.task, event_loop.task()),
-                self.history,
-            );
-            pool.put(
-                file,
-                Connection {
-                    channel,
-                    task,
-                    history,
-                },
-                now,
-            );
-        }
-        pool.retire_all(now);
-        self.is_reused = false;
-    }
-
-    fn take_state(&mut self) -> State {
-        std::mem::replace(&mut self.state, State::Closed)
-    }
-
     fn send(&mut self, call: &Call, method: &'static str, message: &[u8]) -> Result<(), CallError> {
-        if let State::Open(mut channel) = self.take_state() {
+        if let State::Open(mut channel) = std::mem::replace(&mut self.state, State::Closed) {
             let mut head = grpc::request_head(&call.address, method);
             if let Some(Ok(timeout)) = call
                 .timeout
@@ -298,6 +234,13 @@ impl Exchange {
                 }
                 _ => true,
             }
+    }
+}
+
+fn kept_file(need: &Need) -> Option<FileId> {
+    match need {
+        Need::Call(call, file) if call.may_keep => *file,
+        _ => None,
     }
 }
 

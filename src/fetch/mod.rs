@@ -7,7 +7,6 @@ use crate::engine::{Engine, Fetch};
 use crate::model::evidence::{Need, Policy};
 use crate::sys::{EventLoop, Task, Token};
 
-mod audit;
 mod exchange;
 mod files;
 mod get;

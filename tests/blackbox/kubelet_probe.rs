@@ -1,11 +1,12 @@
 //! The kubelet's gRPC probe has a connection to itself, which ends with the answer.
 
 use std::io::Write;
+use std::net::Shutdown;
 
 use crate::DRA;
 use crate::support::eventually;
 use crate::support::node::Node;
-use crate::support::plugin::HEALTH_CHECK;
+use crate::support::plugin::{GET_INFO, HEALTH_CHECK};
 use crate::support::socket::{Socket, read_until_closed};
 use crate::support::wire::{
     DATA, Frame, GOAWAY, HEADERS, PING, PREFACE, SERVING, SETTINGS, Wire, frame, request,
@@ -90,4 +91,17 @@ fn any_other_caller_keeps_its_connection() {
             }
         }
     }
+}
+
+#[test]
+fn a_probe_that_is_cut_short_is_closed_at_once() {
+    let node = Node::new();
+    let plugin = node.plugin();
+    let server = node.serve(&format!("{DRA} --timeout 10m"));
+    plugin.hold(GET_INFO);
+    let mut wire = Wire::connect(&server.address);
+    wire.send(&check_by(KUBELET, 1));
+    plugin.await_calls(GET_INFO, 1);
+    wire.socket().shutdown(Shutdown::Write).unwrap();
+    read_until_closed(&mut wire.socket().try_clone().unwrap());
 }

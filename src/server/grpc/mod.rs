@@ -63,6 +63,7 @@ pub struct Connection {
     is_going_away: bool,
     /// Whether its only request so far is a probe of the kubelet's, which sends no second one.
     is_probe: bool,
+    has_hung_up: bool,
 }
 
 #[allow(
@@ -98,6 +99,7 @@ impl Connection {
             cut_off: 0,
             is_going_away: false,
             is_probe: false,
+            has_hung_up: false,
         }
     }
 
@@ -115,7 +117,8 @@ impl Connection {
         let is_open = self
             .advance_streams(has_news, &mut has_spoken, server)
             .is_some();
-        if self.is_probe && self.rpcs.is_empty() && self.hang_up(server) {
+        self.has_hung_up = self.is_probe && self.rpcs.is_empty() && self.hang_up(server);
+        if self.has_hung_up {
             return None;
         }
         let may_wait = !has_spoken
@@ -162,7 +165,7 @@ impl Connection {
 
     /// The socket, if it has to stay open for what the peer may still send.
     pub fn into_lingering(self) -> Option<Stream> {
-        self.is_probe.then(|| self.wire.into_stream())
+        self.has_hung_up.then(|| self.wire.into_stream())
     }
 
     fn flush(&mut self, server: &ServerContext<'_>) -> Option<()> {

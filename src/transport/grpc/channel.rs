@@ -28,7 +28,6 @@ pub struct Channel {
     greeting: Vec<u8>,
     /// The last write left no part of a frame behind.
     is_between_frames: bool,
-    is_silent_since_ping: bool,
     /// Why the connection is over, once it is.
     closed: Option<Fault>,
 }
@@ -48,7 +47,6 @@ impl Channel {
                 sender,
                 greeting: Vec::new(),
                 is_between_frames: true,
-                is_silent_since_ping: false,
                 closed: None,
             }),
             _ => Err("cannot start HTTP/2".into()),
@@ -83,7 +81,6 @@ impl Channel {
             }
             Err(error) => self.close(error.into()),
         }
-        self.is_silent_since_ping = false;
         true
     }
 
@@ -101,17 +98,6 @@ impl Channel {
             }
             _ => {}
         }
-    }
-
-    /// Asks for a sign of life. h2 ignores the answer to a ping that it did not send.
-    pub fn ping(&mut self, event_loop: &EventLoop, task: &Task) {
-        self.wire.add_ping();
-        self.is_silent_since_ping = true;
-        self.flush(event_loop, task);
-    }
-
-    pub fn is_silent_since_ping(&self) -> bool {
-        self.is_silent_since_ping
     }
 
     fn poll_connection(&mut self, task: &Task) {

@@ -15,7 +15,6 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use crate::sys::{EventLoop, Task};
 use crate::transport::net::Stream;
 
-const PING: &[u8] = b"\0\0\x08\x06\0\0\0\0\0anybody?";
 const PONG_HEADER: &[u8] = b"\0\0\x08\x06\x01\0\0\0\0";
 const PONG: usize = PONG_HEADER.len() + 8;
 
@@ -73,11 +72,6 @@ impl Wire {
     pub fn send_or_drain(&mut self, event_loop: &EventLoop, task: &Task) -> io::Result<()> {
         self.stream
             .send_or_drain(&mut self.buffers.borrow_mut().outbox, event_loop, task)
-    }
-
-    /// The pipe takes every write whole, so what waits always ends between two frames.
-    pub fn add_ping(&mut self) {
-        self.buffers.borrow_mut().outbox.extend_from_slice(PING);
     }
 
     /// If what waits begins with the answer to a ping, puts that last. grpc-go pings when it gets

@@ -103,9 +103,9 @@ impl Dial {
         match outcome {
             Ok(Some(source)) => {
                 let is_path = matches!(self.address, Address::Unix(_));
-                let names = is_path.then(|| socket_file::label(&source.fd)).flatten();
+                let bound = is_path.then(|| socket_file::label(&source.fd)).flatten();
                 let mut stream = Stream::new(source);
-                (stream.bound, stream.label) = names.unzip();
+                stream.bound = bound;
                 Poll::Ready(Ok(stream))
             }
             Ok(None) => Poll::Pending,

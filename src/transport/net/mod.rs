@@ -1,7 +1,6 @@
 //! Sockets that never block.
 
 mod dial;
-mod knock;
 mod listener;
 mod resolve;
 mod socket;
@@ -11,7 +10,6 @@ pub mod tls;
 
 pub(super) use dial::Dial;
 pub use dial::NO_DESCRIPTORS;
-pub use knock::Knock;
 pub use listener::Listener;
 pub use socket_file::{path_failure, socket_metadata};
 pub use stream::Stream;

@@ -31,21 +31,18 @@ pub fn socket_metadata(path: &Path) -> Result<Metadata, Failure> {
     Err(Failure::new(Code::NotASocket, text))
 }
 
-/// Gives our end of a connection a name that shows whose it is in `/proc/net/unix`. Returns the
-/// path that the listener was bound to, and that name.
-pub(super) fn label(socket: &OwnedFd) -> Option<(Rc<[u8]>, Box<str>)> {
+/// Gives our end of a connection a name that shows whose it is in `/proc/net/unix`, and returns
+/// the path that the listener was bound to. Without the name the call still works.
+pub(super) fn label(socket: &OwnedFd) -> Option<Rc<[u8]>> {
     let peer = SocketAddrUnix::try_from(rustix::net::getpeername(socket).ok()??).ok()?;
     let bound = peer.path_bytes()?;
     let unique = RandomState::new().hash_one(());
     let name = format!("{}/{unique:x}", socket_table::label(bound));
-    give_name(socket, &name);
-    Some((bound.into(), name.into()))
-}
-
-/// Without the name the connection still works.
-pub(super) fn give_name(socket: &OwnedFd, name: &str) {
-    let _ = SocketAddrUnix::new_abstract_name(name.as_bytes())
-        .and_then(|name| rustix::net::bind(socket, &name));
+    let _ = rustix::net::bind(
+        socket,
+        &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?,
+    );
+    Some(bound.into())
 }
 
 /// Says why `path` could not be used; `absent` is the text for when it alone is missing.

@@ -17,8 +17,6 @@ pub struct Stream {
     source: Source,
     /// If we dialled a socket file, the path that its listener was bound to.
     pub bound: Option<Rc<[u8]>>,
-    /// And the name that we gave our own end.
-    pub(super) label: Option<Box<str>>,
     ended: bool,
     awaits_writable: bool,
     /// The peer takes no more, so what has arrived by now is all that counts.
@@ -32,7 +30,6 @@ impl Stream {
         Self {
             source,
             bound: None,
-            label: None,
             ended: false,
             awaits_writable: false,
             is_draining: false,

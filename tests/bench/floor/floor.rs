@@ -26,8 +26,8 @@ const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;
 /// grpc-go sends this ping with each reply, to size its window.
 const WINDOW_PING: [u8; 8] = [2, 4, 16, 16, 9, 14, 7, 7];
-/// As in plugprobe, a call this long after the last new connection has another one beside it.
-const TRUST: Duration = Duration::from_secs(1);
+/// As in plugprobe, an older connection to the plugin is replaced.
+const CONNECTION_LIFE: Duration = Duration::from_secs(1);
 
 const LISTENER: Token = Token(0);
 const CALLER: Token = Token(1);
@@ -97,7 +97,6 @@ struct Call {
     token: Token,
     socket: PathBuf,
     header_block: Vec<u8>,
-    /// With the time of the last new connection to this socket.
     connection: Option<(UnixStream, Instant)>,
     stream_id: u32,
     output: Vec<u8>,
@@ -122,12 +121,10 @@ impl Call {
         fs::metadata(&self.socket)?;
         let output = &mut self.output;
         output.clear();
-        let mut knock = None;
+        self.connection
+            .take_if(|(_, made)| made.elapsed() > CONNECTION_LIFE);
         let (stream, _) = match &mut self.connection {
             Some(kept) => {
-                if kept.1.elapsed() > TRUST {
-                    (knock, kept.1) = (Some(UnixStream::connect(&self.socket)?), Instant::now());
-                }
                 self.stream_id += 2;
                 push_frame(output, PING, ACK, 0, &WINDOW_PING);
                 kept
@@ -152,10 +149,7 @@ impl Call {
         );
         push_frame(output, DATA, END_STREAM, self.stream_id, &[0; 5]);
         stream.write_all(output)?;
-        reader.read_until(stream, self.token, 0, ends_stream)?;
-        // It does not wait for a greeting that has not come.
-        drop(knock.map(|mut knock| knock.read(&mut reader.input)));
-        Ok(())
+        reader.read_until(stream, self.token, 0, ends_stream)
     }
 }
 

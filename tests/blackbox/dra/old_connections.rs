@@ -1,4 +1,4 @@
-//! At the kubelet's pace a call goes over an old connection. It must find what a new one would.
+//! At the kubelet's pace, a check finds what a new connection would, whatever the old ones do.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -18,7 +18,7 @@ use crate::support::wire::{GOAWAY, SETTINGS, frame};
 /// Stands before one of the plugin's sockets. Connections are numbered as they come.
 struct Front {
     state: Arc<State>,
-    listener: Listener,
+    _listener: Listener,
 }
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ struct State {
 }
 
 impl Front {
-    /// `refusal` is all that a refused connection hears. Like some servers, it speaks second.
+    /// `refusal` is all that a refused connection hears. It is closed once it has spoken.
     fn new(node: &Node, socket: &str, refusal: Vec<u8>) -> Self {
         let hidden = format!("behind-{}", socket.replace('/', "-"));
         std::fs::rename(node.path(socket), node.path(&hidden)).unwrap();
@@ -44,9 +44,12 @@ impl Front {
                 return shared.relay(number, socket, &behind);
             }
             socket.write_all(&refusal)?;
-            io::copy(socket, &mut io::sink()).map(drop)
+            socket.read(&mut [0]).map(drop)
         });
-        Self { state, listener }
+        Self {
+            state,
+            _listener: listener,
+        }
     }
 
     fn refuse_new_connections(&self) {
@@ -75,7 +78,7 @@ impl State {
     }
 }
 
-/// A server whose connections to the plugin have been idle for longer than they are trusted.
+/// A server whose connections to the plugin have been idle for over a second.
 fn rested(node: &Node) -> Server {
     let server = node.serve(DRA);
     for _ in 0..2 {
@@ -99,9 +102,9 @@ fn a_closed_listener_fails_the_next_check() {
 #[test]
 fn a_socket_that_serves_no_new_connection_fails_as_it_does_for_a_one_shot() {
     let goodbye = [frame(SETTINGS, 0, 0, &[]), frame(GOAWAY, 0, 0, &[0; 8])].concat();
-    let garbage = b"HTTP/1.1 400 Bad Request\r\n\r\n".to_vec();
+    let only_a_greeting = frame(SETTINGS, 0, 0, &[]);
     for socket in [REGISTRATION, SERVICE] {
-        for refusal in [&goodbye, &garbage] {
+        for refusal in [&goodbye, &only_a_greeting] {
             let node = Node::new();
             let _plugin = node.plugin();
             let front = Front::new(&node, socket, refusal.clone());
@@ -112,26 +115,6 @@ fn a_socket_that_serves_no_new_connection_fails_as_it_does_for_a_one_shot() {
             }
             check(&node).assert_fails("protocol");
         }
-    }
-}
-
-#[test]
-fn a_socket_that_accepts_no_more_keeps_failing_until_it_does() {
-    for socket in [REGISTRATION, SERVICE] {
-        let node = Node::new();
-        let _plugin = node.plugin();
-        let front = Front::new(&node, socket, Vec::new());
-        let server = rested(&node);
-        front.refuse_new_connections();
-        for _ in 0..2 {
-            server
-                .check_within("", millis(2000))
-                .assert_fails("timeout");
-        }
-        front.state.first_refused.store(usize::MAX, Relaxed);
-        // A Prepare that still waits for its greeting is shared, so the plugin has to end that.
-        front.listener.close_connections();
-        server.check("").assert_serving();
     }
 }
 
@@ -150,18 +133,4 @@ fn a_dead_connection_to_a_healthy_plugin_is_no_failure() {
         server.check("readiness").assert_serving();
         assert_eq!(plugin.methods(), [GET_INFO, PREPARE]);
     }
-}
-
-#[test]
-fn a_hung_prepare_is_busy_and_is_not_sent_again() {
-    let node = Node::new();
-    let plugin = node.plugin();
-    let server = rested(&node);
-    plugin.forget_calls();
-    plugin.hold(PREPARE);
-    let verdict = server.check_within("readiness", millis(3000));
-    verdict.assert_fails("busy");
-    assert_eq!(plugin.count(PREPARE), 1);
-    plugin.release(PREPARE);
-    server.check("readiness").assert_serving();
 }

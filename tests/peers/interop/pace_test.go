@@ -13,10 +13,10 @@ import (
 	"plugprobe/tests/peers/internal/kubelet"
 )
 
-// Longer than a connection to a plugin is trusted by itself.
+// Longer than a connection to a plugin is used.
 const rest = 1100 * time.Millisecond
 
-func TestOldConnectionsFollowThePlugin(t *testing.T) {
+func TestTheFirstCheckAfterARestFollowsThePlugin(t *testing.T) {
 	node := newNode(t)
 	plugin, server := node.startDRA(), node.serve()
 	for _, step := range []struct {
@@ -25,7 +25,7 @@ func TestOldConnectionsFollowThePlugin(t *testing.T) {
 	}{
 		{func() {}, serving},
 		{func() { node.setPrepare("fail") }, notServing("rpc-error")},
-		{func() { node.setPrepare("ok"); plugin.Stop(syscall.SIGKILL) }, notServing("refused")},
+		{func() { plugin.Stop(syscall.SIGKILL) }, notServing("refused")},
 	} {
 		node.setPrepare("ok")
 		kubeletCaller.expect(t, server, "", serving)
