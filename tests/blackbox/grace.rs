@@ -7,7 +7,7 @@ use tonic_health::pb::health_check_response::ServingStatus::{NotServing, Serving
 
 use crate::support::client::Verdict;
 use crate::support::node::Node;
-use crate::support::plugin::{DRIVER, GET_INFO, PREPARE};
+use crate::support::plugin::{DRIVER, GET_INFO, PREPARE, Plugin};
 use crate::support::server::Server;
 use crate::support::{eventually, millis};
 use crate::{CSI, DRA};
@@ -67,10 +67,16 @@ fn a_change_of_reason_does_not_restart_the_clock() {
 
 #[test]
 fn a_watcher_learns_when_the_grace_runs_out() {
-    let server = Node::new().serve(&format!("{CSI} --grace 1s --interval 20ms"));
+    let node = Node::new();
+    let plugin = Plugin::csi(&node.path("csi.sock"), Some(true));
+    let server = node.serve(&format!("{CSI} --grace 2s --interval 20ms"));
     let mut watch = server.client().watch("liveness").unwrap();
     assert_eq!(watch.next(), Some(Serving));
+    let died = Instant::now();
+    drop(plugin);
     assert_eq!(watch.next(), Some(NotServing));
+    // The grace counts from the start of the run that failed, which may be before the death.
+    assert!(died.elapsed() >= millis(500));
 }
 
 #[test]

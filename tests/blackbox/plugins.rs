@@ -198,7 +198,8 @@ fn a_gate_opens_on_plugins_of_different_speeds() {
 fn a_slow_get_info_is_slow_and_keeps_its_name() {
     let node = Node::new();
     let plugin = Layout::named(node.root(), DRIVER, "custom.sock", "dra.sock").start();
-    plugin.delay(GET_INFO, millis(1300));
+    // Far over the second, as time in which plugprobe does not run is taken off.
+    plugin.delay(GET_INFO, millis(3000));
     for (line, key) in [
         ("list --json", "plugins"),
         ("check plugins: --json", "checks"),

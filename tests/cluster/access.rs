@@ -146,6 +146,7 @@ fn a_certificate_that_does_not_verify_gets_no_request() {
         let server = api.serve(AGENT);
         assert_mentions(&await_loss(&server, "protocol"), words);
         assert!(api.take("").is_none());
+        server.process.await_log("certificate");
         assert_eq!(logged(&server, "certificate"), 1);
     }
 }

@@ -148,6 +148,10 @@ fn a_server_that_has_gone_leaves_the_last_state() {
         let _nodes = scene.sync(&["a"]);
         let address = scene.api.listener.address.to_string();
         drop(scene.api.listener);
+        // Or another test's server could be given the port.
+        let placeholder = tokio::net::TcpSocket::new_v4().unwrap();
+        placeholder.set_reuseaddr(true).unwrap();
+        let _ = placeholder.bind(address.parse().unwrap());
         assert_mentions(&await_loss(&scene.server, "refused"), &[&address]);
         scene.server.check("node/a").assert_serving();
         scene.server.stop();

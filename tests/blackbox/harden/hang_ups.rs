@@ -21,12 +21,17 @@ fn a_hang_up_frees_its_place_while_the_plugin_is_still_busy() {
     target.plugin.hold(PREPARE);
     let mut patient = ask(&target.server.address);
     target.plugin.await_calls(PREPARE, 1);
-    let before = process.descriptors();
+    // Connections to the plugin come and go meanwhile.
+    let (before, slack) = (process.descriptors(), 4);
     for address in [&target.server.address, &target.unix] {
         let askers: Vec<_> = (0..100).map(|_| ask(address)).collect();
-        eventually("all are in", || process.descriptors() >= before + 100);
+        eventually("all are in", || {
+            process.descriptors() + slack >= before + 100
+        });
         drop(askers);
-        eventually("their places are free", || process.descriptors() <= before);
+        eventually("their places are free", || {
+            process.descriptors() <= before + slack
+        });
     }
     target.plugin.release(PREPARE);
     assert_eq!(patient.receive().body, "ok");

@@ -44,6 +44,8 @@ fn connection_257_takes_the_place_of_the_longest_idle() {
         wire
     };
     let mut wires: Vec<_> = (0..256).map(|_| connect()).collect();
+    // In its first second a connection is a newcomer, which has rules of its own.
+    thread::sleep(millis(1000));
     assert_eq!(wires[0].check().unwrap(), SERVING);
     assert!(!wires.iter().any(|wire| os::is_hung_up(wire.socket())));
 

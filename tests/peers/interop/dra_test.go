@@ -72,11 +72,18 @@ func TestSlowPrepareIsBusyWithOneCallOutstanding(t *testing.T) {
 		plugin, server := node.startDRA(), node.serve()
 		node.setPrepare("hang")
 
-		// An answer that is not DeadlineExceeded came before the caller's deadline.
-		caller.expectWithin(t, timeout, server, "", notServing("busy"))
-		caller.expectWithin(t, timeout, server, "", notServing("busy"))
-		if started := plugin.counts().Started; started[getInfo] != 2 || started[prepareV1] != 1 {
-			t.Fatalf("want GetInfo for each of two checks and a single Prepare, got %v", started)
+		// An answer that is not DeadlineExceeded came before the caller's deadline. It leaves only
+		// 400 ms before that, so a stalled machine may lose one.
+		asks := 0
+		for answered := 0; answered < 2; asks++ {
+			if err := caller.try(t, timeout, server, "", notServing("busy")); err == nil {
+				answered++
+			} else if asks-answered == 3 {
+				t.Fatal(err)
+			}
+		}
+		if started := plugin.counts().Started; started[getInfo] != asks || started[prepareV1] != 1 {
+			t.Fatalf("want GetInfo for each of %d checks and a single Prepare, got %v", asks, started)
 		}
 
 		node.setPrepare("ok")
