@@ -6,9 +6,9 @@ use std::task::Poll;
 use libyaml_safer::{Event, EventData, MappingStyle, ScalarStyle, SequenceStyle};
 
 use super::input::ADDED_BREAK;
+use super::outcome::{Entry, Fault, Place};
 use super::scalar::Scalar;
 use super::value::{Mapping, Sequence, Value};
-use super::{Entry, Fault, Place};
 
 const MAX_DEPTH: usize = 64;
 /// Two for each node of the largest cluster that Kubernetes supports.

@@ -6,7 +6,7 @@
 
 use std::io::{self, Read};
 
-use super::{Fault, Malformed, Place};
+use super::outcome::{Fault, Malformed, Place};
 
 /// Ends a last line that has no break. YAML keeps this rare break as it is, so it can be taken off
 /// a block scalar again.

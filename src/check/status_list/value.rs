@@ -5,8 +5,8 @@
 
 use std::rc::Rc;
 
+use super::outcome::{Entry, Fault, Place};
 use super::scalar::{Kind, Scalar};
-use super::{Entry, Fault, Place};
 
 #[derive(Clone)]
 pub enum Value {
