@@ -28,6 +28,8 @@ const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/cert.pem",
 ];
 
+const UNUSABLE_KEY: &str =
+    "the server's key is RSA of under 2,048 bits, or is not its certificate's";
 const P521: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
 struct Config {
@@ -149,16 +151,18 @@ struct Session {
 }
 
 impl TlsSession for Session {
-    fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
+    fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
         while !records.is_empty() && self.connection.read_tls(&mut records)? > 0 {
             let processed = self.connection.process_new_packets();
             processed.map_err(|error| {
                 io::Error::new(io::ErrorKind::InvalidData, describe(error, &self.ca_file))
             })?;
-            // It ends with `WouldBlock`, or at the peer's close, which the socket reports too.
-            let _ = self.connection.reader().read_to_end(inbox);
+            // It ends with `WouldBlock`, unless the peer has closed.
+            if self.connection.reader().read_to_end(inbox).is_ok() {
+                return Ok(true);
+            }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn encrypt(&mut self, outbox: &mut Vec<u8>, records: &mut Vec<u8>) -> io::Result<()> {
@@ -186,6 +190,7 @@ fn describe(error: Error, ca_file: &Path) -> String {
         (_, Some(webpki::Error::UnsupportedCertVersion)) => {
             format!("{UNSUPPORTED}the server's certificate is X.509 v1; only v3 can be verified")
         }
+        (Error::General(text), _) if text == UNUSABLE_KEY => format!("{UNSUPPORTED}{text}"),
         _ if is_unknown_algorithm(&error) => format!(
             "{UNSUPPORTED}the server's certificate is signed by a kind of key or hash that \
              plugprobe lacks, such as P-521"
@@ -195,6 +200,16 @@ fn describe(error: Error, ca_file: &Path) -> String {
              plugprobe lacks, such as P-521, or a client certificate"
         ),
         _ => format!("TLS: {error}"),
+    }
+}
+
+/// Otherwise a handshake's bad signature would read like a certificate's.
+fn blame_the_key(error: Error) -> Error {
+    match error {
+        Error::InvalidCertificate(CertificateError::BadSignature) => {
+            Error::General(UNUSABLE_KEY.into())
+        }
+        other => other,
     }
 }
 
@@ -218,27 +233,10 @@ fn is_unknown_algorithm(error: &Error) -> bool {
 /// rustls's own verifier and, as in Go, a server may present a trusted certificate itself.
 #[derive(Debug)]
 struct Verifier {
-    /// `None` with `-tls-no-verify`.
+    /// `None` where any certificate will do. Then the handshake's signature is not read either: it
+    /// would prove only that the peer holds a key of its own choice, and ring cannot use every key.
     trust: Option<(Arc<WebPkiServerVerifier>, Vec<CertificateDer<'static>>)>,
     algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl Verifier {
-    /// Where any certificate will do, so will one whose key ring cannot use. Its signature would
-    /// prove only that the peer holds a key of its own choice.
-    fn takes_unread(
-        &self,
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> bool {
-        let is_v1 = || {
-            matches!(
-                webpki::EndEntityCert::try_from(certificate),
-                Err(webpki::Error::UnsupportedCertVersion)
-            )
-        };
-        self.trust.is_none() && (signature.scheme == P521 || is_v1())
-    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -273,9 +271,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.takes_unread(certificate, signature) {
-            true => Ok(HandshakeSignatureValid::assertion()),
-            false => verify_tls12_signature(message, certificate, signature, &self.algorithms),
+        match self.trust {
+            None => Ok(HandshakeSignatureValid::assertion()),
+            Some(_) => verify_tls12_signature(message, certificate, signature, &self.algorithms)
+                .map_err(blame_the_key),
         }
     }
 
@@ -285,9 +284,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.takes_unread(certificate, signature) {
-            true => Ok(HandshakeSignatureValid::assertion()),
-            false => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+        match self.trust {
+            None => Ok(HandshakeSignatureValid::assertion()),
+            Some(_) => verify_tls13_signature(message, certificate, signature, &self.algorithms)
+                .map_err(blame_the_key),
         }
     }
 

@@ -34,7 +34,6 @@ struct Http {
     url: Url,
     /// Dialled in place of the URL's host.
     socket: Option<Address>,
-    host: Option<String>,
     headers: Vec<(String, String)>,
 }
 
@@ -46,7 +45,6 @@ impl Http {
                 .get("socket")
                 .map(Address::parse_socket)
                 .transpose()?,
-            host: None,
             headers: Vec::new(),
         };
         for header in settings.all("header") {
@@ -58,7 +56,13 @@ impl Http {
                 .ok_or("a header should be NAME:VALUE, on one line")?;
             let (is, value) = (|known| name.eq_ignore_ascii_case(known), value.trim_ascii());
             if is("host") {
-                http.host = (!value.is_empty()).then(|| value.into());
+                let url = &mut http.url;
+                url.has_own_host = !value.is_empty();
+                url.host = if url.has_own_host {
+                    value.into()
+                } else {
+                    url.address.authority()
+                };
             // The kubelet drops these too, as the request has no body.
             } else if !is("content-length") && !is("transfer-encoding") {
                 http.headers.push((name.into(), value.into()));
@@ -68,13 +72,9 @@ impl Http {
     }
 
     fn call(&self, url: &Url, redirects: u8) -> Call {
-        let own_host = self
-            .host
-            .clone()
-            .filter(|_| url.address == self.url.address);
         let get = Get {
             tls_name: url.is_secure.then(|| url.address.server_name()),
-            host: own_host.unwrap_or_else(|| url.address.authority()),
+            host: url.host.clone(),
             path: url.path.clone(),
             headers: self.headers.clone(),
             redirects,

@@ -4,12 +4,17 @@ use std::fmt::Write;
 
 use crate::model::Address;
 
+const NO_URL: &str = "the redirect's Location is no URL";
+
 #[derive(Clone)]
 pub struct Url {
     pub is_secure: bool,
     pub address: Address,
     /// With the query.
     pub path: String,
+    /// The `Host` header: the address, as a redirect wrote it if one did, or else the user's own.
+    pub host: String,
+    pub has_own_host: bool,
 }
 
 impl Url {
@@ -25,9 +30,12 @@ impl Url {
             return Err("the URL's path must be ASCII with no spaces; write others as %XX");
         }
         let default_port = if is_secure { 443 } else { 80 };
+        let address = Address::parse_tcp(authority, Some(default_port)).or(Err(FORM))?;
         Ok(Self {
             is_secure,
-            address: Address::parse_tcp(authority, Some(default_port)).or(Err(FORM))?,
+            host: address.authority(),
+            has_own_host: false,
+            address,
             path: [if path.starts_with('/') { "" } else { "/" }, path].concat(),
         })
     }
@@ -39,6 +47,9 @@ impl Url {
             Some((scheme, rest)) if !scheme.contains(['/', '?']) => (Some(scheme), rest),
             _ => (None, location.as_str()),
         };
+        if scheme.is_some_and(|scheme| !is_scheme(scheme)) {
+            return Err(NO_URL);
+        }
         // To Go, `///a` is a path.
         let Some(rest) = (rest.strip_prefix("//")).filter(|rest| !rest.starts_with('/')) else {
             let path = resolve(&self.path, rest);
@@ -60,8 +71,19 @@ impl Url {
             Some(_) => return Err("the redirect is to neither http nor https"),
         };
         let url = Self::parse(is_secure, &["//", authority, &resolve("/", path)].concat());
-        url.map(Some).or(Err("the redirect's Location is no URL"))
+        // Go keeps the user's own only while no redirect names a scheme.
+        let has_own_host = self.has_own_host && scheme.is_none();
+        Ok(Some(Self {
+            host: if has_own_host { &self.host } else { authority }.into(),
+            has_own_host,
+            ..url.or(Err(NO_URL))?
+        }))
     }
+}
+
+fn is_scheme(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
+    text.starts_with(|first: char| first.is_ascii_alphabetic()) && text.bytes().all(is_allowed)
 }
 
 fn before(text: &str, end: char) -> &str {
@@ -80,11 +102,11 @@ fn host(authority: &str) -> &str {
     )
 }
 
-/// Leaves the escapes that are there already.
+/// Leaves the escapes that are there already and, as Go does, the signs in a query.
 fn escape(text: &str) -> String {
-    let mut escaped = String::new();
-    for byte in text.bytes() {
-        match byte.is_ascii_graphic() {
+    let (mut escaped, query) = (String::new(), before(text, '?').len());
+    for (place, byte) in text.bytes().enumerate() {
+        match byte.is_ascii_graphic() && (place >= query || !b"\"<>\\^`{|}".contains(&byte)) {
             true => escaped.push(byte.into()),
             false => _ = write!(escaped, "%{byte:02X}"),
         }
@@ -151,7 +173,9 @@ mod tests {
         for location in jumbles(pieces) {
             if let Ok(Some(url)) = base.follow(&location) {
                 assert!(url.address.authority().starts_with("a:"), "{location}");
-                let is_plain = url.path.bytes().all(|byte| byte.is_ascii_graphic());
+                let is_plain = (url.path.clone() + &url.host)
+                    .bytes()
+                    .all(|byte| byte.is_ascii_graphic());
                 assert!(is_plain && url.path.starts_with('/'), "{location}");
             }
         }

@@ -45,11 +45,13 @@ impl Stream {
         let mut space = [MaybeUninit::uninit(); READ_BUDGET];
         match rustix::net::recv(&self.source.fd, &mut space, RecvFlags::empty()) {
             Ok(((bytes, _), count)) => {
-                self.deliver(bytes, inbox)?;
+                let is_last = self.deliver(bytes, inbox)?;
                 // A short read has emptied the socket, and more data will raise a new edge.
                 let dry = count < READ_BUDGET;
                 self.source.set_readable(!dry);
-                self.ended = count == 0 || (dry && (self.source.has_hung_up() || self.is_draining));
+                self.ended = is_last
+                    || count == 0
+                    || (dry && (self.source.has_hung_up() || self.is_draining));
             }
             Err(Errno::AGAIN) => {
                 self.source.set_readable(false);
@@ -64,12 +66,13 @@ impl Stream {
         Ok(())
     }
 
-    fn deliver(&mut self, bytes: &[u8], inbox: &mut Vec<u8>) -> io::Result<()> {
+    /// Says whether these bytes end the stream.
+    fn deliver(&mut self, bytes: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
         if let Some((tls, _)) = &mut self.tls {
             return tls.decrypt(bytes, inbox);
         }
         inbox.extend_from_slice(bytes);
-        Ok(())
+        Ok(false)
     }
 
     /// Whether everything that the peer will ever send has been received.

@@ -32,7 +32,8 @@ pub trait TlsConfig {
 /// Turns bytes into records and back. Each call drains all that it can, since no event would come
 /// for what the session still held. A fault of TLS itself is an `InvalidData` error.
 pub trait TlsSession {
-    fn decrypt(&mut self, records: &[u8], inbox: &mut Vec<u8>) -> io::Result<()>;
+    /// Says whether the peer has ended TLS. It may leave the socket open until we do the same.
+    fn decrypt(&mut self, records: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool>;
 
     /// Takes from `outbox` only while `records` is empty, that is, while the socket keeps up.
     fn encrypt(&mut self, outbox: &mut Vec<u8>, records: &mut Vec<u8>) -> io::Result<()>;

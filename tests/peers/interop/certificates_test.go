@@ -1,9 +1,11 @@
 package interop
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,7 +24,7 @@ import (
 // identity is a certificate and its key, in memory and in PEM files.
 type identity struct {
 	certificate       *x509.Certificate
-	key               *ecdsa.PrivateKey
+	key               crypto.Signer
 	certFile, keyFile string
 }
 
@@ -31,6 +33,7 @@ type profile struct {
 	// issuer is nil for a certificate that signs itself.
 	issuer                            *identity
 	ca, p521, v1, expired, clientOnly bool
+	smallRSA, critical                bool
 }
 
 func newIdentity(t *testing.T, p profile) *identity {
@@ -38,7 +41,11 @@ func newIdentity(t *testing.T, p profile) *identity {
 	if p.p521 {
 		curve = elliptic.P521()
 	}
+	var key crypto.Signer
 	key, err := ecdsa.GenerateKey(curve, rand.Reader)
+	if p.smallRSA {
+		key, err = rsa.GenerateKey(rand.Reader, 1024)
+	}
 	harness.Must(t, err)
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: rand.Text()},
@@ -51,6 +58,9 @@ func newIdentity(t *testing.T, p profile) *identity {
 	}
 	if p.expired {
 		template.NotAfter = time.Now().Add(-time.Hour)
+	}
+	if p.critical {
+		template.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{1, 2, 3, 4}, Critical: true, Value: asn1.NullBytes}}
 	}
 	if p.clientOnly {
 		template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
@@ -72,7 +82,7 @@ func newIdentity(t *testing.T, p profile) *identity {
 }
 
 // asVersion1 drops the version and the extensions, and signs again. Go itself writes only v3.
-func asVersion1(t *testing.T, der []byte, signer *ecdsa.PrivateKey) []byte {
+func asVersion1(t *testing.T, der []byte, signer crypto.Signer) []byte {
 	var certificate struct {
 		Fields    []asn1.RawValue
 		Algorithm asn1.RawValue
@@ -84,7 +94,7 @@ func asVersion1(t *testing.T, der []byte, signer *ecdsa.PrivateKey) []byte {
 	signed, err := asn1.Marshal(certificate.Fields)
 	harness.Must(t, err)
 	digest := sha256.Sum256(signed)
-	signature, err := ecdsa.SignASN1(rand.Reader, signer, digest[:])
+	signature, err := signer.Sign(rand.Reader, digest[:], crypto.SHA256)
 	harness.Must(t, err)
 	certificate.Signature = asn1.BitString{Bytes: signature, BitLength: 8 * len(signature)}
 	der, err = asn1.Marshal(certificate)

@@ -2,6 +2,7 @@ package interop
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -101,6 +102,10 @@ func site(w http.ResponseWriter, r *http.Request) {
 	case "/loop":
 		w.Header().Set("Location", "/loop")
 		status = http.StatusFound
+	case "/as-sent/a%7Cb%7Bc%7D":
+		if r.RequestURI != r.URL.EscapedPath()+"?d|e" {
+			status = http.StatusBadRequest
+		}
 	case "/header":
 		r.Header.Set("Host", r.Host)
 		if strings.Join(r.Header.Values(query.Get("name")), "|") != query.Get("value") {
@@ -148,6 +153,9 @@ func TestHTTPStatusesAndRedirects(t *testing.T) {
 		page("redirect above the root", redirect+"../../../../a/page", ""),
 		page("redirect with a fragment", redirect+"/a/page%23top", ""),
 		page("redirect that needs escapes", redirect+"/caf%C3%A9%20x", ""),
+		page("redirect with signs that only a query may hold", redirect+"/as-sent/a%7Cb%7Bc%7D%3Fd%7Ce", ""),
+		page("redirect to an address with no scheme", redirect+"127.0.0.1:"+port+"/", "protocol"),
+		page("redirect with an empty scheme", redirect+":x", "protocol"),
 		page("redirect with three slashes", redirect+"///absent", "not-ready"),
 		page("redirect to another port", redirect+other+down, "not-ready"),
 		page("redirect with no scheme", redirect+strings.TrimPrefix(other, "http:")+down, "not-ready"),
@@ -177,9 +185,14 @@ func TestHTTPRequestHeaders(t *testing.T) {
 	afterRedirect := func(name, value string) string {
 		return web + "/a/b/redirect?n=302&to=/header%3Fname=" + name + "%26value=" + value
 	}
+	address, other := strings.TrimPrefix(web, "http://"), strings.TrimPrefix(webServer(t, nil), "http://")
+	hostAfter := func(prefix, value string) string {
+		return web + "/a/b/redirect?n=302&to=" + prefix + "/header%3Fname=Host%26value=" + value
+	}
+	padded := strings.Replace(address, ":", ":0", 1)
 	compareWithKubelet(t, harness.Plugprobe(t),
 		page("default Accept", expect("Accept", "*/*"), ""),
-		page("default Host", expect("Host", strings.TrimPrefix(web, "http://")), ""),
+		page("default Host", expect("Host", address), ""),
 		page("no compression", expect("Accept-Encoding", ""), ""),
 		page("missing", expect("X-Token", "a"), "not-ready"),
 		page("given", expect("X-Token", "a:b"), "", "x-token: a:b"),
@@ -193,6 +206,9 @@ func TestHTTPRequestHeaders(t *testing.T) {
 		page("a length for no body", expect("Content-Length", ""), "", "Content-Length:5"),
 		page("after a redirect", afterRedirect("X-Token", "a"), "", "X-Token:a"),
 		page("Host after a redirect", afterRedirect("Host", "web.test"), "", "Host:web.test"),
+		page("Host after a redirect with a scheme", hostAfter(web, address), "", "Host:web.test"),
+		page("Host after a redirect to another port", hostAfter("//"+other, "web.test"), "", "Host:web.test"),
+		page("Host as the redirect wrote it", hostAfter("http://"+padded, padded), ""),
 	)
 }
 
@@ -242,6 +258,27 @@ func TestHTTPFraming(t *testing.T) {
 	)
 }
 
+// endsOnlyTLS ends its answer with close_notify, and then waits for the client's.
+func endsOnlyTLS(t *testing.T) string {
+	listener := tls.NewListener(listen(t, "tcp", "127.0.0.1:0"), newIdentity(t, profile{}).serverConfig(nil))
+	go func() {
+		for {
+			connection, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer connection.Close()
+				_, _ = http.ReadRequest(bufio.NewReader(connection))
+				_, _ = io.WriteString(connection, "HTTP/1.0 200 OK\r\n\r\nok")
+				_ = connection.(*tls.Conn).CloseWrite()
+				_, _ = io.Copy(io.Discard, connection)
+			}()
+		}
+	}()
+	return "https://" + listener.Addr().String()
+}
+
 func TestHTTPS(t *testing.T) {
 	web, secure := webServer(t, nil), webServer(t, newIdentity(t, profile{}))
 	compareWithKubelet(t, harness.ClusterBuild(t),
@@ -249,6 +286,9 @@ func TestHTTPS(t *testing.T) {
 		page("expired certificate", webServer(t, newIdentity(t, profile{expired: true})), ""),
 		page("v1 certificate", webServer(t, newIdentity(t, profile{v1: true})), ""),
 		page("P-521 certificate", webServer(t, newIdentity(t, profile{p521: true})), ""),
+		page("small RSA key", webServer(t, newIdentity(t, profile{smallRSA: true})), ""),
+		page("unknown critical extension", webServer(t, newIdentity(t, profile{critical: true})), ""),
+		page("body until TLS ends, and TCP does not", endsOnlyTLS(t), ""),
 		page("503", secure+"/status?n=503", "not-ready"),
 		page("redirect to TLS", web+"/a/b/redirect?n=301&to="+secure+"/status%3Fn=503", "not-ready"),
 		page("redirect from TLS", secure+"/a/b/redirect?n=301&to="+web, ""),

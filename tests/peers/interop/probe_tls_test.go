@@ -109,6 +109,7 @@ func TestProbeNamesWhatItsTLSLacks(t *testing.T) {
 	}{
 		{"P-521 key", "P-521", profile{issuer: ca, p521: true}, 0},
 		{"P-521 issuer", "P-521", profile{issuer: p521CA}, 0},
+		{"small RSA key", "2,048 bits", profile{issuer: ca, smallRSA: true}, 0},
 		{"CA:TRUE", "CA:TRUE", profile{issuer: ca, ca: true}, 0},
 		{"v1", "X.509 v1", profile{issuer: ca, v1: true}, 2},
 	} {
