@@ -56,13 +56,7 @@ impl Http {
                 .ok_or("a header should be NAME:VALUE, on one line")?;
             let (is, value) = (|known| name.eq_ignore_ascii_case(known), value.trim_ascii());
             if is("host") {
-                let url = &mut http.url;
-                url.has_own_host = !value.is_empty();
-                url.host = if url.has_own_host {
-                    value.into()
-                } else {
-                    url.address.authority()
-                };
+                http.url.own_host = (!value.is_empty()).then(|| value.into());
             // The kubelet drops these too, as the request has no body.
             } else if !is("content-length") && !is("transfer-encoding") {
                 http.headers.push((name.into(), value.into()));
@@ -74,7 +68,7 @@ impl Http {
     fn call(&self, url: &Url, redirects: u8) -> Call {
         let get = Get {
             tls_name: url.is_secure.then(|| url.address.server_name()),
-            host: url.host.clone(),
+            host: url.own_host.as_ref().unwrap_or(&url.authority).clone(),
             path: url.path.clone(),
             headers: self.headers.clone(),
             redirects,

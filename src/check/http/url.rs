@@ -12,9 +12,10 @@ pub struct Url {
     pub address: Address,
     /// With the query.
     pub path: String,
-    /// The `Host` header: the address, as a redirect wrote it if one did, or else the user's own.
-    pub host: String,
-    pub has_own_host: bool,
+    /// The address, as a redirect wrote it if one did.
+    pub authority: String,
+    /// The user's `Host` header, which is sent in place of that.
+    pub own_host: Option<String>,
 }
 
 impl Url {
@@ -33,8 +34,8 @@ impl Url {
         let address = Address::parse_tcp(authority, Some(default_port)).or(Err(FORM))?;
         Ok(Self {
             is_secure,
-            host: address.authority(),
-            has_own_host: false,
+            authority: address.authority(),
+            own_host: None,
             address,
             path: [if path.starts_with('/') { "" } else { "/" }, path].concat(),
         })
@@ -71,11 +72,10 @@ impl Url {
             Some(_) => return Err("the redirect is to neither http nor https"),
         };
         let url = Self::parse(is_secure, &["//", authority, &resolve("/", path)].concat());
-        // Go keeps the user's own only while no redirect names a scheme.
-        let has_own_host = self.has_own_host && scheme.is_none();
         Ok(Some(Self {
-            host: if has_own_host { &self.host } else { authority }.into(),
-            has_own_host,
+            authority: authority.into(),
+            // Go keeps it only while no redirect names a scheme.
+            own_host: self.own_host.clone().filter(|_| scheme.is_none()),
             ..url.or(Err(NO_URL))?
         }))
     }
@@ -173,7 +173,7 @@ mod tests {
         for location in jumbles(pieces) {
             if let Ok(Some(url)) = base.follow(&location) {
                 assert!(url.address.authority().starts_with("a:"), "{location}");
-                let is_plain = (url.path.clone() + &url.host)
+                let is_plain = (url.path.clone() + &url.authority)
                     .bytes()
                     .all(|byte| byte.is_ascii_graphic());
                 assert!(is_plain && url.path.starts_with('/'), "{location}");
