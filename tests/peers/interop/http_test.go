@@ -58,28 +58,32 @@ func compareWithKubelet(t *testing.T, plugprobe string, rows ...target) {
 
 const stall = "<stall>"
 
+// answerEach reads one request from each connection, hands the connection to answer, and hangs up.
+func answerEach(listener net.Listener, answer func(net.Conn)) {
+	for {
+		connection, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer connection.Close()
+			if _, err := http.ReadRequest(bufio.NewReader(connection)); err == nil {
+				answer(connection)
+			}
+		}()
+	}
+}
+
 // rawServer answers each request with these bytes, and hangs up unless they end in stall.
 func rawServer(t *testing.T, answer string) string {
 	listener := listen(t, "tcp", "127.0.0.1:0")
-	go func() {
-		for {
-			connection, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer connection.Close()
-				if _, err := http.ReadRequest(bufio.NewReader(connection)); err != nil {
-					return
-				}
-				bytes, stalls := strings.CutSuffix(answer, stall)
-				_, _ = io.WriteString(connection, bytes)
-				if stalls {
-					_, _ = io.Copy(io.Discard, connection)
-				}
-			}()
+	go answerEach(listener, func(connection net.Conn) {
+		bytes, stalls := strings.CutSuffix(answer, stall)
+		_, _ = io.WriteString(connection, bytes)
+		if stalls {
+			_, _ = io.Copy(io.Discard, connection)
 		}
-	}()
+	})
 	return "http://" + listener.Addr().String() + "/"
 }
 
@@ -261,21 +265,11 @@ func TestHTTPFraming(t *testing.T) {
 // endsOnlyTLS ends its answer with close_notify, and then waits for the client's.
 func endsOnlyTLS(t *testing.T) string {
 	listener := tls.NewListener(listen(t, "tcp", "127.0.0.1:0"), newIdentity(t, profile{}).serverConfig(nil))
-	go func() {
-		for {
-			connection, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer connection.Close()
-				_, _ = http.ReadRequest(bufio.NewReader(connection))
-				_, _ = io.WriteString(connection, "HTTP/1.0 200 OK\r\n\r\nok")
-				_ = connection.(*tls.Conn).CloseWrite()
-				_, _ = io.Copy(io.Discard, connection)
-			}()
-		}
-	}()
+	go answerEach(listener, func(connection net.Conn) {
+		_, _ = io.WriteString(connection, "HTTP/1.0 200 OK\r\n\r\nok")
+		_ = connection.(*tls.Conn).CloseWrite()
+		_, _ = io.Copy(io.Discard, connection)
+	})
 	return "https://" + listener.Addr().String()
 }
 
