@@ -71,12 +71,12 @@ func expectFromAll(t *testing.T, server *harness.Server, service string, want an
 // expect asks once, with no retry. The reason of want is a pattern.
 func (c caller) expect(t *testing.T, server *harness.Server, service string, want answer) {
 	t.Helper()
-	if err := c.try(t, harness.Patience, server, service, want); err != nil {
+	if _, err := c.try(t, harness.Patience, server, service, want); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func (c caller) try(t *testing.T, timeout time.Duration, server *harness.Server, service string, want answer) error {
+func (c caller) try(t *testing.T, timeout time.Duration, server *harness.Server, service string, want answer) (answer, error) {
 	address := server.TCP
 	if c.overUnix {
 		address = server.Unix
@@ -86,9 +86,9 @@ func (c caller) try(t *testing.T, timeout time.Duration, server *harness.Server,
 	}
 	got := c.ask(t, address, service, timeout)
 	if got.status != want.status || !regexp.MustCompile(want.reason).MatchString(got.reason) {
-		return fmt.Errorf("%s asked for %q and got %q, want %q", c.name, service, got, want)
+		return got, fmt.Errorf("%s asked for %q and got %q, want %q", c.name, service, got, want)
 	}
-	return nil
+	return got, nil
 }
 
 func askAsKubelet(_ *testing.T, address, service string, timeout time.Duration) answer {

@@ -73,12 +73,12 @@ func TestSlowPrepareIsBusyWithOneCallOutstanding(t *testing.T) {
 		node.setPrepare("hang")
 
 		// An answer that is not DeadlineExceeded came before the caller's deadline. It leaves only
-		// 400 ms before that, so a stalled machine may lose one.
+		// 400 ms before that, so a stalled machine may lose one. A wrong verdict fails at once.
 		asks := 0
 		for answered := 0; answered < 2; asks++ {
-			if err := caller.try(t, timeout, server, "", notServing("busy")); err == nil {
+			if got, err := caller.try(t, timeout, server, "", notServing("busy")); err == nil {
 				answered++
-			} else if asks-answered == 3 {
+			} else if strings.HasSuffix(got.status, "SERVING") || asks-answered == 3 {
 				t.Fatal(err)
 			}
 		}
