@@ -20,19 +20,21 @@ step() {
 start() {
   echo "=== starting $1 in the background (at $SECONDS s)"
   export -f step idle
-  setsid bash -ec 'step "$@"' - "${@:2}" >"$logs/$1.log" 2>&1 </dev/null &
+  # shellcheck disable=SC2016 # the new shell expands them
+  setsid bash -ec 'step "$@"; touch "$0"' "$logs/$1.passed" "${@:2}" >"$logs/$1.log" 2>&1 </dev/null &
   running[$1]=$!
 }
 
 # finish NAME...: waits for those, shows their output, and fails if one did.
 finish() {
-  local name status=0
+  local name
   for name; do
     echo "=== waiting for $name (at $SECONDS s)"
-    wait "${running[$name]}" || status=$?
+    # The shell forgets a status when its process id is used again, so a file has the outcome.
+    wait "${running[$name]}" || true
     unset "running[$name]"
     cat "$logs/$name.log"
-    ((status == 0)) || { echo "=== $name failed" && return "$status"; }
+    [[ -e $logs/$name.passed ]] || { echo "=== $name failed" && return 1; }
   done
 }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Helpers for scripts that run inside one-node-cluster. Pod helpers act in $namespace.
 
+self=$(realpath "$0")
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 one_node_cluster=$root/tests/e2e/one-node-cluster
 namespace=default
@@ -12,15 +13,23 @@ fail() {
   exit 1
 }
 
-# enter_cluster NAME [--kube-proxy] -- SCRIPT ARGUMENT...
+# enter_cluster NAME run|api [--kube-proxy] -- SCRIPT ARGUMENT...
 # Starts SCRIPT again inside a new cluster, and returns only there. Logs go to target/e2e/NAME.
 enter_cluster() {
   if [[ ${KUBECONFIG:-} == /run/one-node-cluster/* && -e $KUBECONFIG ]]; then return; fi
-  ONE_NODE_LOGS=$root/target/e2e/$1 ONE_NODE_TIMEOUT=${ONE_NODE_TIMEOUT:-1200} exec "$one_node_cluster" run "${@:2}"
+  ONE_NODE_LOGS=$root/target/e2e/$1 ONE_NODE_TIMEOUT=${ONE_NODE_TIMEOUT:-1200} exec "$one_node_cluster" "${@:2}"
 }
 
 # in_cluster NAME ARGUMENT...: runs the script's other half, which enters that cluster.
-in_cluster() { "$(realpath "$0")" --in-cluster "$@"; }
+#
+# Kubernetes' daemons exit when their peers are slow, and count on being started again. So a cluster that did not get as
+# far as its first case is made once more. A case never gets a second try.
+in_cluster() {
+  "$self" --in-cluster "$@" && return
+  ! compgen -G "$root/target/e2e/$1/case-*.log" >/dev/null || return
+  echo "the cluster $1 did not come up, and is made once more"
+  "$self" --in-cluster "$@"
+}
 
 # eventually WHAT COMMAND...: retries COMMAND until it passes. The limit suits an overloaded machine.
 eventually() {
@@ -126,55 +135,48 @@ import_folder() (
   rm -r "$PWD"
 )
 
-# await_room LIMIT PID...: returns once fewer than LIMIT of those are running.
-await_room() {
-  local pid running
-  while true; do
-    running=0
-    for pid in "${@:2}"; do [[ ! -e /proc/$pid ]] || ((++running)); done
-    ((running >= $1)) || return 0
-    sleep 0.5
+# side_by_side LIMIT COMMAND...: at most LIMIT at once. Each is one string. Their reports come whole, in the order given.
+#
+# Files say how each ended. A run goes through all process ids, and the shell forgets a status when its id is used again.
+side_by_side() (
+  shopt -s nullglob
+  limit=$1 commands=("${@:2}") reports=$(mktemp -d) status=0
+  for place in "${!commands[@]}"; do
+    while ended=("$reports"/*.status) && ((place - ${#ended[@]} >= limit)); do sleep 0.5; done
+    {
+      set +e
+      (eval "${commands[place]}") &>"$reports/$place"
+      echo $? >"$reports/$place.status"
+    } &
   done
-}
+  wait
+  for place in "${!commands[@]}"; do
+    cat "$reports/$place"
+    code=$(<"$reports/$place.status")
+    [[ $code == 0 ]] || { echo "FAIL: status $code from ${commands[place]:0:60}" && status=1; }
+  done
+  rm -r "$reports"
+  exit "$status"
+)
 
 # run_cases FILE...: runs the files side by side, each in a namespace of its own name. Only a few for each core run at
 # once: a starved kubelet times out on answers that were sent in time.
 run_cases() {
-  local file name status=0
-  local -A pids=()
-  for file; do
-    name=$(basename "$file" .sh)
-    await_room $((3 * $(nproc))) "${pids[@]}"
-    run_case "$file" "$name" &>"/var/log/case-$name.log" &
-    pids[$name]=$!
-  done
-  for file; do
-    name=$(basename "$file" .sh)
-    if wait "${pids[$name]}"; then
-      echo "PASS $name"
-    else
-      echo "FAIL $name" && status=1
-      describe_namespace "$name" &>>"/var/log/case-$name.log"
-    fi
-    sed 's/^/    /' "/var/log/case-$name.log"
-  done
-  return "$status"
+  local file commands=()
+  for file; do commands+=("report_case $(basename "$file" .sh) ${file@Q}"); done
+  side_by_side $((3 * $(nproc))) "${commands[@]}"
 }
 
-# side_by_side LIMIT COMMAND...: at most LIMIT at once. Each is one string. Their reports come whole, in the order given.
-side_by_side() {
-  local reports command place status=0 started=()
-  reports=$(mktemp -d)
-  for command in "${@:2}"; do
-    await_room "$1" "${started[@]}"
-    eval "$command" &>"$reports/${#started[@]}" &
-    started+=($!)
-  done
-  for place in "${!started[@]}"; do
-    wait "${started[place]}" || status=1
-    cat "$reports/$place"
-  done
-  rm -r "$reports"
+# report_case NAME FILE
+report_case() {
+  local log=/var/log/case-$1.log status=0
+  if run_case "$2" "$1" &>"$log"; then
+    echo "PASS $1"
+  else
+    echo "FAIL $1" && status=1
+    describe_namespace "$1" &>>"$log"
+  fi
+  sed 's/^/    /' "$log"
   return "$status"
 }
 
