@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,16 +53,14 @@ func allCallers() (all []caller) {
 	return all
 }
 
-// forEachCaller runs test for all callers side by side, and returns when all are done.
+// forEachCaller runs test for all callers side by side, and returns when all are done. They mostly wait, and
+// t.Parallel would run only one for each core.
 func forEachCaller(t *testing.T, test func(*testing.T, caller)) {
-	t.Run("caller", func(t *testing.T) {
-		for _, caller := range allCallers() {
-			t.Run(caller.name, func(t *testing.T) {
-				t.Parallel()
-				test(t, caller)
-			})
-		}
-	})
+	var running sync.WaitGroup
+	for _, caller := range allCallers() {
+		running.Go(func() { t.Run(caller.name, func(t *testing.T) { test(t, caller) }) })
+	}
+	running.Wait()
 }
 
 func expectFromAll(t *testing.T, server *harness.Server, service string, want answer) {
