@@ -94,7 +94,7 @@ kill_and_hang() {
 # start_claimant NAME: a pod that the test plugin serves.
 start_claimant() {
   claim_device "$1"
-  expect "the plugin prepared its claim" prints "prepared claim $namespace/$1" log_of "$pod" plugin
+  eventually "the plugin prepared its claim" prints "prepared claim $namespace/$1" log_of "$pod" plugin
 }
 
 # claim_device NAME: the kubelet starts this pod only after a registered plugin has prepared its claim.

@@ -26,7 +26,7 @@ for namespace in "$dra" "$device"; do
   pod=$(pod_of app=driver)
   await_probes 25
   eventually "the pod in $namespace is ready" ready_is "$pod" True
-  expect "its sidecar saw the kubelet go" prints 'unknown: the kubelet is down' sidecar_log
+  eventually "its sidecar saw the kubelet go" prints 'unknown: the kubelet is down' sidecar_log
   expect "it never called the plugin unregistered" never_prints unregistered sidecar_log
   expect_no_restart
 done

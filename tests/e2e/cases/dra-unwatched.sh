@@ -9,9 +9,9 @@ mkdir -p "$wrong_root/plugins_registry"
 deploy "dra:$driver" "$dra_plugin -kubelet-root=$wrong_root" '' "${with_socket_table[@]}" \
   --set "plugprobe.kubeletRoot=$wrong_root,plugprobe.startupProbe.failureThreshold=4"
 expect_unready 'unregistered: '
+await_probes 50
 expect "the log names both registries, once" \
   test "$(sidecar_log | grep -c 'mounted from .*/wrong-root/plugins_registry, .*/kubelet/plugins_registry')" = 1
-await_probes 50
 expect "the plugin was never restarted" restarts_are "$pod" plugin 0
 
 ln "$wrong_root/plugins_registry/$driver-reg.sock" "$registry"

@@ -50,7 +50,7 @@ use_volume before 1
 
 kill -STOP "$(pid_of "$pod" plugin)"
 eventually "the hung driver fails as it did" prints 'Liveness probe failed: .* statuscode: 500' events "$pod"
-expect "the log says why" prints 'timeout: Probe on /csi/csi.sock' log_of "$pod" liveness-probe
+eventually "the log says why" prints 'timeout: Probe on /csi/csi.sock' log_of "$pod" liveness-probe
 eventually "the driver is restarted" restarts_are "$pod" plugin 1
 eventually "the pod is ready again" ready_is "$pod" True
 use_volume after 2

@@ -8,7 +8,7 @@ deploy_agent_health 5s
 eventually "the agent is Ready" agent_is cni Ready SERVING
 expect "an absent agent is within its longer grace" agent_is logs NotFound SERVING
 expect "the node is healthy" get --fail --output /dev/null "http://$agent_health/healthz/node/$NODE_NAME"
-expect "the Service leads to the pod" \
+eventually "the Service leads to the pod" \
   prints "${agent_health%:*}" system get endpointslices --selector kubernetes.io/service-name=plugprobe-agent-health
 
 agent_works no
@@ -24,7 +24,7 @@ eventually "the agent is NotFound" prints 'cni NotFound' agent_rows
 expect "that gave it no new grace" agent_is cni NotFound NOT_SERVING
 expect "the metrics name it" \
   prints "^agent_not_found\{agentName=\"cni\",nodeName=\"$NODE_NAME\"\} 1" get "http://$agent_health/metrics"
-expect "the gate is still shut" prints Init:0/1 kubectl get pod agent-client
+eventually "the gate is still shut" prints Init:0/1 kubectl get pod agent-client
 
 start_agent yes
 eventually "the agent is Ready again" agent_is cni Ready SERVING

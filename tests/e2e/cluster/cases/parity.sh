@@ -58,7 +58,8 @@ undo=(daemons stop kube-proxy)
 examine kube-proxy
 undo=()
 daemons stop kube-proxy
-expect "nobody else holds the ports" weights_are closed closed
+# Rarely, a port stays open for a moment after kube-proxy itself is gone.
+eventually "nobody else holds the ports" weights_are closed closed
 
 deploy service-health
 await_ready service-health

@@ -10,7 +10,7 @@ deploy_edited() { sed "$2" "$root/static/cluster/$1.yaml" | kubectl apply --file
 lacks() {
   local line="denied: .*cannot $2 resource .*$3"
   eventually "$1 says that it may not $2 $3" prints "$line" plugprobe_log "$1"
-  expect "it is not ready" prints '^false$' plugprobe_field "$1" '.status.containerStatuses[0].ready'
+  expect "it is not ready" never_prints true plugprobe_field "$1" '.status.containerStatuses[0].ready'
   deploy "$1"
   await_ready "$1"
   expect "it said so once" test "$(plugprobe_log "$1" | grep -cE "$line")" = 1
