@@ -32,6 +32,9 @@ mod cli;
 // One file for each command: wiring only.
 mod command;
 
+// Stand-ins for grpc_health_probe and the CSI livenessprobe.
+mod compat;
+
 // The one loop.
 mod app;
 

@@ -12,7 +12,6 @@ mod dra;
 mod fake;
 mod grpc;
 mod http;
-mod livenessprobe;
 pub mod mounts;
 mod node;
 mod plugin;
@@ -24,8 +23,8 @@ mod supplied;
 mod survey;
 mod tcp;
 
-pub use livenessprobe::livenessprobe;
 pub use node::Node;
+pub use plugin::probe_csi;
 use settings::Settings;
 #[allow(unused_imports, reason = "the default build has no cluster")]
 pub use supplied::supplied;

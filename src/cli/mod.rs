@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::app::Plan;
 use crate::check::{self, Node};
 use crate::command::{Check, Command, List, Serve, Setup, Wait};
+use crate::compat::{grpc_health_probe, livenessprobe};
 use crate::engine::RESERVED;
 use crate::model::Address;
 use crate::model::check::{Options, Spec};
@@ -14,10 +15,7 @@ use crate::model::text::{quoted, suggestion};
 
 pub mod environment;
 pub mod flags;
-mod go_flags;
-mod help;
-mod livenessprobe;
-mod probe;
+pub mod help;
 
 use environment::Variables;
 use flags::{COMMANDS, Flag, Given};
@@ -36,7 +34,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         .and_then(|name| name.to_str())
         .unwrap_or_default();
     if program.starts_with("grpc_health_probe") || program.starts_with("grpc-health-probe") {
-        return Ok(probe::parse(words.collect(), false));
+        return Ok(grpc_health_probe::parse(words.collect(), false));
     }
     if program.starts_with("livenessprobe") || livenessprobe::claims(words.as_slice()) {
         return livenessprobe::parse(words.as_slice(), variables);
@@ -60,7 +58,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
                 variables,
             );
         }
-        "probe" => return Ok(probe::parse(words.collect(), true)),
+        "probe" => return Ok(grpc_health_probe::parse(words.collect(), true)),
         known if COMMANDS.contains(&known) => {}
         unknown => {
             let hint = suggestion(

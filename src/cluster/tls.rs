@@ -20,7 +20,7 @@ use rustls::{
 };
 
 use crate::model::text;
-use crate::transport::net::tls::{Tls, TlsConfig, TlsOptions, TlsSession, UNSUPPORTED};
+use crate::transport::net::tls::{Tls, TlsConfig, TlsOptions, TlsSession};
 
 const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -28,8 +28,6 @@ const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/cert.pem",
 ];
 
-const UNUSABLE_KEY: &str =
-    "the server's key is RSA of under 2,048 bits, or is not its certificate's";
 const P521: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
 struct Config {
@@ -115,7 +113,7 @@ impl TlsConfig for Config {
     fn start(&self) -> Result<Box<dyn TlsSession>, String> {
         let connection = ClientConnection::new(Arc::clone(&self.config), self.server_name.clone());
         Ok(Box::new(Session {
-            connection: connection.map_err(|error| describe(error, &self.ca_file))?,
+            connection: connection.map_err(|error| describe(error, &self.ca_file).to_string())?,
             ca_file: self.ca_file.clone(),
         }))
     }
@@ -154,9 +152,7 @@ impl TlsSession for Session {
     fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
         while !records.is_empty() && self.connection.read_tls(&mut records)? > 0 {
             let processed = self.connection.process_new_packets();
-            processed.map_err(|error| {
-                io::Error::new(io::ErrorKind::InvalidData, describe(error, &self.ca_file))
-            })?;
+            processed.map_err(|error| describe(error, &self.ca_file))?;
             // It ends with `WouldBlock`, unless the peer has closed.
             if self.connection.reader().read_to_end(inbox).is_ok() {
                 return Ok(true);
@@ -176,40 +172,60 @@ impl TlsSession for Session {
     }
 }
 
-fn describe(error: Error, ca_file: &Path) -> String {
+fn describe(error: Error, ca_file: &Path) -> io::Error {
     use CertificateError::{BadSignature, UnknownIssuer};
 
     let ca_file = ca_file.display();
-    match (&error, webpki_error(&error)) {
+    let invalid = |text| io::Error::new(io::ErrorKind::InvalidData, text);
+    let lack = match (&error, webpki_error(&error)) {
         (Error::InvalidCertificate(UnknownIssuer | BadSignature), _) => {
-            format!("TLS: the server's certificate is not signed by any CA in {ca_file}")
+            return invalid(format!(
+                "TLS: the server's certificate is not signed by any CA in {ca_file}"
+            ));
         }
-        (_, Some(webpki::Error::CaUsedAsEndEntity)) => format!(
-            "{UNSUPPORTED}the server's certificate says CA:TRUE, and is not itself in {ca_file}"
-        ),
+        (_, Some(webpki::Error::CaUsedAsEndEntity)) => {
+            format!("the server's certificate says CA:TRUE, and is not itself in {ca_file}")
+        }
         (_, Some(webpki::Error::UnsupportedCertVersion)) => {
-            format!("{UNSUPPORTED}the server's certificate is X.509 v1; only v3 can be verified")
+            "the server's certificate is X.509 v1; only v3 can be verified".into()
         }
-        (Error::General(text), _) if text == UNUSABLE_KEY => format!("{UNSUPPORTED}{text}"),
-        _ if is_unknown_algorithm(&error) => format!(
-            "{UNSUPPORTED}the server's certificate is signed by a kind of key or hash that \
+        (Error::Other(other), _) if other.0.is::<UnusableKey>() => other.to_string(),
+        _ if is_unknown_algorithm(&error) => {
+            "the server's certificate is signed by a kind of key or hash that \
              plugprobe lacks, such as P-521"
-        ),
-        (Error::AlertReceived(AlertDescription::HandshakeFailure), _) => format!(
-            "{UNSUPPORTED}the server ended the handshake: it needs a kind of key or cipher that \
+                .into()
+        }
+        (Error::AlertReceived(AlertDescription::HandshakeFailure), _) => {
+            "the server ended the handshake: it needs a kind of key or cipher that \
              plugprobe lacks, such as P-521, or a client certificate"
-        ),
-        _ => format!("TLS: {error}"),
-    }
+                .into()
+        }
+        _ => return invalid(format!("TLS: {error}")),
+    };
+    io::Error::new(
+        io::ErrorKind::Unsupported,
+        format!("TLS: not supported: {lack}"),
+    )
 }
 
 /// Otherwise a handshake's bad signature would read like a certificate's.
 fn blame_the_key(error: Error) -> Error {
     match error {
         Error::InvalidCertificate(CertificateError::BadSignature) => {
-            Error::General(UNUSABLE_KEY.into())
+            Error::Other(rustls::OtherError(Arc::new(UnusableKey)))
         }
         other => other,
+    }
+}
+
+#[derive(Debug)]
+struct UnusableKey;
+
+impl std::error::Error for UnusableKey {}
+
+impl std::fmt::Display for UnusableKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the server's key is RSA of under 2,048 bits, or is not its certificate's")
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::compat::grpc_health_probe::Probe;
 use crate::sys::logging;
 
 mod check;
 mod install;
 mod list;
 mod output;
-mod probe;
 mod serve;
 mod setup;
 mod wait;
@@ -16,7 +16,6 @@ mod wait;
 pub use check::Check;
 pub use list::List;
 use output::Outcome;
-pub use probe::Probe;
 pub use serve::Serve;
 pub use setup::Setup;
 pub use wait::Wait;

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use super::output::Outcome;
 use super::setup::Setup;
 use crate::app::Client;
+use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::Scope;
 use crate::model::{Address, text};
 use crate::monitor::{Monitor, Subscription};
-use crate::server::{Backend, Livenessprobe, Server, Systemd};
+use crate::server::{Backend, Server, Systemd};
 use crate::sys::{EventLoop, Signals, Task, Token};
 
 /// After a signal, requests in flight get their answer within this.

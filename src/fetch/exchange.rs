@@ -13,11 +13,11 @@ use crate::engine::{Engine, Fetch, Stage};
 use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Reply, Request};
 use crate::model::reason::{Code, Failure};
 use crate::model::text::excerpt;
-use crate::model::{Address, duration};
+use crate::model::{Address, RpcStatus, duration};
 use crate::proto::registration::GET_INFO;
 use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc::{self, CallError, Channel, status};
-use crate::transport::net::NO_DESCRIPTORS;
+use crate::transport::net::Obstacle;
 use crate::transport::{Connector, Greeting, NO_ANSWER};
 
 /// Any socket in the registry may be asked, and its strings take many times their size in memory.
@@ -86,8 +86,8 @@ impl Exchange {
         self.task.take_wake();
         let (stage, deadline) = match &self.state {
             State::Connecting(connector) => match connector.obstacle() {
-                NO_DESCRIPTORS => (Stage::Queued, connector.deadline()),
-                obstacle => (Stage::Connecting(obstacle), connector.deadline()),
+                Obstacle::NoDescriptors => (Stage::Queued, connector.deadline()),
+                obstacle => (Stage::Connecting(obstacle.text()), connector.deadline()),
             },
             State::Getting(getting) => (Stage::Sent, getting.deadline),
             State::Calling(_, sent) => (Stage::Sent, sent.deadline(now)),
@@ -250,7 +250,10 @@ fn describe(error: CallError) -> Failure {
         CallError::Malformed(status) => Failure::new(Code::Protocol, status.message),
         CallError::Status(status) => {
             let (code, message) = (status.code_name(), excerpt(&status.message));
-            Failure::new(Code::RpcError, format!("code = {code} desc = {message}"))
+            let mut failure =
+                Failure::new(Code::RpcError, format!("code = {code} desc = {message}"));
+            failure.rpc_status = Some(Rc::new(RpcStatus::new(status.code, message)));
+            failure
         }
     }
 }

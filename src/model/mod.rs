@@ -5,9 +5,11 @@ pub mod check;
 pub mod duration;
 pub mod evidence;
 pub mod reason;
+mod rpc_status;
 pub mod socket_table;
 mod streak;
 pub mod text;
 
 pub use address::{Address, known_ips};
+pub use rpc_status::RpcStatus;
 pub use streak::Streak;

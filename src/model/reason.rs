@@ -1,8 +1,9 @@
 //! Why a check failed: a stable code and one line.
 
 use std::fmt;
+use std::rc::Rc;
 
-use crate::model::text;
+use crate::model::{RpcStatus, text};
 
 /// Room for two long socket paths and a peer's message.
 const TEXT_LIMIT: usize = 900;
@@ -14,6 +15,8 @@ pub struct Failure {
     pub code: Code,
     /// A restart would not cure it, so it counts for everything but liveness.
     pub spares_liveness: bool,
+    /// The peer's own answer, if it ended a gRPC call with an error.
+    pub rpc_status: Option<Rc<RpcStatus>>,
     /// Always one printable line.
     text: String,
 }
@@ -24,6 +27,7 @@ impl Failure {
         Self {
             code,
             spares_liveness: false,
+            rpc_status: None,
             text,
         }
     }
@@ -40,6 +44,7 @@ impl Failure {
     pub fn during(self, step: &dyn fmt::Display) -> Self {
         Self {
             spares_liveness: self.spares_liveness,
+            rpc_status: self.rpc_status,
             ..Self::new(self.code, format!("{step}: {}", self.text))
         }
     }

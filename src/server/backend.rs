@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::http::livenessprobe::Livenessprobe;
+use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::SELF;
 use crate::extension::Lookup;
 use crate::monitor::Monitor;

@@ -17,12 +17,11 @@ mod context;
 mod grpc;
 mod http;
 mod limits;
-mod metrics;
+pub mod metrics;
 mod systemd;
 
 pub use backend::Backend;
 use connection::Connection;
-pub use http::Livenessprobe;
 use limits::{Capacity, Eviction, Load};
 pub use systemd::Systemd;
 

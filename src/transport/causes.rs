@@ -10,7 +10,7 @@ pub const CLOSED: &str = "the peer closed the connection";
 pub fn describe_io(error: io::Error) -> String {
     match error.kind() {
         // TLS says its own piece.
-        io::ErrorKind::InvalidData => error.to_string(),
+        io::ErrorKind::InvalidData | io::ErrorKind::Unsupported => error.to_string(),
         _ => format!("the connection broke: {}", text::os_error(error)),
     }
 }

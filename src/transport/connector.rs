@@ -3,8 +3,8 @@
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use super::grpc::Channel;
-use super::net::{Dial, Stream, Tls};
+use super::grpc::{Channel, FaultKind};
+use super::net::{Dial, Obstacle, Stream, Tls};
 use crate::model::Address;
 use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task};
@@ -14,6 +14,7 @@ pub struct Connector {
     dial: Dial,
     tls: Option<Tls>,
     ungreeted: Option<Box<Channel>>,
+    is_unsupported: bool,
 }
 
 /// When an HTTP/2 connection counts as open.
@@ -31,6 +32,7 @@ impl Connector {
             dial: Dial::new(address),
             tls,
             ungreeted: None,
+            is_unsupported: false,
         }
     }
 
@@ -69,8 +71,9 @@ impl Connector {
             return Poll::Ready(Ok(channel));
         }
         channel.flush(event_loop, task);
-        if let Some(why) = channel.closed() {
-            return Poll::Ready(Err(protocol(why.into())));
+        if let Some(fault) = channel.fault() {
+            self.is_unsupported = fault.kind == FaultKind::Unsupported;
+            return Poll::Ready(Err(protocol(fault.text.clone())));
         }
         self.ungreeted = Some(channel);
         Poll::Pending
@@ -86,10 +89,14 @@ impl Connector {
         self.ungreeted.is_some()
     }
 
-    /// What it is waiting for, worded for when time runs out.
-    pub fn obstacle(&self) -> &'static str {
+    /// Whether it failed because our TLS lacks something, so that another try cannot help.
+    pub fn is_unsupported(&self) -> bool {
+        self.is_unsupported
+    }
+
+    pub fn obstacle(&self) -> Obstacle {
         match self.is_connected() {
-            true => super::causes::NO_ANSWER,
+            true => Obstacle::Silence,
             false => self.dial.obstacle(),
         }
     }

@@ -8,8 +8,8 @@ SECTIONS {
     /* Status files. */
     *(.text.*libyaml_safer* .text.*5check11status_file* .text.*5check11status_list*)
     /* Other commands and checks. */
-    *(.text.*3cli5probe* .text.*3cli4wait* .text.*3cli4help* .text.*3cli8go_flags* .text.*13livenessprobe*)
-    *(.text.*7command5probe* .text.*7command4list* .text.*7command4wait* .text.*7command7install* .text.*6engine4gate*)
+    *(.text.*6compat* .text.*3cli4wait* .text.*3cli4help*)
+    *(.text.*7command4list* .text.*7command4wait* .text.*7command7install* .text.*6engine4gate*)
     *(.text.*5check3csi* .text.*5check4http* .text.*5check6device* .text.*5check7plugins* .text.*10reflection*)
     *(.text.*5fetch3get* .text.*5fetch7reading* .text.*11http_client* .text.*11http_server* .text.*8httparse*)
     *(.text.*6server4http* .text.*6server7metrics* .text.*6server7systemd* .text.*12socket_table*)

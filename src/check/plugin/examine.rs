@@ -8,6 +8,7 @@ use super::rules::{self, CSI, DRA};
 use super::view::View;
 use crate::check::node::Node;
 use crate::model::Address;
+use crate::model::RpcStatus;
 use crate::model::check::{Evidence, Plugin, Report, SLOW, Stop};
 use crate::model::evidence::{Call, Policy, Request, Topic};
 use crate::model::reason::{Code, Failure};
@@ -137,7 +138,8 @@ impl Examiner {
         let answer = match prepare(evidence, &call) {
             Err(Stop::Failed(failure))
                 if plugin.info.endpoint.is_empty()
-                    && failure.text().contains("= Unimplemented") =>
+                    && (failure.rpc_status.as_ref())
+                        .is_some_and(|status| status.code == RpcStatus::UNIMPLEMENTED) =>
             {
                 let cause = "the endpoint is empty, so the kubelet calls Prepare on this socket, \
                     which does not serve it";

@@ -166,7 +166,7 @@ impl Client {
             self.state = match connected {
                 Poll::Ready(state) => state,
                 Poll::Pending if now < *deadline => return Poll::Pending,
-                Poll::Pending => Err(Failure::new(Code::Timeout, connector.obstacle()))?,
+                Poll::Pending => Err(Failure::new(Code::Timeout, connector.obstacle().text()))?,
             };
         }
         match &mut self.state {

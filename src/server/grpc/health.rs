@@ -8,13 +8,14 @@ use prost::Message;
 
 use super::reply::Reply;
 use crate::engine::{Finding, Health, RESERVED, Scope};
+use crate::model::RpcStatus;
 use crate::model::text;
 use crate::monitor::{Question, Subscription};
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
 use crate::server::context::ServerContext;
-use crate::transport::grpc::{Status, status};
+use crate::transport::grpc::status;
 
 const LONGEST_NAME: usize = 512;
 const REASON: HeaderName = HeaderName::from_static("plugprobe-reason");
@@ -32,7 +33,7 @@ impl Asking {
         request: &[u8],
         patience: Option<Duration>,
         server: &mut ServerContext<'_>,
-    ) -> Result<Self, Status> {
+    ) -> Result<Self, RpcStatus> {
         let (service, monitor) = (service(request)?, &mut server.backend.monitor);
         if let Some(scope) = monitor.health().scope(&service) {
             return Ok(Self::Check(
@@ -43,7 +44,7 @@ impl Asking {
         let answer = server.backend.look_up(&service, server.now).answer;
         answer
             .map(Self::Known)
-            .ok_or_else(|| Status::new(Status::NOT_FOUND, "unknown service"))
+            .ok_or_else(|| RpcStatus::new(RpcStatus::NOT_FOUND, "unknown service"))
     }
 
     pub fn list(patience: Option<Duration>, server: &mut ServerContext<'_>) -> Self {
@@ -59,7 +60,7 @@ impl Asking {
         &mut self,
         reply: &mut Reply,
         server: &mut ServerContext<'_>,
-    ) -> Poll<Result<(), Status>> {
+    ) -> Poll<Result<(), RpcStatus>> {
         let (monitor, now) = (&server.backend.monitor, server.now);
         let answer = match self {
             Self::Known(answer) => answer.clone(),
@@ -76,7 +77,7 @@ impl Asking {
         if let Err(reason) = &answer {
             reply.trailers.insert(REASON, status::header_text(reason));
             if server.backend.explain {
-                return Poll::Ready(Err(Status::new(Status::UNAVAILABLE, reason)));
+                return Poll::Ready(Err(RpcStatus::new(RpcStatus::UNAVAILABLE, reason)));
             }
         }
         reply.send(&response(serving(&answer)));
@@ -110,7 +111,7 @@ pub struct Watching {
 }
 
 impl Watching {
-    pub fn new(request: &[u8]) -> Result<Self, Status> {
+    pub fn new(request: &[u8]) -> Result<Self, RpcStatus> {
         let mut name = service(request)?;
         // No name that can be known is longer, and so a watcher stays small.
         if name.len() > LONGEST_NAME {
@@ -163,10 +164,15 @@ impl Watching {
     }
 }
 
-fn service(request: &[u8]) -> Result<String, Status> {
+fn service(request: &[u8]) -> Result<String, RpcStatus> {
     let request = HealthCheckRequest::decode(request);
     Ok(request
-        .map_err(|_| Status::new(Status::INTERNAL, "the request is not a HealthCheckRequest"))?
+        .map_err(|_| {
+            RpcStatus::new(
+                RpcStatus::INTERNAL,
+                "the request is not a HealthCheckRequest",
+            )
+        })?
         .service)
 }
 

@@ -7,6 +7,7 @@ use prost::Message;
 
 use super::body::next_chunk;
 use super::reply::Reply;
+use crate::model::RpcStatus;
 use crate::proto::reflection::server_reflection_request::MessageRequest;
 use crate::proto::reflection::server_reflection_response::MessageResponse;
 use crate::proto::reflection::{
@@ -16,7 +17,6 @@ use crate::proto::reflection::{
 use crate::proto::{File, SERVED_FILES};
 use crate::server::limits::REQUEST_MESSAGE;
 use crate::sys::Task;
-use crate::transport::grpc::Status;
 use crate::transport::grpc::frame::Deframer;
 
 /// Requests that have been sent ahead of their answers.
@@ -37,7 +37,11 @@ impl Reflecting {
     }
 
     /// Answers one request, if the reply has room. Sending it wakes the task for the next.
-    pub fn advance(&mut self, reply: Option<&mut Reply>, task: &Task) -> Poll<Result<(), Status>> {
+    pub fn advance(
+        &mut self,
+        reply: Option<&mut Reply>,
+        task: &Task,
+    ) -> Poll<Result<(), RpcStatus>> {
         while let Some(Poll::Ready(chunk)) = self
             .body
             .as_mut()
@@ -48,8 +52,8 @@ impl Reflecting {
                 None => self.body = None,
             }
             if self.requests.buffered() > BACKLOG_LIMIT {
-                return Poll::Ready(Err(Status::new(
-                    Status::RESOURCE_EXHAUSTED,
+                return Poll::Ready(Err(RpcStatus::new(
+                    RpcStatus::RESOURCE_EXHAUSTED,
                     "too many unanswered requests",
                 )));
             }
@@ -65,8 +69,8 @@ impl Reflecting {
             };
         };
         let request = ServerReflectionRequest::decode(request.as_slice()).map_err(|_| {
-            Status::new(
-                Status::INTERNAL,
+            RpcStatus::new(
+                RpcStatus::INTERNAL,
                 "the request is not a ServerReflectionRequest",
             )
         })?;
@@ -116,7 +120,7 @@ fn answer(request: Option<&MessageRequest>) -> MessageResponse {
         Some(MessageRequest::FileContainingExtension(_)) | None => None,
     };
     let not_found = || ErrorResponse {
-        error_code: Status::NOT_FOUND as i32,
+        error_code: RpcStatus::NOT_FOUND as i32,
         error_message: "not found".into(),
     };
     found.unwrap_or_else(|| MessageResponse::ErrorResponse(not_found()))

@@ -10,7 +10,8 @@ use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use prost::Message;
 
-use crate::transport::grpc::{self, Status, frame};
+use crate::model::RpcStatus;
+use crate::transport::grpc::{self, frame};
 use crate::transport::http_server;
 
 pub struct Reply {
@@ -53,11 +54,13 @@ impl Reply {
         self.plain_type = Some(response.content_type);
     }
 
-    pub fn finish(&mut self, status: &Status) {
+    pub fn finish(&mut self, status: &RpcStatus) {
         // A page that is cut short must not look whole.
-        if let (Some(_), Some(stream), true) =
-            (self.plain_type, &mut self.stream, status.code != Status::OK)
-        {
+        if let (Some(_), Some(stream), true) = (
+            self.plain_type,
+            &mut self.stream,
+            status.code != RpcStatus::OK,
+        ) {
             stream.send_reset(h2::Reason::CANCEL);
         }
         status.write_to(&mut self.trailers);

@@ -14,12 +14,13 @@ use super::health::{Asking, Watching};
 use super::plain::Plain;
 use super::reflection::Reflecting;
 use super::reply::Reply;
+use crate::model::RpcStatus;
 use crate::model::text::excerpt;
 use crate::proto::health::CHECK;
 use crate::server::context::ServerContext;
 use crate::server::limits::{Capacity, PATIENCE, REQUEST_MESSAGE};
 use crate::transport::grpc::frame::Single;
-use crate::transport::grpc::{Status, is_grpc, status};
+use crate::transport::grpc::{is_grpc, status};
 
 pub struct Rpc {
     reply: Reply,
@@ -114,7 +115,7 @@ impl Rpc {
             self.advance_state(may_send && self.reply.unsent() == 0, server)
         {
             self.reply
-                .finish(&outcome.err().unwrap_or(Status::new(Status::OK, "")));
+                .finish(&outcome.err().unwrap_or(RpcStatus::new(RpcStatus::OK, "")));
             self.state = State::Finishing {
                 give_up: server.now + PATIENCE,
                 is_refused: false,
@@ -132,7 +133,7 @@ impl Rpc {
         &mut self,
         may_send: bool,
         server: &mut ServerContext<'_>,
-    ) -> Poll<Result<(), Status>> {
+    ) -> Poll<Result<(), RpcStatus>> {
         if let State::Receiving(receiving) = &mut self.state {
             let request = ready!(receiving.poll(&mut server.task.context(), server.now))?;
             self.has_whole_request = true;
@@ -229,14 +230,18 @@ impl Rpc {
 }
 
 impl Receiving {
-    fn poll(&mut self, context: &mut Context<'_>, now: Instant) -> Poll<Result<Vec<u8>, Status>> {
+    fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        now: Instant,
+    ) -> Poll<Result<Vec<u8>, RpcStatus>> {
         loop {
             match next_chunk(&mut self.body, context) {
                 Poll::Ready(Some(chunk)) => self.message.push(&chunk)?,
                 Poll::Ready(None) => return Poll::Ready(self.message.finish()),
                 Poll::Pending if now < self.began + PATIENCE => return Poll::Pending,
-                Poll::Pending => Err(Status::new(
-                    Status::DEADLINE_EXCEEDED,
+                Poll::Pending => Err(RpcStatus::new(
+                    RpcStatus::DEADLINE_EXCEEDED,
                     "the request took over 5s to arrive",
                 ))?,
             }
@@ -249,23 +254,23 @@ fn admit(
     head: &Parts,
     room: Capacity,
     reply: &mut Reply,
-) -> Result<(Method, Option<Duration>), Status> {
+) -> Result<(Method, Option<Duration>), RpcStatus> {
     let mut refuse = |http_status, code, text: &str| {
         reply.http_status = http_status;
-        Status::new(code, text)
+        RpcStatus::new(code, text)
     };
     if !is_grpc(&head.headers) {
         let text = "the content type must be application/grpc";
         return Err(refuse(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Status::INVALID_ARGUMENT,
+            RpcStatus::INVALID_ARGUMENT,
             text,
         ));
     }
     if head.method != http::Method::POST {
         return Err(refuse(
             StatusCode::METHOD_NOT_ALLOWED,
-            Status::INTERNAL,
+            RpcStatus::INTERNAL,
             "the method must be POST",
         ));
     }
@@ -277,7 +282,7 @@ fn admit(
         Some(None) => {
             return Err(refuse(
                 StatusCode::BAD_REQUEST,
-                Status::INTERNAL,
+                RpcStatus::INTERNAL,
                 "malformed grpc-timeout",
             ));
         }
@@ -292,8 +297,8 @@ fn admit(
             status::ACCEPT_ENCODING,
             HeaderValue::from_static("identity"),
         );
-        return Err(Status::new(
-            Status::UNIMPLEMENTED,
+        return Err(RpcStatus::new(
+            RpcStatus::UNIMPLEMENTED,
             "compression is not supported",
         ));
     }
@@ -304,8 +309,8 @@ fn admit(
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
         | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => Method::Reflect,
         path => {
-            return Err(Status::new(
-                Status::UNIMPLEMENTED,
+            return Err(RpcStatus::new(
+                RpcStatus::UNIMPLEMENTED,
                 format!("unknown method {}", excerpt(path)),
             ));
         }
@@ -317,8 +322,8 @@ fn admit(
     }
 }
 
-fn too_many(what: &str) -> Status {
-    Status::new(Status::RESOURCE_EXHAUSTED, format!("too many {what}"))
+fn too_many(what: &str) -> RpcStatus {
+    RpcStatus::new(RpcStatus::RESOURCE_EXHAUSTED, format!("too many {what}"))
 }
 
 /// Leaves a tenth of the caller's time for the way back, so that it gets a reason and not its own

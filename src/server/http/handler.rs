@@ -3,8 +3,8 @@
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use super::livenessprobe::Livenessprobe;
 use super::routes::{self, Query, Route};
+use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::Scope;
 use crate::extension::Page;
 use crate::monitor::Question;

@@ -9,11 +9,9 @@ use crate::transport::http_server;
 use crate::transport::net::Stream;
 
 mod handler;
-pub(super) mod livenessprobe;
 mod routes;
 
 pub use handler::Handler;
-pub use livenessprobe::Livenessprobe;
 
 pub struct Connection {
     http: http_server::Connection,

@@ -10,11 +10,11 @@ use http::header::{self, HeaderValue};
 use http::uri::{Parts, PathAndQuery, Scheme};
 use http::{Method, Request, Uri};
 
-use super::channel::{Channel, Fault};
+use super::channel::{Channel, Fault, FaultKind};
 use super::frame::{self, Single};
 use super::headers::{CONTENT_TYPE, USER_AGENT, is_grpc};
-use super::status::Status;
 use crate::model::Address;
+use crate::model::RpcStatus;
 use crate::sys::{EventLoop, Task};
 
 const REPLY_LIMIT: usize = 1024 * 1024;
@@ -35,9 +35,9 @@ enum State {
 
 pub enum CallError {
     /// The peer's own answer.
-    Status(Status),
+    Status(RpcStatus),
     /// An answer that breaks the rules of gRPC.
-    Malformed(Status),
+    Malformed(RpcStatus),
     /// The connection ended, or the peer said GOAWAY or refused the stream, before any answer. One
     /// more try on a new connection is right.
     Lost(String),
@@ -47,9 +47,9 @@ pub enum CallError {
 
 impl CallError {
     fn unanswered(fault: Fault) -> Self {
-        match fault.is_transient {
-            true => Self::Lost(fault.text),
-            false => Self::Broken(fault.text),
+        match fault.kind {
+            FaultKind::Transient => Self::Lost(fault.text),
+            FaultKind::Lasting | FaultKind::Unsupported => Self::Broken(fault.text),
         }
     }
 }
@@ -142,10 +142,10 @@ impl Call {
                     let response = ready!(Pin::new(response).poll(context))
                         .map_err(|error| CallError::unanswered(error.into()))?;
                     let (head, body) = response.into_parts();
-                    match Status::from_headers(&head.headers) {
+                    match RpcStatus::from_headers(&head.headers) {
                         Some(status) if body.is_end_stream() => break Some(status),
                         _ if head.status == 200 && is_grpc(&head.headers) => {}
-                        _ => Err(CallError::Malformed(Status::from_http(head.status)))?,
+                        _ => Err(CallError::Malformed(RpcStatus::from_http(head.status)))?,
                     }
                     self.state = State::Body(body);
                 }
@@ -158,18 +158,21 @@ impl Call {
                             .map_err(broken)?;
                     }
                     let trailers = ready!(body.poll_trailers(context)).map_err(broken)?;
-                    break trailers.as_ref().and_then(Status::from_headers);
+                    break trailers.as_ref().and_then(RpcStatus::from_headers);
                 }
             }
         };
         Poll::Ready(match status {
-            Some(status) if status.code == Status::OK => {
+            Some(status) if status.code == RpcStatus::OK => {
                 self.reply.finish().map_err(CallError::Malformed)
             }
             Some(status) => Err(CallError::Status(status)),
             None => {
                 let text = "the reply ends with no grpc-status trailer";
-                Err(CallError::Malformed(Status::new(Status::INTERNAL, text)))
+                Err(CallError::Malformed(RpcStatus::new(
+                    RpcStatus::INTERNAL,
+                    text,
+                )))
             }
         })
     }

@@ -143,22 +143,30 @@ fn could_be_settings(start: &[u8]) -> bool {
 #[derive(Clone)]
 pub struct Fault {
     pub text: String,
+    pub kind: FaultKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FaultKind {
     /// The peer hung up, said GOAWAY or refused the stream, so a new connection may fare better.
-    pub is_transient: bool,
+    Transient,
+    Lasting,
+    /// The peer needs something that our TLS lacks.
+    Unsupported,
 }
 
 impl Fault {
     fn closed() -> Self {
         Self {
             text: CLOSED.into(),
-            is_transient: true,
+            kind: FaultKind::Transient,
         }
     }
 
     fn lasting(text: String) -> Self {
         Self {
             text,
-            is_transient: false,
+            kind: FaultKind::Lasting,
         }
     }
 }
@@ -166,7 +174,11 @@ impl Fault {
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self {
-            is_transient: error.kind() != io::ErrorKind::InvalidData,
+            kind: match error.kind() {
+                io::ErrorKind::InvalidData => FaultKind::Lasting,
+                io::ErrorKind::Unsupported => FaultKind::Unsupported,
+                _ => FaultKind::Transient,
+            },
             text: describe_io(error),
         }
     }
@@ -177,14 +189,17 @@ impl From<h2::Error> for Fault {
         let Some(reason) = error.reason() else {
             return Self::closed();
         };
-        let (deed, is_transient) = match (error.is_remote(), error.is_go_away()) {
-            (true, true) => ("sent GOAWAY", true),
-            (true, false) => ("reset the stream", reason == h2::Reason::REFUSED_STREAM),
-            (false, _) => ("broke the rules of HTTP/2", false),
+        let (deed, kind) = match (error.is_remote(), error.is_go_away()) {
+            (true, true) => ("sent GOAWAY", FaultKind::Transient),
+            (true, false) if reason == h2::Reason::REFUSED_STREAM => {
+                ("reset the stream", FaultKind::Transient)
+            }
+            (true, false) => ("reset the stream", FaultKind::Lasting),
+            (false, _) => ("broke the rules of HTTP/2", FaultKind::Lasting),
         };
         Self {
             text: format!("the peer {deed} ({reason:?})"),
-            is_transient,
+            kind,
         }
     }
 }

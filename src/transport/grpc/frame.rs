@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::status::Status;
+use crate::model::RpcStatus;
 
 const PREFIX: usize = 5;
 
@@ -33,13 +33,13 @@ impl Deframer {
         self.buffer.extend_from_slice(bytes);
     }
 
-    pub fn next(&mut self) -> Result<Option<Vec<u8>>, Status> {
+    pub fn next(&mut self) -> Result<Option<Vec<u8>>, RpcStatus> {
         let Some(([flag, length @ ..], rest)) = self.buffer.split_first_chunk::<PREFIX>() else {
             return Ok(None);
         };
         if *flag != 0 {
-            return Err(Status::new(
-                Status::INTERNAL,
+            return Err(RpcStatus::new(
+                RpcStatus::INTERNAL,
                 "the message is marked as compressed",
             ));
         }
@@ -49,7 +49,7 @@ impl Deframer {
                 "a message of {length} bytes is over the limit of {}",
                 self.limit
             );
-            return Err(Status::new(Status::RESOURCE_EXHAUSTED, text));
+            return Err(RpcStatus::new(RpcStatus::RESOURCE_EXHAUSTED, text));
         }
         let Some((message, rest)) = rest.split_at_checked(length) else {
             return Ok(None);
@@ -78,14 +78,14 @@ impl Single {
         }
     }
 
-    pub fn push(&mut self, bytes: &[u8]) -> Result<(), Status> {
+    pub fn push(&mut self, bytes: &[u8]) -> Result<(), RpcStatus> {
         self.deframer.push(bytes);
         if self.message.is_none() {
             self.message = self.deframer.next()?;
         }
         match self.message.is_some() && self.deframer.buffered() > 0 {
-            true => Err(Status::new(
-                Status::INTERNAL,
+            true => Err(RpcStatus::new(
+                RpcStatus::INTERNAL,
                 "more than one message in a unary call",
             )),
             false => Ok(()),
@@ -93,12 +93,12 @@ impl Single {
     }
 
     /// Call at the end of the stream.
-    pub fn finish(&mut self) -> Result<Vec<u8>, Status> {
+    pub fn finish(&mut self) -> Result<Vec<u8>, RpcStatus> {
         self.message
             .take()
             .ok_or_else(|| match self.deframer.buffered() {
-                0 => Status::new(Status::INTERNAL, "no message in a unary call"),
-                _ => Status::new(Status::INTERNAL, "the message is cut short"),
+                0 => RpcStatus::new(RpcStatus::INTERNAL, "no message in a unary call"),
+                _ => RpcStatus::new(RpcStatus::INTERNAL, "the message is cut short"),
             })
     }
 
@@ -134,8 +134,8 @@ mod tests {
     fn the_prefix_alone_decides_a_refusal() {
         let code = |bytes: &[u8]| Single::new(4).push(bytes).err().map(|status| status.code);
         assert_eq!(code(&[0, 0, 0, 0, 4]), None);
-        assert_eq!(code(&[0, 0, 0, 0, 5]), Some(Status::RESOURCE_EXHAUSTED));
-        assert_eq!(code(&[1, 0, 0, 0, 0]), Some(Status::INTERNAL));
-        assert_eq!(code(&[0, 0, 0, 0, 0, 0]), Some(Status::INTERNAL));
+        assert_eq!(code(&[0, 0, 0, 0, 5]), Some(RpcStatus::RESOURCE_EXHAUSTED));
+        assert_eq!(code(&[1, 0, 0, 0, 0]), Some(RpcStatus::INTERNAL));
+        assert_eq!(code(&[0, 0, 0, 0, 0, 0]), Some(RpcStatus::INTERNAL));
     }
 }

@@ -8,7 +8,6 @@ pub mod status;
 mod wire;
 
 pub use call::{Call, CallError, request_head, request_head_at};
-pub use channel::Channel;
+pub use channel::{Channel, FaultKind};
 pub use headers::{CONTENT_TYPE, HEADER_LIMIT, USER_AGENT, is_grpc};
-pub use status::Status;
 pub use wire::{Pipe, Wire};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::model::text;
+use crate::model::{RpcStatus, text};
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -15,36 +15,7 @@ pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-enc
 /// Even if every byte is escaped, the trailers stay under the 8 KiB that all clients take.
 const HEADER_TEXT_LIMIT: usize = 2000;
 
-const CODE_NAMES: &str = "OK Canceled Unknown InvalidArgument DeadlineExceeded NotFound \
-    AlreadyExists PermissionDenied ResourceExhausted FailedPrecondition Aborted OutOfRange \
-    Unimplemented Internal Unavailable DataLoss Unauthenticated";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Status {
-    pub code: u32,
-    pub message: String,
-}
-
-impl Status {
-    pub const OK: u32 = 0;
-    pub const UNKNOWN: u32 = 2;
-    pub const INVALID_ARGUMENT: u32 = 3;
-    pub const DEADLINE_EXCEEDED: u32 = 4;
-    pub const NOT_FOUND: u32 = 5;
-    pub const PERMISSION_DENIED: u32 = 7;
-    pub const RESOURCE_EXHAUSTED: u32 = 8;
-    pub const UNIMPLEMENTED: u32 = 12;
-    pub const INTERNAL: u32 = 13;
-    pub const UNAVAILABLE: u32 = 14;
-    pub const UNAUTHENTICATED: u32 = 16;
-
-    pub fn new(code: u32, message: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-        }
-    }
-
+impl RpcStatus {
     pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
         let code = headers
             .get(STATUS)?
@@ -85,12 +56,6 @@ impl Status {
         if !self.message.is_empty() {
             headers.insert(MESSAGE, header_text(&self.message));
         }
-    }
-
-    /// As Go spells it.
-    pub fn code_name(&self) -> String {
-        let name = CODE_NAMES.split(' ').nth(self.code as usize);
-        name.map_or_else(|| format!("Code({})", self.code), String::from)
     }
 }
 
@@ -136,12 +101,12 @@ mod tests {
 
     #[test]
     fn a_status_survives_its_headers() {
-        let status = Status::new(Status::UNAVAILABLE, "100% café");
+        let status = RpcStatus::new(RpcStatus::UNAVAILABLE, "100% café");
         let mut headers = HeaderMap::new();
         status.write_to(&mut headers);
         assert_eq!(headers["grpc-message"], "100%25 caf%C3%A9");
         assert_eq!(status.code_name(), "Unavailable");
-        assert_eq!(Status::from_headers(&headers), Some(status));
+        assert_eq!(RpcStatus::from_headers(&headers), Some(status));
     }
 
     #[test]

@@ -15,19 +15,42 @@ use crate::model::reason::{Code, Failure};
 use crate::model::text;
 use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task};
+use crate::transport::NO_ANSWER;
 
 /// No event says that a backlog has room or that a descriptor is free again.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// A host's next address gets its turn after this, while the earlier ones keep trying.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-pub const NO_DESCRIPTORS: &str = "cannot connect in time: no file descriptors are left";
+/// What a connection that is not yet open is waiting for.
+#[derive(Clone, Copy)]
+pub enum Obstacle {
+    Unresolved,
+    Unconnected,
+    FullBacklog,
+    NoDescriptors,
+    /// It is connected, but the server has not spoken.
+    Silence,
+}
+
+impl Obstacle {
+    /// Worded for when time runs out.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Unresolved => "the host name does not resolve in time",
+            Self::Unconnected => "cannot connect in time",
+            Self::FullBacklog => "cannot connect in time: the listener's backlog is full",
+            Self::NoDescriptors => "cannot connect in time: no file descriptors are left",
+            Self::Silence => NO_ANSWER,
+        }
+    }
+}
 
 pub struct Dial {
     address: Address,
     state: State,
     next_try: Option<Instant>,
-    obstacle: &'static str,
+    obstacle: Obstacle,
 }
 
 enum State {
@@ -50,7 +73,7 @@ impl Dial {
             address,
             state: State::Starting,
             next_try: None,
-            obstacle: "cannot connect in time",
+            obstacle: Obstacle::Unconnected,
         }
     }
 
@@ -67,7 +90,7 @@ impl Dial {
                 self.state = match known_ips(host) {
                     Some(ips) => State::Connecting(Race::new(&ips, *port)),
                     None => {
-                        self.obstacle = "the host name does not resolve in time";
+                        self.obstacle = Obstacle::Unresolved;
                         let Ok(lookup) = Lookup::start(host, event_loop, task) else {
                             self.next_try = Some(now + RETRY_PAUSE);
                             return Poll::Pending;
@@ -84,7 +107,7 @@ impl Dial {
                 }
                 Some(Ok(ips)) => {
                     self.state = State::Connecting(Race::new(ips, *port));
-                    (self.obstacle, self.next_try) = ("cannot connect in time", None);
+                    (self.obstacle, self.next_try) = (Obstacle::Unconnected, None);
                     return self.advance(event_loop, task);
                 }
                 Some(Err(error)) => {
@@ -116,9 +139,9 @@ impl Dial {
     fn handle_error(&mut self, error: Errno, now: Instant) -> Poll<Result<Stream, Failure>> {
         let fail = |code, cause: &str| Poll::Ready(Err(Failure::new(code, cause)));
         self.obstacle = match (error, &self.address) {
-            (Errno::AGAIN, _) => "cannot connect in time: the listener's backlog is full",
+            (Errno::AGAIN, _) => Obstacle::FullBacklog,
             // Our own shortage says nothing about the peer, so wait for it to pass.
-            (Errno::MFILE | Errno::NFILE, _) => NO_DESCRIPTORS,
+            (Errno::MFILE | Errno::NFILE, _) => Obstacle::NoDescriptors,
             (Errno::CONNREFUSED, Address::Unix(_)) => {
                 return fail(
                     Code::Refused,
@@ -148,8 +171,7 @@ impl Dial {
         self.next_try
     }
 
-    /// What it is waiting for, worded for when time runs out.
-    pub fn obstacle(&self) -> &'static str {
+    pub fn obstacle(&self) -> Obstacle {
         self.obstacle
     }
 }
@@ -239,7 +261,17 @@ fn start_tcp(
 
 fn is_connected(source: &Source) -> Result<bool, Errno> {
     sockopt::socket_error(&source.fd)??;
-    Ok(rustix::net::getpeername(&source.fd).is_ok())
+    let Ok(peer) = rustix::net::getpeername(&source.fd) else {
+        return Ok(false);
+    };
+    // If nobody listens on a local port, the kernel may pick that same port as the source, and
+    // then the socket connects to itself.
+    if peer == Some(rustix::net::getsockname(&source.fd)?) {
+        // Close with a reset, or TIME_WAIT would keep the real server off its port for a minute.
+        sockopt::set_socket_linger(&source.fd, Some(Duration::ZERO))?;
+        return Err(Errno::CONNREFUSED);
+    }
+    Ok(true)
 }
 
 fn errno(error: std::io::Error) -> Errno {

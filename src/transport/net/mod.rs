@@ -9,7 +9,7 @@ mod stream;
 pub mod tls;
 
 pub(super) use dial::Dial;
-pub use dial::NO_DESCRIPTORS;
+pub use dial::Obstacle;
 pub use listener::Listener;
 pub use socket_file::{path_failure, socket_metadata};
 pub use stream::Stream;

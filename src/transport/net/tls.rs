@@ -4,9 +4,6 @@ use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-/// Begins the text of a fault that lies with our TLS, where Go's may well have connected.
-pub const UNSUPPORTED: &str = "TLS: not supported: ";
-
 /// Reads the files that the options name. An error is one line.
 pub type LoadTls = fn(&TlsOptions) -> Result<Tls, String>;
 
@@ -30,7 +27,8 @@ pub trait TlsConfig {
 }
 
 /// Turns bytes into records and back. Each call drains all that it can, since no event would come
-/// for what the session still held. A fault of TLS itself is an `InvalidData` error.
+/// for what the session still held. A fault of TLS itself is an `InvalidData` error, or an
+/// `Unsupported` one if the peer needs something that our TLS lacks.
 pub trait TlsSession {
     /// Says whether the peer has ended TLS. It may leave the socket open until we do the same.
     fn decrypt(&mut self, records: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool>;

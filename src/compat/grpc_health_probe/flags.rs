@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use http::{HeaderName, HeaderValue};
 
-use super::go_flags::{self, SignedDuration, Slot};
-use crate::command::{Command, Probe};
+use super::Probe;
+use crate::command::Command;
+use crate::compat::go_flags::{self, SignedDuration, Slot};
 use crate::model::text::{self, quoted};
 use crate::model::{Address, duration};
 use crate::transport::net::TlsOptions;
@@ -75,7 +76,7 @@ pub fn parse(words: Vec<OsString>, is_subcommand: bool) -> Command {
     );
     match read {
         Err(mistake) => Command::Refuse(1, mistake + USAGE),
-        Ok(()) if flags.version => Command::Print(super::help::version()),
+        Ok(()) if flags.version => Command::Print(crate::cli::help::version()),
         Ok(()) => match flags.into_probe(connect_timeout, rpc_timeout) {
             Ok(probe) => Command::Probe(probe),
             Err(error) => Command::Refuse(1, format!("error: {error}")),

@@ -2,15 +2,15 @@
 
 use std::ffi::OsString;
 
-use super::environment::Variables;
-use super::flags::COMMANDS;
-use super::go_flags::{self, SignedDuration, Slot};
+use super::Livenessprobe;
+use super::check::NameAndProbe;
 use crate::app::Plan;
-use crate::check;
+use crate::cli::environment::Variables;
+use crate::cli::flags::COMMANDS;
 use crate::command::{Command, Serve, Setup};
+use crate::compat::go_flags::{self, SignedDuration, Slot};
 use crate::model::Address;
 use crate::model::check::{Options, Spec};
-use crate::server::Livenessprobe;
 
 const USAGE: &str = "\
 Usage: plugprobe [FLAG]...
@@ -103,7 +103,7 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
     };
     let check = Spec {
         name: "csi".into(),
-        check: check::livenessprobe(Address::parse_csi(&driver)?),
+        check: Box::new(NameAndProbe::new(Address::parse_csi(&driver)?)),
         options: Options {
             timeout,
             ..Options::default()

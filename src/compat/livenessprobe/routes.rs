@@ -44,7 +44,7 @@ impl Livenessprobe {
     }
 
     /// `None` for `/healthz`, which needs a verdict. Any method will do.
-    pub(super) fn route(&self, listener: usize, path: &str) -> Option<Response> {
+    pub fn route(&self, listener: usize, path: &str) -> Option<Response> {
         let is_metrics = |(place, own): &(usize, String)| {
             *place == listener && (path == own || (own.ends_with('/') && path.starts_with(own)))
         };
@@ -60,27 +60,26 @@ impl Livenessprobe {
 
     /// A driver that is not there is dialled until the time is up, so a quick restart fails nothing.
     /// One that is just going can still take a connection, and then drops it.
-    pub(super) fn next_try(finding: &Finding, deadline: Instant, now: Instant) -> Option<Instant> {
+    pub fn next_try(finding: &Finding, deadline: Instant, now: Instant) -> Option<Instant> {
         let is_absent = (finding.failure())
             .is_some_and(|failure| is_unreachable(failure) || failure.code == Code::Protocol);
         Some(now + REDIAL_PAUSE).filter(|time| is_absent && *time + REDIAL_PAUSE < deadline)
     }
 
-    pub(super) fn respond(&mut self, finding: &Finding) -> Response {
+    pub fn respond(&mut self, finding: &Finding) -> Response {
         let (code, error) = match finding.failure() {
-            None => ("OK", None),
+            None => ("OK".into(), None),
             Some(failure) if is_unreachable(failure) => {
-                ("", Some("context deadline exceeded".into()))
+                (String::new(), Some("context deadline exceeded".into()))
             }
-            Some(failure) if failure.code == Code::NotReady => {
-                ("OK", Some("driver responded but is not ready".into()))
-            }
+            Some(failure) if failure.code == Code::NotReady => (
+                "OK".into(),
+                Some("driver responded but is not ready".into()),
+            ),
             Some(failure) => {
                 let (code, text) = grpc_status(failure);
-                (
-                    code,
-                    Some(format!("rpc error: code = {code} desc = {text}")),
-                )
+                let error = format!("rpc error: code = {code} desc = {text}");
+                (code, Some(error))
             }
         };
         if let Some(plugin) = finding.report.plugin.as_ref().filter(|_| !code.is_empty()) {
@@ -88,7 +87,7 @@ impl Livenessprobe {
                 let took = plugin.latency.unwrap_or_default();
                 self.observe("unknown-driver", "OK", "GetPluginInfo", took);
             }
-            self.observe(&plugin.info.name, code, "Probe", finding.took);
+            self.observe(&plugin.info.name, &code, "Probe", finding.took);
         }
         match error {
             None => Response::health(true, "ok"),
@@ -157,14 +156,10 @@ fn is_unreachable(failure: &Failure) -> bool {
 }
 
 /// The name of the code and the message that grpc-go would have given.
-fn grpc_status(failure: &Failure) -> (&str, &str) {
-    let own = failure.text().split_once(": code = ");
-    match (
-        failure.code,
-        own.and_then(|(_, status)| status.split_once(" desc = ")),
-    ) {
-        (Code::RpcError, Some(status)) => status,
-        (Code::Timeout, _) => ("DeadlineExceeded", "context deadline exceeded"),
-        _ => ("Unavailable", failure.text()),
+fn grpc_status(failure: &Failure) -> (String, &str) {
+    match (&failure.rpc_status, failure.code) {
+        (Some(status), _) => (status.code_name(), &status.message),
+        (None, Code::Timeout) => ("DeadlineExceeded".into(), "context deadline exceeded"),
+        (None, _) => ("Unavailable".into(), failure.text()),
     }
 }

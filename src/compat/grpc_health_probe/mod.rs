@@ -8,18 +8,22 @@ use http::uri::Scheme;
 use http::{HeaderName, HeaderValue};
 use prost::Message;
 
-use super::output::Outcome;
 use crate::app::{App, Client, Plan};
 use crate::model::Address;
+use crate::model::RpcStatus;
 use crate::model::duration::format;
 use crate::model::text::quoted;
 use crate::monitor::Monitor;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 use crate::sys::logging::say;
 use crate::sys::{EventLoop, Task, Token, earliest};
-use crate::transport::grpc::{self, Call, CallError, Channel, Status, status};
-use crate::transport::net::tls::{self, Tls, TlsOptions};
+use crate::transport::grpc::{self, Call, CallError, Channel, status};
+use crate::transport::net::{Tls, TlsOptions};
 use crate::transport::{Connector, Greeting};
+
+mod flags;
+
+pub use flags::parse;
 
 const BAD_FLAG: u8 = 1;
 const CONNECTION_FAILED: u8 = 2;
@@ -89,7 +93,7 @@ enum Stage {
 }
 
 impl Probe {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> Result<u8, String> {
         let (mut app, monitor) = App::new(Plan::default())?;
         let task = app.event_loop.task();
         task.wake();
@@ -164,13 +168,13 @@ impl Probe {
     fn judge(&self, reply: Result<Vec<u8>, CallError>) -> Ending {
         let answer = match reply.map(|reply| HealthCheckResponse::decode(reply.as_slice())) {
             Ok(Ok(response)) => Ok(response.status),
-            Ok(Err(_)) => Err(Status::new(
-                Status::INTERNAL,
+            Ok(Err(_)) => Err(RpcStatus::new(
+                RpcStatus::INTERNAL,
                 "the reply is not a HealthCheckResponse",
             )),
             Err(CallError::Status(status) | CallError::Malformed(status)) => Err(status),
             Err(CallError::Lost(why) | CallError::Broken(why)) => {
-                Err(Status::new(Status::UNAVAILABLE, why))
+                Err(RpcStatus::new(RpcStatus::UNAVAILABLE, why))
             }
         };
         let status = match answer {
@@ -189,11 +193,11 @@ impl Probe {
             Err(status) => status,
         };
         let line = match status.code {
-            Status::UNIMPLEMENTED => format!(
+            RpcStatus::UNIMPLEMENTED => format!(
                 "error: this server does not implement the grpc health protocol (grpc.health.v1.Health): {}",
                 status.message
             ),
-            Status::DEADLINE_EXCEEDED => format!(
+            RpcStatus::DEADLINE_EXCEEDED => format!(
                 "timeout: health rpc did not complete within {}",
                 format(self.rpc_timeout)
             ),
@@ -244,7 +248,7 @@ impl Attempt {
         };
         let reason = match connector.poll_channel(Greeting::Await, event_loop, task) {
             Poll::Pending => return Ok(()),
-            Poll::Ready(Err(failure)) if failure.text().starts_with(tls::UNSUPPORTED) => {
+            Poll::Ready(Err(failure)) if connector.is_unsupported() => {
                 return Err(probe.cannot_connect(failure.text()));
             }
             Poll::Ready(Err(failure)) => failure.to_string(),
@@ -278,7 +282,7 @@ impl Attempt {
             .judge(match call.advance(channel, event_loop, task) {
                 // A server that gives up at our deadline resets the stream.
                 Poll::Pending | Poll::Ready(Err(_)) if now >= self.deadline => Err(
-                    CallError::Status(Status::new(Status::DEADLINE_EXCEEDED, "")),
+                    CallError::Status(RpcStatus::new(RpcStatus::DEADLINE_EXCEEDED, "")),
                 ),
                 outcome => ready!(outcome),
             });

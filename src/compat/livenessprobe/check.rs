@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::plugin::probe_csi;
+use crate::check::probe_csi;
 use crate::model::Address;
 use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
 use crate::model::evidence::Call;
@@ -11,19 +11,21 @@ use crate::model::text::excerpt;
 use crate::proto::csi::GetPluginInfoResponse;
 use crate::proto::registration::PluginInfo;
 
-pub fn livenessprobe(address: Address) -> Box<dyn Check> {
-    Box::new(Livenessprobe {
-        address,
-        plugin: None,
-    })
-}
-
-struct Livenessprobe {
+pub struct NameAndProbe {
     address: Address,
     plugin: Option<Rc<Plugin>>,
 }
 
-impl Check for Livenessprobe {
+impl NameAndProbe {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            plugin: None,
+        }
+    }
+}
+
+impl Check for NameAndProbe {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         if self.plugin.is_none() {
             let call = Call::empty(self.address.clone(), "/csi.v1.Identity/GetPluginInfo");
