@@ -160,7 +160,7 @@ fn server(input: &[u8]) {
     LISTENER.with(|listener| {
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
-        let checks = match kind % if crate::CLUSTER_FLAGS.is_some() { 3 } else { 2 } {
+        let checks = match kind % if cfg!(feature = "cluster") { 3 } else { 2 } {
             0 => format!("grpc:{address}"),
             1 => format!("http://{address}"),
             _ => format!("--agent a=!b --node-name n --api-server http://{address}"),

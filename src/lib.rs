@@ -18,13 +18,11 @@
 
 use std::process::ExitCode;
 
+use cluster::{FEATURES, LOAD_TLS};
+
 #[cfg(any(test, fuzzing))]
 #[allow(clippy::unwrap_used, clippy::panic)]
 pub mod fuzzing;
-
-// The flags of `cluster`, to its configuration.
-#[cfg(feature = "cluster")]
-mod cluster_flags;
 
 // Words to a typed command.
 mod cli;
@@ -45,10 +43,10 @@ mod server;
 mod monitor;
 
 // Service health ports and agent health, from Kubernetes objects.
-#[cfg(feature = "cluster")]
+#[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
 mod cluster;
 
-// The one seam through which the layers above reach `cluster`.
+// The trait through which the loop and the server drive `cluster`.
 mod extension;
 
 // Gets evidence: calls, files and directories.
@@ -61,7 +59,6 @@ mod engine;
 mod check;
 
 // Sockets, and the protocols that are spoken on them.
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod transport;
 
 // Poll, wake-ups, timers, signals and files. Nothing else reads the clock.
@@ -72,21 +69,6 @@ mod model;
 mod proto;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const FEATURES: &str = if cfg!(feature = "cluster") {
-    "default,cluster"
-} else {
-    "default"
-};
-
-#[cfg(feature = "cluster")]
-const CLUSTER_FLAGS: Option<cli::Configure> = Some(cluster_flags::configure);
-#[cfg(not(feature = "cluster"))]
-const CLUSTER_FLAGS: Option<cli::Configure> = None;
-
-#[cfg(feature = "cluster")]
-const LOAD_TLS: Option<transport::net::LoadTls> = Some(cluster::tls::load);
-#[cfg(not(feature = "cluster"))]
-const LOAD_TLS: Option<transport::net::LoadTls> = None;
 
 /// Runs the command that this process's arguments name.
 pub fn run() -> ExitCode {

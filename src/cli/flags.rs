@@ -6,33 +6,43 @@ use std::time::Duration;
 use lexopt::{Arg, Parser};
 
 use super::environment::Variables;
+use crate::cluster;
 use crate::model::duration;
-use crate::model::text::{quoted, suggestion};
+use crate::model::text::{leading_name, quoted, suggestion};
 
-/// One row for each flag gives both its variant of [`Flag`] and its [`Spec`].
+/// Defines an enum of flags and `FLAGS`, the table of their [`FlagSpec`]s, from one row for each.
 macro_rules! flags {
-    ($($flag:ident($name:expr, $value:expr, $commands:expr, $variables:expr, $help:expr),)*) => {
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
-        pub enum Flag {
+    ($set:ident: $($flag:ident($name:expr, $value:expr, $commands:expr, $variables:expr, $help:expr),)*) => {
+        #[derive(Clone, Copy)]
+        pub enum $set {
             $($flag,)*
         }
 
-        static FLAGS: &[Spec] = &[$(Spec {
-            flag: Flag::$flag,
+        pub static FLAGS: &[FlagSpec] = &[$(FlagSpec {
             name: $name,
             value: $value,
             commands: $commands,
             variables: $variables,
             help: $help,
         },)*];
+
+        impl AnyFlag for $set {
+            #[allow(clippy::indexing_slicing, reason = "each variant has its row")]
+            fn spec(self) -> &'static FlagSpec {
+                &FLAGS[self as usize]
+            }
+        }
     };
 }
+#[cfg(feature = "cluster")]
+pub(crate) use flags;
 
 pub const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
-const CHECKING: &str = "serve check wait";
-const LOOKING: &str = "serve check wait list";
+pub const CHECKING: &str = "serve check wait";
+pub const LOOKING: &str = "serve check wait list";
 
 flags! {
+    Flag:
     DriverName("--driver-name", "D", CHECKING, "DRIVER_NAME", "the same as the check dra:D"),
     KubeletRoot("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "parent of the next three (/var/lib/kubelet)"),
     RegistryDirectory("--kubelet-registrar-directory-path", "DIR", LOOKING, "KUBELET_REGISTRAR_DIRECTORY_PATH", "(ROOT/plugins_registry)"),
@@ -55,59 +65,40 @@ flags! {
     Successes("--successes", "N", "wait", "", "passes in a row that are needed (1)"),
     Json("--json", "", "check list", "", "print one JSON document"),
     ExitOne("--exit-one", "", "check", "", "exit 1 for any failing check"),
-    Agent("--agent", "NAME=SELECTOR", CHECKING, "", "a pod that each node should have Ready; repeatable"),
-    AgentGrace("--agent-grace", "[NAME=]D", "serve", "", "how long an agent may be anything but Ready (10m)"),
-    NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
-    ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
-    NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
-    ClusterView("--cluster-view", "", LOOKING, "", "a CSI or DRA driver must be in this node's CSINode or ResourceSlices"),
-    NodeCondition("--node-condition", "TYPE", "serve", "", "keep this Node condition True while all checks pass"),
-    RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve wait", "", "take this taint off the node once all checks pass"),
-    ApiServer("--api-server", "URL", LOOKING, "", "(the pod's own, with its service account)"),
-    TokenFile("--token-file", "FILE", LOOKING, "", "the bearer token for --api-server"),
-    CaFile("--ca-file", "FILE", LOOKING, "", "the certificates that --api-server is verified by"),
-    Objects("--objects", "FILE", LOOKING, "", "take the objects from kubectl's JSON, not from a server"),
 }
 
-/// This flag and all after it belong to the `cluster` build.
-const FIRST_CLUSTER_FLAG: Flag = Flag::Agent;
-
-pub struct Spec {
-    flag: Flag,
+pub struct FlagSpec {
     pub name: &'static str,
     /// What the help calls its value; empty for a switch.
     pub value: &'static str,
     /// Separated by spaces, like `variables`.
-    commands: &'static str,
+    pub commands: &'static str,
     /// The first that is set counts.
     pub variables: &'static str,
     pub help: &'static str,
 }
 
-impl Flag {
-    pub fn name(self) -> &'static str {
-        FLAGS.get(self as usize).map_or("", |spec| spec.name)
-    }
+/// A flag of this table, or of the cluster's.
+pub trait AnyFlag: Copy {
+    fn spec(self) -> &'static FlagSpec;
 
-    fn variables(self) -> &'static str {
-        FLAGS.get(self as usize).map_or("", |spec| spec.variables)
+    fn name(self) -> &'static str {
+        self.spec().name
     }
 }
 
-pub fn of(command: &str) -> impl Iterator<Item = &'static Spec> {
+pub fn of(command: &str) -> impl Iterator<Item = &'static FlagSpec> {
     built().filter(move |spec| spec.commands.split(' ').any(|taker| taker == command))
 }
 
-fn built() -> impl Iterator<Item = &'static Spec> {
-    FLAGS
-        .iter()
-        .filter(|spec| crate::CLUSTER_FLAGS.is_some() || spec.flag < FIRST_CLUSTER_FLAG)
+fn built() -> impl Iterator<Item = &'static FlagSpec> {
+    FLAGS.iter().chain(cluster::FLAGS)
 }
 
 /// A command's words, sorted but not yet understood.
 pub struct Given<'a> {
     pub command: &'a str,
-    flags: Vec<(Flag, String)>,
+    flags: Vec<(&'static str, String)>,
     variables: Variables<'a>,
     pub operands: Vec<String>,
     /// What follows `--` in `wait`.
@@ -183,34 +174,34 @@ impl<'a> Given<'a> {
                 _ => return Err(format!("{} needs a value: {}", spec.name, spec.value)),
             },
         };
-        self.flags.push((spec.flag, value));
+        self.flags.push((spec.name, value));
         Ok(())
     }
 
     /// Every use of a flag, without its variables.
-    pub fn all(&self, flag: Flag) -> impl Iterator<Item = &str> {
+    pub fn all(&self, flag: impl AnyFlag) -> impl Iterator<Item = &str> {
         self.flags
             .iter()
-            .filter(move |(given, _)| *given == flag)
+            .filter(move |(given, _)| *given == flag.name())
             .map(|(_, value)| value.as_str())
     }
 
-    pub fn has(&self, flag: Flag) -> bool {
+    pub fn has(&self, flag: impl AnyFlag) -> bool {
         self.all(flag).next().is_some()
     }
 
-    pub fn text(&self, flag: Flag) -> Option<String> {
+    pub fn text(&self, flag: impl AnyFlag) -> Option<String> {
         self.lookup(flag)
             .map(|(_, value)| value)
             .filter(|value| !value.is_empty())
     }
 
     /// The value, and the flag or variable that it came from.
-    fn lookup(&self, flag: Flag) -> Option<(&'static str, String)> {
+    fn lookup(&self, flag: impl AnyFlag) -> Option<(&'static str, String)> {
         if let Some(value) = self.all(flag).last() {
             return Some((flag.name(), value.into()));
         }
-        let mut variables = flag.variables().split_terminator(' ');
+        let mut variables = flag.spec().variables.split_terminator(' ');
         variables.find_map(|variable| Some((variable, self.variable(variable)?)))
     }
 
@@ -221,7 +212,7 @@ impl<'a> Given<'a> {
     /// `expected` finishes the sentence "it should be".
     pub fn parsed<T>(
         &self,
-        flag: Flag,
+        flag: impl AnyFlag,
         expected: &str,
         parse: fn(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
@@ -233,17 +224,17 @@ impl<'a> Given<'a> {
             .ok_or_else(|| invalid(source, &value, expected))
     }
 
-    pub fn switch(&self, flag: Flag) -> Result<bool, String> {
+    pub fn switch(&self, flag: impl AnyFlag) -> Result<bool, String> {
         Ok(self
             .parsed(flag, "true or false", |value| value.parse().ok())?
             .unwrap_or(false))
     }
 
-    pub fn duration(&self, flag: Flag) -> Result<Option<Duration>, String> {
+    pub fn duration(&self, flag: impl AnyFlag) -> Result<Option<Duration>, String> {
         self.parsed(flag, "a duration such as 500ms or 1m30s", duration::parse)
     }
 
-    pub fn positive_duration(&self, flag: Flag) -> Result<Option<Duration>, String> {
+    pub fn positive_duration(&self, flag: impl AnyFlag) -> Result<Option<Duration>, String> {
         let expected = "a duration above zero, such as 500ms or 1m30s";
         self.parsed(flag, expected, |value| {
             duration::parse(value).filter(|parsed| !parsed.is_zero())
@@ -255,23 +246,26 @@ pub fn invalid(source: &str, value: &str, expected: &str) -> String {
     format!("{source} is {}, but should be {expected}", quoted(value))
 }
 
-fn find(name: &str, command: &str) -> Result<&'static Spec, String> {
-    let is_named = |spec: &&Spec| spec.name == name;
+fn find(name: &str, command: &str) -> Result<&'static FlagSpec, String> {
+    let is_named = |spec: &&FlagSpec| spec.name == name;
     of(command).find(is_named).ok_or_else(|| {
-        match (built().find(is_named), FLAGS.iter().find(is_named)) {
+        match (
+            built().find(is_named),
+            cluster::FLAG_NAMES.split(' ').any(|known| known == name),
+        ) {
             (Some(spec), _) => format!(
                 "{name} is not for {command}, only for {}",
                 spec.commands.replace(' ', ", ")
             ),
-            (None, Some(_)) => {
+            (None, true) => {
                 format!("{name} needs the cluster build of plugprobe (--features cluster)")
             }
-            (None, None) => {
+            (None, false) => {
                 let hint = suggestion(
                     name,
                     &mut of(command).map(|spec| spec.name).chain(["--help"]),
                 );
-                format!("unknown flag {}{hint}", quoted(name))
+                format!("unknown flag {}{hint}", quoted(leading_name(name)))
             }
         }
     })

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::app::Plan;
 use crate::check::{self, Node};
+use crate::cluster;
 use crate::command::{Check, Command, List, Serve, Setup, Wait};
 use crate::compat::{grpc_health_probe, livenessprobe};
 use crate::engine::RESERVED;
@@ -22,9 +23,6 @@ use flags::{COMMANDS, Flag, Given};
 
 const DEFAULT_PORT: u16 = 51515;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Adds what an optional build's flags ask for.
-pub type Configure = fn(&Given<'_>, &mut Setup) -> Result<(), String>;
 
 pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, String> {
     let mut words = words.into_iter();
@@ -159,7 +157,7 @@ fn list(given: &Given<'_>) -> Result<List, String> {
         options: options(given)?,
     });
     setup.registry = Some(node.registry);
-    add_cluster(given, &mut setup)?;
+    cluster::configure(given, &mut setup)?;
     Ok(List {
         setup,
         json: given.switch(Flag::Json)?,
@@ -174,7 +172,7 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             .filter(|driver| !driver.is_empty())
             .map(|driver| format!("dra:{driver}")),
     );
-    if specs.is_empty() && !given.has(Flag::Agent) && !given.has(Flag::ServiceHealth) {
+    if specs.is_empty() && !cluster::adds_checks(given) {
         specs.extend(
             given
                 .text(Flag::DriverName)
@@ -187,7 +185,7 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
         spec.map_err(|error| format!("check {}: {error}", quoted(&check::redact(text))))?;
     }
-    add_cluster(given, &mut setup)?;
+    cluster::configure(given, &mut setup)?;
     if setup.plan.checks.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
@@ -198,10 +196,6 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
         .any(|text| check::uses_registry(text))
         .then_some(node.registry);
     Ok(setup)
-}
-
-fn add_cluster(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
-    crate::CLUSTER_FLAGS.map_or(Ok(()), |configure| configure(given, setup))
 }
 
 pub fn add_check(plan: &mut Plan, spec: Spec) -> Result<(), String> {
@@ -264,7 +258,7 @@ fn node(given: &Given<'_>) -> Result<Node, String> {
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
-        has_cluster_view: given.switch(Flag::ClusterView)?,
+        has_cluster_view: cluster::has_view(given)?,
     })
 }
 

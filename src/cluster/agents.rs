@@ -179,11 +179,11 @@ impl Agents {
 
     /// For each agent, the number of nodes where it is in `state`.
     pub fn totals(&self, state: State) -> impl Iterator<Item = (&str, usize)> {
-        self.agents.iter().enumerate().map(move |(place, agent)| {
+        self.agents.iter().enumerate().map(move |(index, agent)| {
             let states = self
                 .nodes
                 .values()
-                .filter_map(|row| row.cells.get(place)?.state);
+                .filter_map(|row| row.cells.get(index)?.state);
             (
                 &*agent.name,
                 states.filter(|(found, _)| *found == state).count(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::json;
 
 use super::api::unary::{Requester, Response};
-use super::api::{Request, escape};
+use super::api::{ApiRequest, escape};
 use super::pacing::{BackOff, RateLimit};
 use crate::model::reason::Failure;
 use crate::model::text;
@@ -63,7 +63,7 @@ impl Events {
         }
     }
 
-    fn request(&self, event: &Event, time: SystemTime) -> Request {
+    fn request(&self, event: &Event, time: SystemTime) -> ApiRequest {
         let (kind, namespace, name) = match event.object.split_once('/') {
             Some((namespace, name)) => ("Service", Some(namespace), name),
             None => ("Node", None, &*event.object),
@@ -85,7 +85,7 @@ impl Events {
             "regarding": {"apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": event.uid},
             "note": text::one_line(&event.note, NOTE_LIMIT),
         });
-        Request {
+        ApiRequest {
             method: http::Method::POST,
             target: format!("/apis/events.k8s.io/v1/namespaces/{}/events", escape(home)),
             accept: "application/json",
@@ -96,7 +96,7 @@ impl Events {
 }
 
 impl Requester for Events {
-    fn poll_request(&mut self, now: Instant) -> Option<Request> {
+    fn poll_request(&mut self, now: Instant) -> Option<ApiRequest> {
         self.deadline(now).filter(|time| *time <= now)?;
         self.rate.take(now);
         self.attempts += 1;

@@ -12,7 +12,7 @@ use super::json::parse;
 use super::node::warn_of_unknown_name;
 use super::objects::{Kind, Raw};
 use super::splitter::{Piece, Splitter};
-use super::store::{Currency, Store};
+use super::store::{Store, SyncState};
 use crate::model::reason::{Code, Failure};
 use crate::model::text;
 use crate::sys::Task;
@@ -39,7 +39,7 @@ struct Reading {
     file: File,
     splitter: Splitter,
     /// Where the next byte is, from 1.
-    place: (usize, usize),
+    position: (usize, usize),
     documents: usize,
     /// Whether our node is among the Nodes; `None` while there are none.
     has_our_node: Option<bool>,
@@ -77,7 +77,7 @@ impl ObjectsFile {
                 self.reading = None;
                 let failure = Failure::new(Code::BadFile, cause).during(&self.path.display());
                 for store in stores {
-                    store.currency = Currency::Failed(failure.clone());
+                    store.sync_state = SyncState::Failed(failure.clone());
                 }
             }
         }
@@ -101,7 +101,7 @@ impl ObjectsFile {
                 self.reading.insert(Reading {
                     file,
                     splitter: Splitter::default(),
-                    place: (1, 1),
+                    position: (1, 1),
                     documents: 0,
                     has_our_node: None,
                 })
@@ -117,15 +117,15 @@ impl ObjectsFile {
             .map_err(|cause| {
                 format!(
                     "line {}, column {}: {}",
-                    reading.place.0,
-                    reading.place.1,
+                    reading.position.0,
+                    reading.position.1,
                     text::excerpt(&cause)
                 )
             })?;
         if is_done {
             for store in stores {
                 store.commit_list();
-                store.currency = Currency::Current;
+                store.sync_state = SyncState::Current;
             }
             let node = self.node.take_if(|_| reading.has_our_node == Some(false));
             node.inspect(|node| warn_of_unknown_name(node));
@@ -151,24 +151,24 @@ impl Reading {
                 Err("the JSON ends early".into())
             };
         }
-        if self.place == (1, 1) {
+        if self.position == (1, 1) {
             if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
                 return Err("this is UTF-16; save it as UTF-8".into());
             }
             bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
         }
-        // Cut where objects and lines can end, so that an error has its place.
+        // Cut where objects and lines can end, so that an error has its position.
         for stretch in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'}')) {
             let pieces = self.splitter.push(stretch)?;
-            self.place.1 += stretch.len() - 1;
+            self.position.1 += stretch.len() - 1;
             for piece in pieces {
                 self.documents += usize::from(matches!(piece, Piece::Document(_)));
                 let raw = read(&piece)
                     .map_err(|cause| format!("in the object that ends here: {cause}"))?;
                 raw.inspect(|raw| self.stage(raw, node, stores));
             }
-            let (line, column) = self.place;
-            self.place = if stretch.ends_with(b"\n") {
+            let (line, column) = self.position;
+            self.position = if stretch.ends_with(b"\n") {
                 (line + 1, 1)
             } else {
                 (line, column + 1)

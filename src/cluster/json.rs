@@ -13,7 +13,7 @@ const SEPARATOR: u8 = 0xff;
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     serde_json::from_slice(json).map_err(|error| {
-        // The place would be one within this piece, with its white space gone.
+        // The position would be one within this piece, with its white space gone.
         let message = error.to_string();
         message
             .rsplit_once(" at line ")

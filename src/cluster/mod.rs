@@ -1,6 +1,7 @@
 //! All that needs Kubernetes objects: Service health ports, agent health, and this node's Node.
 //!
 //! A source fills one store for each query, and the stores' changes update two pure tables.
+//! The default build has `absent.rs` in place of this module, with the same public items.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -11,12 +12,15 @@ use crate::model::evidence::Topic;
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::quoted;
 use crate::sys::{EventLoop, Task, Token};
+use crate::transport::net::LoadTls;
 
 mod agents;
 mod api;
 mod config;
 mod events;
 mod file;
+mod flag_names;
+mod flags;
 mod json;
 mod node;
 mod objects;
@@ -32,23 +36,23 @@ mod splitter;
 mod status;
 mod store;
 mod tables;
-pub mod tls;
+mod tls;
 mod view;
 
-pub use agents::Agent;
-pub use api::{ApiServer, Secrets};
-pub use config::{Config, Role};
+use config::{Config, Role};
 use events::Event;
+pub use flag_names::FLAG_NAMES;
+pub use flags::{FLAGS, adds_checks, configure, has_view};
 use node::Health;
-pub use node::Taint;
 use objects::Kind;
 use ports::{Budget, Ports};
 use requesters::Requesters;
-pub use selector::{Selector, is_key};
-pub use source::Origin;
-use source::Source;
-use store::{Currency, Store};
+use source::{Origin, Source};
+use store::{Store, SyncState};
 use tables::Tables;
+
+pub const FEATURES: &str = "default,cluster";
+pub const LOAD_TLS: Option<LoadTls> = Some(tls::load);
 
 /// Different failures that are remembered, so as to log each once in an outage.
 const LOGGED_LIMIT: usize = 16;
@@ -160,14 +164,14 @@ impl Cluster {
     }
 
     fn judge_source(&self) -> Verdict {
-        let cause = match &self.tables.currency {
-            Currency::Failed(failure) => return Err(failure.clone()),
-            Currency::Syncing if self.tables.has_listed => CATCHING_UP,
-            Currency::Syncing => "the first full list of objects has not come yet",
-            Currency::Current if self.ports.as_ref().is_some_and(|ports| !ports.has_opened) => {
+        let cause = match &self.tables.sync_state {
+            SyncState::Failed(failure) => return Err(failure.clone()),
+            SyncState::Syncing if self.tables.has_listed => CATCHING_UP,
+            SyncState::Syncing => "the first full list of objects has not come yet",
+            SyncState::Current if self.ports.as_ref().is_some_and(|ports| !ports.has_opened) => {
                 "the health ports are being opened"
             }
-            Currency::Current => return Ok(()),
+            SyncState::Current => return Ok(()),
         };
         Err(Failure::new(Code::NotReady, cause))
     }
@@ -175,10 +179,10 @@ impl Cluster {
     /// A slow check's pass can outlast the objects, and one that waited for a list counts as slow.
     fn judge_gate(&self) -> Verdict {
         for store in self.stores.iter().filter(|store| store.has_listed) {
-            match &store.currency {
-                Currency::Current => {}
-                Currency::Syncing => return Err(Failure::new(Code::NotReady, CATCHING_UP)),
-                Currency::Failed(failure) => return Err(failure.clone()),
+            match &store.sync_state {
+                SyncState::Current => {}
+                SyncState::Syncing => return Err(Failure::new(Code::NotReady, CATCHING_UP)),
+                SyncState::Failed(failure) => return Err(failure.clone()),
             }
         }
         (0..self.tables.agents.agents.len()).try_for_each(|agent| self.judge_agent(agent))
@@ -197,23 +201,23 @@ impl Cluster {
         now: Instant,
     ) -> Option<Result<Verdict, Failure>> {
         let mut stores = self.stores.iter().enumerate();
-        let (place, store) = stores.find(|(_, store)| store.query.kind == kind)?;
+        let (index, store) = stores.find(|(_, store)| store.query.kind == kind)?;
         let (due, task) = &mut self.view_due;
-        if self.source.start(place) {
+        if self.source.start(index) {
             *due = Some(now + VIEW_PATIENCE);
             task.wake_at(*due);
         }
         let may_wait = matches!(self.role, Role::Gate) || due.is_some_and(|due| now < due);
-        (store.currency != Currency::Syncing || !may_wait).then(|| view::judge(store, driver))
+        (store.sync_state != SyncState::Syncing || !may_wait).then(|| view::judge(store, driver))
     }
 
     fn log_changes(&mut self) {
-        let is_good = self.tables.currency == Currency::Current;
+        let is_good = self.tables.sync_state == SyncState::Current;
         if is_good && !std::mem::take(&mut self.logged).is_empty() {
             log::info!("cluster: SERVING again");
         }
         for store in self.stores.iter().take(self.table_stores) {
-            if let Currency::Failed(failure) = &store.currency
+            if let SyncState::Failed(failure) = &store.sync_state
                 && !self.logged.contains(failure)
             {
                 log::warn!("cluster: NOT_SERVING: {failure}");
@@ -269,7 +273,7 @@ impl Extension for Cluster {
     fn supply(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>> {
         match topic {
             Topic::Source => Some(Ok(self.judge_source())),
-            Topic::Agent(_) if self.tables.currency == Currency::Syncing => None,
+            Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => None,
             Topic::Agent(agent) => Some(Ok(self.judge_agent(*agent))),
             Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now),
             Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now),

@@ -113,7 +113,7 @@ pub struct Raw {
     #[serde(deserialize_with = "nullable")]
     pub metadata: Metadata,
     #[serde(deserialize_with = "nullable")]
-    spec: Spec,
+    spec: ObjectSpec,
     #[serde(deserialize_with = "nullable")]
     status: PodStatus,
     #[serde(deserialize_with = "kept")]
@@ -139,7 +139,7 @@ pub struct Metadata {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct ObjectSpec {
     node_name: Option<String>,
     r#type: String,
     external_traffic_policy: String,

@@ -66,11 +66,11 @@ pub fn write(agents: &Agents, page: &mut Page, text: &mut String, now: Instant) 
         if let Section::Nodes(..) | Section::Table = section {
             let after = page.after.take();
             let mut is_first = after.is_none();
-            for (place, node) in agents.nodes_after(after.as_deref()).enumerate() {
+            for (index, node) in agents.nodes_after(after.as_deref()).enumerate() {
                 for entry in agents.entries(node, now) {
                     write_entry(section, &entry, std::mem::take(&mut is_first), text);
                 }
-                if text.len() >= PIECE || place >= NODES_PER_PIECE {
+                if text.len() >= PIECE || index >= NODES_PER_PIECE {
                     page.after = Some(node.into());
                     return true;
                 }

@@ -7,7 +7,7 @@ use crate::model::reason::Failure;
 
 pub struct Store {
     pub query: Query,
-    pub currency: Currency,
+    pub sync_state: SyncState,
     pub has_listed: bool,
     objects: BTreeMap<Box<str>, Object>,
     /// A list that is still coming. Until it is whole, the old objects stand.
@@ -18,7 +18,7 @@ pub struct Store {
 
 /// Whether the objects are the cluster's present ones.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Currency {
+pub enum SyncState {
     Current,
     /// They are on their way, and nothing has gone wrong.
     Syncing,
@@ -36,7 +36,7 @@ impl Store {
     pub fn new(query: Query) -> Self {
         Self {
             query,
-            currency: Currency::Syncing,
+            sync_state: SyncState::Syncing,
             has_listed: false,
             objects: BTreeMap::new(),
             staged: BTreeMap::new(),

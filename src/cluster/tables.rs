@@ -5,13 +5,13 @@ use std::time::Instant;
 use super::agents::{Agent, Agents};
 use super::objects::Object;
 use super::services::Services;
-use super::store::{Change, Currency, Store};
+use super::store::{Change, Store, SyncState};
 
 pub struct Tables {
     pub agents: Agents,
     pub services: Services,
     /// The worst of the stores'.
-    pub currency: Currency,
+    pub sync_state: SyncState,
     pub has_listed: bool,
 }
 
@@ -20,33 +20,34 @@ impl Tables {
         Self {
             agents: Agents::new(agents),
             services: Services::default(),
-            currency: Currency::Syncing,
+            sync_state: SyncState::Syncing,
             has_listed: false,
         }
     }
 
     /// The agents' stores come first, in their order.
     pub fn update(&mut self, stores: &mut [Store], now: Instant) {
-        let currencies = stores.iter().map(|store| &store.currency);
-        let worst = currencies.min_by_key(|currency| match currency {
-            Currency::Failed(_) => 0,
-            Currency::Syncing => 1,
-            Currency::Current => 2,
+        let states = stores.iter().map(|store| &store.sync_state);
+        let worst = states.min_by_key(|sync_state| match sync_state {
+            SyncState::Failed(_) => 0,
+            SyncState::Syncing => 1,
+            SyncState::Current => 2,
         });
-        self.currency = worst.cloned().unwrap_or(Currency::Current);
+        self.sync_state = worst.cloned().unwrap_or(SyncState::Current);
         // Pods without their nodes, or Services without their slices, would give false verdicts.
         self.has_listed = stores.iter().all(|store| store.has_listed);
         if !self.has_listed {
             return;
         }
-        for (place, store) in stores.iter_mut().enumerate() {
+        for (index, store) in stores.iter_mut().enumerate() {
             for Change { key, old, new } in store.take_changes() {
                 for (object, step) in [(old, -1), (new, 1)] {
-                    self.count(place, &key, object, step);
+                    self.count(index, &key, object, step);
                 }
             }
         }
-        self.agents.settle(self.currency == Currency::Current, now);
+        self.agents
+            .settle(self.sync_state == SyncState::Current, now);
     }
 
     /// `step` is 1 for an object that has come, and -1 for one that has gone.

@@ -1,7 +1,7 @@
 //! `--cluster-view`: whether the API server knows a driver on this node. Pure.
 
 use super::objects::{Kind, Object};
-use super::store::{Currency, Store};
+use super::store::{Store, SyncState};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::excerpt;
 
@@ -10,13 +10,13 @@ pub const KINDS: [Kind; 2] = [Kind::CsiNode, Kind::ResourceSlice];
 /// From a store of one of those kinds. An error means that the evidence cannot be had.
 pub fn judge(store: &Store, driver: &str) -> Result<Verdict, Failure> {
     let resource = store.query.kind.resource();
-    match &store.currency {
-        Currency::Current => {}
-        Currency::Syncing => {
+    match &store.sync_state {
+        SyncState::Current => {}
+        SyncState::Syncing => {
             let cause = format!("the API server's {resource} are not known yet");
             return Err(Failure::new(Code::NotReady, cause));
         }
-        Currency::Failed(failure) => {
+        SyncState::Failed(failure) => {
             return Err((failure.clone()).during(&format!("cannot follow {resource}")));
         }
     }

@@ -7,7 +7,7 @@ use crate::model::evidence::{Get, Reply};
 use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::USER_AGENT;
-use crate::transport::http_client::{Exchange, Part, Request};
+use crate::transport::http_client::{Exchange, OutgoingRequest, Part};
 use crate::transport::net::{Stream, Tls, TlsOptions};
 
 const BODY_LIMIT: usize = 10 * 1024;
@@ -48,7 +48,7 @@ impl Getting {
             }
         }
         headers.append(&mut defaults);
-        let request = Request {
+        let request = OutgoingRequest {
             method: "GET",
             target: &get.path,
             headers: &headers,

@@ -49,6 +49,12 @@ pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
 }
 
+/// The name that a misspelt flag or option begins with. What follows it may be a secret.
+pub fn leading_name(text: &str) -> &str {
+    let mut words = text.split(|letter: char| letter.is_ascii() && !is_name_byte(letter as u8));
+    words.next().unwrap_or(text)
+}
+
 /// Whether `text` is `pattern`, in which each `*` stands for any characters or none.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
     let Some((start, pattern)) = pattern.split_once('*') else {

@@ -12,7 +12,7 @@ pub struct ServerContext<'a> {
     pub task: &'a Task,
     pub load: &'a mut Load,
     pub capacity: Capacity,
-    /// The place of the listener that took the connection.
+    /// The index of the listener that took the connection.
     pub listener: usize,
     pub now: Instant,
 }

@@ -97,14 +97,14 @@ pub fn choose_eviction<'a>(
         () if load.watchers > 0 => 2,
         () => 3,
     };
-    let (place, load) = loads
+    let (index, load) = loads
         .enumerate()
         .min_by_key(|(_, load)| (claim(load), load.last_request))?;
     let held_until = load.came + NEWCOMER_HOLD * count as u32;
     Some(if is_newcomer(load) && now < held_until {
         Eviction::Wait(held_until)
     } else {
-        Eviction::Close(place)
+        Eviction::Close(index)
     })
 }
 
@@ -124,7 +124,7 @@ fn largest_if_over(shares: impl Iterator<Item = usize> + Clone, limit: usize) ->
     shares
         .enumerate()
         .max_by_key(|(_, share)| *share)
-        .map(|(place, _)| place)
+        .map(|(index, _)| index)
 }
 
 #[cfg(test)]

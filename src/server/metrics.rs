@@ -159,7 +159,7 @@ impl Scrape {
     }
 }
 
-/// One check's place in a family.
+/// One check's samples in a family.
 struct Samples<'a> {
     page: &'a mut Page,
     record: &'a Record,

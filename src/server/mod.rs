@@ -95,32 +95,32 @@ impl Server {
     }
 
     pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) {
-        if let Some(place) = self
+        if let Some(index) = self
             .connections
             .iter()
             .position(|connection| connection.token() == token)
         {
-            self.advance_connection(place, event_loop);
-        } else if let Some(place) = self
+            self.advance_connection(index, event_loop);
+        } else if let Some(index) = self
             .listeners
             .iter()
             .position(|listening| listening.task.token() == token)
         {
-            self.accept(place, event_loop);
+            self.accept(index, event_loop);
         }
     }
 
-    fn advance_connection(&mut self, place: usize, event_loop: &mut EventLoop) {
+    fn advance_connection(&mut self, index: usize, event_loop: &mut EventLoop) {
         let room = Capacity::beside(self.loads());
-        let connection = self.connections.get_mut(place);
+        let connection = self.connections.get_mut(index);
         if !connection
             .is_some_and(|connection| connection.advance(&mut self.backend, room, event_loop))
         {
-            let over = self.connections.swap_remove(place);
+            let over = self.connections.swap_remove(index);
             return self.lingering.extend(over.into_lingering());
         }
         if let Some(fullest) =
-            limits::over_streams(self.loads()).and_then(|place| self.connections.get_mut(place))
+            limits::over_streams(self.loads()).and_then(|index| self.connections.get_mut(index))
         {
             fullest.shed_stream(event_loop.now());
         }
@@ -129,10 +129,10 @@ impl Server {
         }
     }
 
-    fn accept(&mut self, place: usize, event_loop: &mut EventLoop) {
+    fn accept(&mut self, index: usize, event_loop: &mut EventLoop) {
         self.lingering.clear();
         for accepted in 0..ACCEPTS_PER_TURN {
-            let Some(listening) = self.listeners.get(place) else {
+            let Some(listening) = self.listeners.get(index) else {
                 return;
             };
             if accepted > 0 && !listening.listener.has_backlog() {
@@ -147,7 +147,7 @@ impl Server {
                 Ok(socket) => {
                     let is_unix = listening.is_unix;
                     self.make_room(eviction, event_loop);
-                    self.admit(socket, place, is_unix, event_loop);
+                    self.admit(socket, index, is_unix, event_loop);
                 }
                 Err(Errno::AGAIN) => return,
                 Err(Errno::INTR | Errno::CONNABORTED) => {}
@@ -160,7 +160,7 @@ impl Server {
             }
         }
         self.listeners
-            .get(place)
+            .get(index)
             .inspect(|listening| listening.task.yield_turn());
     }
 
@@ -196,14 +196,14 @@ impl Server {
     }
 
     fn make_room(&mut self, eviction: Option<Eviction>, event_loop: &EventLoop) {
-        if let Some(Eviction::Close(place)) = eviction {
-            self.evict(place, "connections", event_loop);
+        if let Some(Eviction::Close(index)) = eviction {
+            self.evict(index, "connections", event_loop);
         }
     }
 
-    fn evict(&mut self, place: usize, limit: &str, event_loop: &EventLoop) {
+    fn evict(&mut self, index: usize, limit: &str, event_loop: &EventLoop) {
         log::debug!("closing a connection: the limit on {limit} is reached");
-        self.connections.swap_remove(place).dismiss(event_loop);
+        self.connections.swap_remove(index).dismiss(event_loop);
     }
 
     fn read_descriptor_limit(&mut self) {

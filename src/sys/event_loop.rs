@@ -15,7 +15,7 @@ use mio::{Events, Interest, Poll};
 
 use crate::model::text;
 
-use super::task::{SharedAgenda, Task, Token};
+use super::task::{SharedRunQueue, Task, Token};
 
 /// Tasks that keep waking each other cannot keep sockets and timers waiting for longer than this.
 const TASKS_PER_TURN: usize = 512;
@@ -23,7 +23,7 @@ const TASKS_PER_TURN: usize = 512;
 pub struct EventLoop {
     poll: Poll,
     events: Events,
-    agenda: SharedAgenda,
+    queue: SharedRunQueue,
     /// Indexed by mio token. A slot is safe to reuse, as each batch of events is delivered before
     /// any task runs, and a closed descriptor raises no more.
     sources: Vec<Weak<Readiness>>,
@@ -36,7 +36,7 @@ impl EventLoop {
         Ok(Self {
             poll: Poll::new().map_err(poll_error)?,
             events: Events::with_capacity(TASKS_PER_TURN),
-            agenda: SharedAgenda::default(),
+            queue: SharedRunQueue::default(),
             sources: Vec::new(),
             tasks_this_turn: 0,
             now: Instant::now(),
@@ -47,7 +47,7 @@ impl EventLoop {
     pub fn next(&mut self) -> Result<Token, String> {
         loop {
             if self.tasks_this_turn < TASKS_PER_TURN
-                && let Some(token) = self.agenda.pop_ready()
+                && let Some(token) = self.queue.pop_ready()
             {
                 self.tasks_this_turn += 1;
                 self.now = Instant::now();
@@ -58,7 +58,7 @@ impl EventLoop {
     }
 
     fn collect_events(&mut self) -> io::Result<()> {
-        let timeout: Option<Duration> = self.agenda.time_to_next(Instant::now());
+        let timeout: Option<Duration> = self.queue.time_to_next(Instant::now());
         match self.poll.poll(&mut self.events, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
@@ -73,7 +73,7 @@ impl EventLoop {
                 source.waker.wake_by_ref();
             }
         }
-        self.agenda.start_turn(Instant::now());
+        self.queue.start_turn(Instant::now());
         self.tasks_this_turn = 0;
         Ok(())
     }
@@ -89,7 +89,7 @@ impl EventLoop {
     }
 
     pub fn task(&mut self) -> Task {
-        Task::new(&self.agenda)
+        Task::new(&self.queue)
     }
 
     /// Wakes `task` whenever `fd` turns readable, until the source is dropped.

@@ -9,30 +9,30 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(u64);
 
-/// One machine's place on the loop.
+/// One state machine's handle on the loop.
 pub struct Task {
     token: Token,
     waker: Waker,
-    agenda: SharedAgenda,
+    queue: SharedRunQueue,
 }
 
 impl Task {
-    pub(super) fn new(agenda: &SharedAgenda) -> Self {
+    pub(super) fn new(queue: &SharedRunQueue) -> Self {
         let token = {
-            let mut agenda = agenda.lock();
-            agenda.tokens_issued += 1;
-            Token(agenda.tokens_issued)
+            let mut queue = queue.lock();
+            queue.tokens_issued += 1;
+            Token(queue.tokens_issued)
         };
-        let agenda = agenda.clone();
+        let queue = queue.clone();
         let waker = Arc::new(Enqueue {
             token,
-            agenda: agenda.clone(),
+            queue: queue.clone(),
         })
         .into();
         Self {
             token,
             waker,
-            agenda,
+            queue,
         }
     }
 
@@ -55,7 +55,7 @@ impl Task {
 
     /// Runs the task again once everyone else has had a turn.
     pub fn yield_turn(&self) {
-        let yielded = &mut self.agenda.lock().yielded;
+        let yielded = &mut self.queue.lock().yielded;
         if !yielded.contains(&self.token) {
             yielded.push(self.token);
         }
@@ -63,14 +63,14 @@ impl Task {
 
     /// Whether the task woke itself. The caller then does that work at once, before it flushes.
     pub fn take_wake(&self) -> bool {
-        let ready = &mut self.agenda.lock().ready;
-        let place = ready.iter().rposition(|token| *token == self.token);
-        place.and_then(|place| ready.remove(place)).is_some()
+        let ready = &mut self.queue.lock().ready;
+        let index = ready.iter().rposition(|token| *token == self.token);
+        index.and_then(|index| ready.remove(index)).is_some()
     }
 
     /// Replaces the task's one timer.
     pub fn wake_at(&self, deadline: Option<Instant>) {
-        let timers = &mut self.agenda.lock().timers;
+        let timers = &mut self.queue.lock().timers;
         timers.retain(|(token, _)| *token != self.token);
         timers.extend(deadline.map(|deadline| (self.token, deadline)));
     }
@@ -85,7 +85,7 @@ impl Drop for Task {
 /// h2 wakes while it holds its own lock, so waking must do nothing but enqueue.
 struct Enqueue {
     token: Token,
-    agenda: SharedAgenda,
+    queue: SharedRunQueue,
 }
 
 impl Wake for Enqueue {
@@ -94,54 +94,54 @@ impl Wake for Enqueue {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.agenda.lock().enqueue(self.token);
+        self.queue.lock().enqueue(self.token);
     }
 }
 
 /// There is one thread, but a `Waker` has to be `Sync`.
 #[derive(Clone, Default)]
-pub(super) struct SharedAgenda(Arc<Mutex<Agenda>>);
+pub(super) struct SharedRunQueue(Arc<Mutex<RunQueue>>);
 
-impl SharedAgenda {
+impl SharedRunQueue {
     pub fn pop_ready(&self) -> Option<Token> {
         self.lock().ready.pop_front()
     }
 
     /// How long the loop may sleep; `None` is for ever.
     pub fn time_to_next(&self, now: Instant) -> Option<Duration> {
-        let agenda = self.lock();
-        if !agenda.ready.is_empty() || !agenda.yielded.is_empty() {
+        let queue = self.lock();
+        if !queue.ready.is_empty() || !queue.yielded.is_empty() {
             return Some(Duration::ZERO);
         }
-        let next = agenda.timers.iter().map(|(_, deadline)| *deadline).min()?;
+        let next = queue.timers.iter().map(|(_, deadline)| *deadline).min()?;
         Some(next.saturating_duration_since(now))
     }
 
     pub fn start_turn(&self, now: Instant) {
-        let mut agenda = self.lock();
-        let mut due = std::mem::take(&mut agenda.yielded);
-        agenda.timers.retain(|(token, deadline)| {
+        let mut queue = self.lock();
+        let mut due = std::mem::take(&mut queue.yielded);
+        queue.timers.retain(|(token, deadline)| {
             due.extend((*deadline <= now).then_some(*token));
             *deadline > now
         });
-        due.into_iter().for_each(|token| agenda.enqueue(token));
+        due.into_iter().for_each(|token| queue.enqueue(token));
     }
 
-    fn lock(&self) -> MutexGuard<'_, Agenda> {
+    fn lock(&self) -> MutexGuard<'_, RunQueue> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Plain lists: the connection limit keeps them short.
 #[derive(Default)]
-struct Agenda {
+struct RunQueue {
     ready: VecDeque<Token>,
     yielded: Vec<Token>,
     timers: Vec<(Token, Instant)>,
     tokens_issued: u64,
 }
 
-impl Agenda {
+impl RunQueue {
     fn enqueue(&mut self, token: Token) {
         if !self.ready.contains(&token) {
             self.ready.push_back(token);
@@ -155,25 +155,25 @@ mod tests {
 
     #[test]
     fn wakes_merge_and_a_yield_waits_for_the_next_turn() {
-        let (agenda, now) = (SharedAgenda::default(), Instant::now());
-        let (woken, yielding) = (Task::new(&agenda), Task::new(&agenda));
+        let (queue, now) = (SharedRunQueue::default(), Instant::now());
+        let (woken, yielding) = (Task::new(&queue), Task::new(&queue));
         yielding.yield_turn();
         woken.wake();
         woken.wake();
-        assert_eq!(agenda.pop_ready(), Some(woken.token()));
-        assert_eq!(agenda.pop_ready(), None);
-        assert_eq!(agenda.time_to_next(now), Some(Duration::ZERO));
-        agenda.start_turn(now);
-        assert_eq!(agenda.pop_ready(), Some(yielding.token()));
+        assert_eq!(queue.pop_ready(), Some(woken.token()));
+        assert_eq!(queue.pop_ready(), None);
+        assert_eq!(queue.time_to_next(now), Some(Duration::ZERO));
+        queue.start_turn(now);
+        assert_eq!(queue.pop_ready(), Some(yielding.token()));
     }
 
     #[test]
     fn a_dropped_task_leaves_no_timer() {
-        let (agenda, now) = (SharedAgenda::default(), Instant::now());
-        let task = Task::new(&agenda);
+        let (queue, now) = (SharedRunQueue::default(), Instant::now());
+        let task = Task::new(&queue);
         task.wake_at(Some(now + Duration::from_secs(5)));
-        assert_eq!(agenda.time_to_next(now), Some(Duration::from_secs(5)));
+        assert_eq!(queue.time_to_next(now), Some(Duration::from_secs(5)));
         drop(task);
-        assert_eq!(agenda.time_to_next(now), None);
+        assert_eq!(queue.time_to_next(now), None);
     }
 }

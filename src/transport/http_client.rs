@@ -12,7 +12,7 @@ const HEAD_LIMIT: usize = 64 * 1024;
 pub const NOT_HTTP: &str = "the answer is not HTTP/1.1";
 
 /// The caller vouches that no part of the head holds a line break.
-pub struct Request<'a> {
+pub struct OutgoingRequest<'a> {
     pub method: &'a str,
     pub target: &'a str,
     /// `Host` among them. `Connection` and `Content-Length` are added.
@@ -55,7 +55,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(stream: Stream, request: &Request<'_>) -> Self {
+    pub fn new(stream: Stream, request: &OutgoingRequest<'_>) -> Self {
         let mut head = [request.method, " ", request.target, " HTTP/1.1\r\n"].concat();
         for (name, value) in request.headers {
             head += &[name, ": ", value, "\r\n"].concat();

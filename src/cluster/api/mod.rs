@@ -52,7 +52,7 @@ impl fmt::Display for ApiServer {
     }
 }
 
-pub struct Request {
+pub struct ApiRequest {
     pub method: Method,
     pub target: String,
     pub accept: &'static str,
@@ -65,7 +65,7 @@ pub struct Client {
     server: Rc<ApiServer>,
     state: State,
     /// The request in flight, and its deadline.
-    request: Option<(Request, Instant)>,
+    request: Option<(ApiRequest, Instant)>,
     /// The connection is from an earlier request and this one has had no answer, so losing it
     /// says nothing about now.
     may_retry: bool,
@@ -91,7 +91,7 @@ impl Client {
         }
     }
 
-    pub fn start(&mut self, request: Request, now: Instant) {
+    pub fn start(&mut self, request: ApiRequest, now: Instant) {
         let deadline = now + request.timeout.min(HEAD_LIMIT);
         self.request = Some((request, deadline));
         self.may_retry = matches!(self.state, State::Secure(_));
@@ -213,7 +213,7 @@ impl Client {
     }
 }
 
-fn start_plain(stream: Stream, server: &ApiServer, request: &Request) -> Exchange {
+fn start_plain(stream: Stream, server: &ApiServer, request: &ApiRequest) -> Exchange {
     stream.keep_alive();
     let host = server.address.authority();
     let mut headers = vec![
@@ -226,7 +226,7 @@ fn start_plain(stream: Stream, server: &ApiServer, request: &Request) -> Exchang
         headers.push(("Content-Type", content_type));
         body = content;
     }
-    let request = http_client::Request {
+    let request = http_client::OutgoingRequest {
         method: request.method.as_str(),
         target: &format!("{}{}", server.prefix, request.target),
         headers: &headers,
@@ -237,7 +237,7 @@ fn start_plain(stream: Stream, server: &ApiServer, request: &Request) -> Exchang
 
 fn secure_head(
     server: &ApiServer,
-    request: &Request,
+    request: &ApiRequest,
     token: &mut String,
 ) -> Result<http::Request<()>, Failure> {
     let mut head = http::Request::builder()
@@ -296,7 +296,7 @@ mod tests {
         };
         let (mut client, now) = (Client::new(server.into()), Instant::now());
         client.start(
-            Request {
+            ApiRequest {
                 method: Method::GET,
                 target: "/".into(),
                 accept: "",

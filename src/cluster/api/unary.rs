@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Arrival, Client, Request};
+use super::{ApiRequest, Arrival, Client};
 use crate::cluster::status::ApiStatus;
 use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task, earliest};
@@ -11,7 +11,7 @@ const BODY_LIMIT: usize = 8 * 1024 * 1024;
 
 /// A pure machine that makes one request at a time.
 pub trait Requester {
-    fn poll_request(&mut self, now: Instant) -> Option<Request>;
+    fn poll_request(&mut self, now: Instant) -> Option<ApiRequest>;
 
     fn handle_response(&mut self, response: Response, now: Instant);
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::unary::{Error, Requester, Response};
-use super::api::{Request, escape};
+use super::api::{ApiRequest, escape};
 use super::events::Event;
 use super::json::{kept, nullable, parse};
 use super::pacing::{BackOff, RateLimit};
@@ -70,7 +70,7 @@ struct Retry {
 struct Node {
     metadata: Metadata,
     #[serde(default, deserialize_with = "nullable")]
-    spec: Spec,
+    spec: NodeSpec,
     #[serde(default, deserialize_with = "nullable")]
     status: Status,
 }
@@ -81,7 +81,7 @@ struct Metadata {
 }
 
 #[derive(Default, Deserialize)]
-struct Spec {
+struct NodeSpec {
     #[serde(default, deserialize_with = "kept")]
     taints: Vec<Taint>,
 }
@@ -169,8 +169,8 @@ impl NodeWriter {
         (condition.into_iter().chain(taint)).min_by_key(|(due, _)| (*due).max(now))
     }
 
-    fn request(&self, subresource: &str, patch: Option<(&'static str, Value)>) -> Request {
-        Request {
+    fn request(&self, subresource: &str, patch: Option<(&'static str, Value)>) -> ApiRequest {
+        ApiRequest {
             method: patch
                 .as_ref()
                 .map_or(http::Method::GET, |_| http::Method::PATCH),
@@ -257,7 +257,7 @@ impl Retry {
 }
 
 impl Requester for NodeWriter {
-    fn poll_request(&mut self, now: Instant) -> Option<Request> {
+    fn poll_request(&mut self, now: Instant) -> Option<ApiRequest> {
         let (_, step) = self.plan(now).filter(|(due, _)| *due <= now)?;
         self.in_flight = Some(step);
         Some(match step {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::cluster::api::unary::{Requester, Response};
-use crate::cluster::api::{Request, escape};
+use crate::cluster::api::{ApiRequest, escape};
 use crate::cluster::pacing::BackOff;
 use crate::model::text::quoted;
 
@@ -24,9 +24,9 @@ impl NameCheck {
 }
 
 impl Requester for NameCheck {
-    fn poll_request(&mut self, now: Instant) -> Option<Request> {
+    fn poll_request(&mut self, now: Instant) -> Option<ApiRequest> {
         self.due.take_if(|due| *due <= now)?;
-        Some(Request {
+        Some(ApiRequest {
             method: http::Method::GET,
             target: format!("/api/v1/nodes/{}?resourceVersion=0", escape(&self.name)),
             accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",

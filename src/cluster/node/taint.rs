@@ -43,9 +43,9 @@ impl Taint {
     /// from this Node, whatever others have written since it was read.
     pub fn removal(&self, uid: &str, taints: &[Self]) -> Value {
         let mut patch = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
-        let places = taints.iter().enumerate().rev();
-        for (place, taint) in places.filter(|(_, taint)| self.matches(taint)) {
-            let path = format!("/spec/taints/{place}");
+        let indexed = taints.iter().enumerate().rev();
+        for (index, taint) in indexed.filter(|(_, taint)| self.matches(taint)) {
+            let path = format!("/spec/taints/{index}");
             patch.extend([
                 json!({"op": "test", "path": format!("{path}/key"), "value": taint.key}),
                 json!({"op": "test", "path": format!("{path}/effect"), "value": taint.effect}),

@@ -35,7 +35,7 @@ impl Script {
         }
     }
 
-    fn ask(&mut self) -> Request {
+    fn ask(&mut self) -> ApiRequest {
         self.now = self.now.max(self.writer.deadline(self.now).unwrap());
         self.writer.date = SystemTime::UNIX_EPOCH + (self.now - self.start);
         self.writer.poll_request(self.now).unwrap()
@@ -47,7 +47,7 @@ impl Script {
     }
 
     /// Says whether the patch, if any, applies.
-    fn apply(&mut self, request: &Request) -> bool {
+    fn apply(&mut self, request: &ApiRequest) -> bool {
         let Some((_, patch)) = &request.body else {
             return true;
         };
@@ -58,8 +58,8 @@ impl Script {
         for step in patch.as_array().into_iter().flatten() {
             let path = step["path"].as_str().unwrap();
             if step["op"] == "remove" {
-                let place = path.strip_prefix("/spec/taints/").unwrap().parse().unwrap();
-                node["spec"]["taints"].as_array_mut().unwrap().remove(place);
+                let index = path.strip_prefix("/spec/taints/").unwrap().parse().unwrap();
+                node["spec"]["taints"].as_array_mut().unwrap().remove(index);
             } else if node.pointer(path) != Some(&step["value"]) {
                 return false;
             }
@@ -68,7 +68,7 @@ impl Script {
         true
     }
 
-    fn answer(&mut self, request: &Request) {
+    fn answer(&mut self, request: &ApiRequest) {
         if !self.apply(request) {
             return self.refuse(422, None);
         }

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::api::Request;
+use super::api::ApiRequest;
 use super::json::parse;
 use super::objects::Raw;
 use super::pacing::{BackOff, RateLimit};
 use super::splitter::{Piece, Splitter};
 use super::status::ApiStatus;
-use super::store::{Currency, Store};
+use super::store::{Store, SyncState};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::excerpt;
 use crate::sys::earliest;
@@ -129,7 +129,7 @@ impl Reflector {
         }
     }
 
-    pub fn poll_request(&mut self, store: &mut Store, now: Instant) -> Option<Request> {
+    pub fn poll_request(&mut self, store: &mut Store, now: Instant) -> Option<ApiRequest> {
         self.due.take_if(|due| *due <= now)?;
         self.exchange.asked = Some(now);
         let ask = match &mut self.phase {
@@ -188,7 +188,7 @@ impl Reflector {
     fn handle_piece(&mut self, piece: Piece, store: &mut Store) -> Result<(), String> {
         match (piece, &self.phase) {
             (Piece::Item(json), Phase::List(_)) => store.stage(&parse(&json)?),
-            (Piece::Item(_), Phase::Watch) => Err("a list came in place of a watch")?,
+            (Piece::Item(_), Phase::Watch) => Err("a list came in index of a watch")?,
             (Piece::Document(json), Phase::List(listing)) => {
                 let page = parse::<Raw>(&json)?.metadata;
                 let (token, version) = (page.r#continue, page.resource_version);
@@ -231,10 +231,10 @@ impl Reflector {
 
     pub fn handle_time(&mut self, store: &mut Store, now: Instant) -> Verdict {
         if self.handover_by.take_if(|time| *time <= now).is_some() {
-            store.currency = Currency::Syncing;
+            store.sync_state = SyncState::Syncing;
         }
         if self.exchange.live_at.take_if(|time| *time <= now).is_some() {
-            store.currency = Currency::Current;
+            store.sync_state = SyncState::Current;
         }
         if self.due.is_none() && self.list_by().is_some_and(|time| time <= now) {
             let resource = store.query.kind.resource();
@@ -275,7 +275,7 @@ impl Reflector {
                 // A brief watch may have been held up on its way, so like a list it shows only the
                 // time at which it was asked for.
                 let shown = exchange.asked.filter(|_| !has_worked).unwrap_or(now);
-                if store.currency == Currency::Current {
+                if store.sync_state == SyncState::Current {
                     self.handover_by.get_or_insert((shown + HANDOVER).max(now));
                 }
                 self.due = Some(self.renewals.next(now));
@@ -317,9 +317,9 @@ impl Reflector {
                 // A list shows the time at which it began. And after a failure it proves nothing
                 // about the watch, which may be what fails.
                 self.handover_by = (listing.began.map(|began| began + HANDOVER))
-                    .filter(|time| now < *time && store.currency == Currency::Syncing);
+                    .filter(|time| now < *time && store.sync_state == SyncState::Syncing);
                 if self.handover_by.is_some() {
-                    store.currency = Currency::Current;
+                    store.sync_state = SyncState::Current;
                 }
                 (self.phase, self.version) = (Phase::Watch, version);
                 self.has_watch_failed = false;
@@ -345,7 +345,7 @@ impl Reflector {
             // An older server has the kind under an earlier version of its API.
             404 => {
                 self.api_version = (self.api_version + 1) % store.query.kind.groups().len();
-                self.api_version > 0 && !matches!(store.currency, Currency::Failed(_))
+                self.api_version > 0 && !matches!(store.sync_state, SyncState::Failed(_))
             }
             code if code == 410 || status.is_version_too_large() => {
                 let last = self.last_expiry.replace(now);
@@ -355,7 +355,7 @@ impl Reflector {
         };
         if is_routine {
             (self.due, self.handover_by) = (Some(now), None);
-            return store.currency = Currency::Syncing;
+            return store.sync_state = SyncState::Syncing;
         }
         let resource = store.query.kind.resource();
         let failure = match status.code {
@@ -378,7 +378,7 @@ impl Reflector {
         store: &mut Store,
         now: Instant,
     ) {
-        (store.currency, self.handover_by) = (Currency::Failed(failure), None);
+        (store.sync_state, self.handover_by) = (SyncState::Failed(failure), None);
         self.due = Some(self.back_off.next(retry_after, now));
     }
 }

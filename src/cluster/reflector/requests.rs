@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cluster::api::{Request, escape};
+use crate::cluster::api::{ApiRequest, escape};
 use crate::cluster::objects::{Kind, Query};
 
 const PAGE_SIZE: usize = 500;
@@ -19,7 +19,7 @@ pub enum Ask<'a> {
     },
 }
 
-pub fn build(query: &Query, api_version: usize, ask: &Ask<'_>) -> Request {
+pub fn build(query: &Query, api_version: usize, ask: &Ask<'_>) -> ApiRequest {
     let mut timeout = SLACK;
     let parameters = match ask {
         Ask::List("") => format!("limit={PAGE_SIZE}"),
@@ -60,7 +60,7 @@ pub fn build(query: &Query, api_version: usize, ask: &Ask<'_>) -> Request {
             .replace('=', "\\=");
         target += &format!("&fieldSelector={}", escape(&format!("{field}={node}")));
     }
-    Request {
+    ApiRequest {
         method: http::Method::GET,
         target,
         accept,

@@ -13,7 +13,7 @@ use super::{HANDOVER, Reflector};
 use crate::cluster::agents::{Agent, State};
 use crate::cluster::objects::{Kind, Object, Query};
 use crate::cluster::selector::Selector;
-use crate::cluster::store::{Currency, Store};
+use crate::cluster::store::{Store, SyncState};
 use crate::cluster::tables::Tables;
 use crate::model::reason::{Code, Failure, Verdict};
 
@@ -262,9 +262,9 @@ impl Resource {
             (value, object) => value.is_none() && object.is_none(),
         };
         let mut history = self.history.iter();
-        let place = history
+        let index = history
             .rposition(|(_, snapshot)| (0..NODES).all(|node| is_same(snapshot[node], held[node])));
-        place.map(|place| place + 1)
+        index.map(|index| index + 1)
     }
 }
 
@@ -326,14 +326,14 @@ fn run(seed: u64) -> (Duration, Duration) {
         for ((resource, store), version) in resources.iter().zip(&stores).zip(versions) {
             let outdated = resource.history.get(version).map(|(time, _)| now - *time);
             assert!(
-                store.currency != Currency::Current || outdated <= Some(HANDOVER + LATENCY * 3),
+                store.sync_state != SyncState::Current || outdated <= Some(HANDOVER + LATENCY * 3),
                 "seed {seed}: current at {:?}, but out of date for {outdated:?}",
                 now - start
             );
         }
         if stores
             .iter()
-            .all(|store| store.currency == Currency::Current)
+            .all(|store| store.sync_state == SyncState::Current)
         {
             time_current += elapsed;
             expected
@@ -359,17 +359,17 @@ fn run(seed: u64) -> (Duration, Duration) {
                 _ => resource.change(&mut world),
             }
         }
-        for (place, resource) in resources.iter_mut().enumerate() {
-            resource.advance(&mut stores[place], &mut world);
-            let version = resource.held(&stores[place], &mut known_uids);
-            versions[place] =
+        for (index, resource) in resources.iter_mut().enumerate() {
+            resource.advance(&mut stores[index], &mut world);
+            let version = resource.held(&stores[index], &mut known_uids);
+            versions[index] =
                 version.unwrap_or_else(|| panic!("seed {seed}: a state that never was"));
         }
         tables.update(&mut stores, now);
         if !tables.has_listed {
             continue;
         }
-        let [pods, nodes] = [0, 1].map(|place| resources[place].history[versions[place] - 1].1);
+        let [pods, nodes] = [0, 1].map(|index| resources[index].history[versions[index] - 1].1);
         for (node, expected) in expected.iter_mut().enumerate() {
             let state = pods[node].map_or(State::NotFound, |ready| {
                 [State::NotReady, State::Ready][ready as usize]
@@ -391,8 +391,8 @@ fn run(seed: u64) -> (Duration, Duration) {
     }
     for ((resource, store), version) in resources.iter().zip(&stores).zip(versions) {
         assert_eq!(
-            store.currency,
-            Currency::Current,
+            store.sync_state,
+            SyncState::Current,
             "seed {seed}: no recovery"
         );
         assert_eq!(version, resource.history.len(), "seed {seed}");

@@ -96,12 +96,12 @@ impl Script {
     }
 
     fn is_current(&self) -> bool {
-        self.store.currency == Currency::Current
+        self.store.sync_state == SyncState::Current
     }
 
     fn failure(&self) -> String {
-        match &self.store.currency {
-            Currency::Failed(failure) => failure.to_string(),
+        match &self.store.sync_state {
+            SyncState::Failed(failure) => failure.to_string(),
             other => panic!("{other:?}"),
         }
     }
@@ -121,7 +121,7 @@ fn a_relist_replaces_the_objects_and_is_current_only_once_it_is_whole() {
 
     assert_eq!(script.answer(200, &page("b", "x/y")).0, Duration::ZERO);
     assert_eq!(script.changes(), []);
-    assert_eq!(script.store.currency, Currency::Syncing);
+    assert_eq!(script.store.sync_state, SyncState::Syncing);
     let (_, target) = script.answer(200, &page("c", ""));
     assert_eq!(target, "/api/v1/nodes?limit=500&continue=x%2Fy");
     assert_eq!(
@@ -192,7 +192,7 @@ fn a_watch_that_is_renewed_in_order_is_no_gap_unless_the_next_is_late() {
     }
     script.ask();
     script.wait(HANDOVER);
-    assert_eq!(script.store.currency, Currency::Syncing);
+    assert_eq!(script.store.sync_state, SyncState::Syncing);
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn a_brief_watch_shows_only_the_time_at_which_it_was_asked_for() {
     assert!(script.is_current());
     script.ask();
     script.wait(HANDOVER - seconds(4));
-    assert_eq!(script.store.currency, Currency::Syncing);
+    assert_eq!(script.store.sync_state, SyncState::Syncing);
 }
 
 #[test]
@@ -244,7 +244,7 @@ fn pages_that_go_round_or_never_end_are_a_failure() {
     ] {
         let mut script = Script::of(Kind::Node);
         let mut pages = 0;
-        while script.store.currency == Currency::Syncing {
+        while script.store.sync_state == SyncState::Syncing {
             script.answer(200, &page("a", &(pages % cycle).to_string()));
             pages += 1;
             assert!(pages <= most, "{cycle}");
@@ -376,7 +376,7 @@ fn graces_stand_still_while_a_list_hangs_or_the_server_is_away() {
     ];
     for gap in gaps {
         let mut script = Script::listed();
-        let mut tables = Tables::new(vec![crate::cluster::Agent {
+        let mut tables = Tables::new(vec![crate::cluster::agents::Agent {
             name: "cni".into(),
             selector: Selector::default(),
             grace: seconds(8),

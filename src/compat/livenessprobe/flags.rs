@@ -20,7 +20,7 @@ Answers /healthz for a CSI driver, as livenessprobe does, and also runs under th
   --probe-timeout D            (3s)
   --health-port PORT           (9808)
   --metrics-address HOST:PORT  (no metrics)
-  --http-endpoint HOST:PORT    for both health and metrics, in place of the last two
+  --http-endpoint HOST:PORT    for both health and metrics, in index of the last two
   --metrics-path PATH          (/metrics)
   --v N                        5 or more logs each call; other logging flags are ignored
 ";
@@ -120,7 +120,7 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
         log_filter: variables("RUST_LOG"),
         ..Setup::default()
     };
-    let metrics = metrics_listener.map(|place| (place, path));
+    let metrics = metrics_listener.map(|index| (index, path));
     Ok(Command::Serve(Serve {
         setup,
         listen,

@@ -20,7 +20,7 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 pub struct Livenessprobe {
     /// For one request, with all its tries.
     pub timeout: Duration,
-    /// The place among the listeners of the one that serves metrics, and their path there.
+    /// The index of the listener that serves metrics, and their path there.
     metrics: Option<(usize, String)>,
     pub started: SystemTime,
     series: Vec<Series>,
@@ -45,8 +45,8 @@ impl Livenessprobe {
 
     /// `None` for `/healthz`, which needs a verdict. Any method will do.
     pub fn route(&self, listener: usize, path: &str) -> Option<Response> {
-        let is_metrics = |(place, own): &(usize, String)| {
-            *place == listener && (path == own || (own.ends_with('/') && path.starts_with(own)))
+        let is_metrics = |(index, own): &(usize, String)| {
+            *index == listener && (path == own || (own.ends_with('/') && path.starts_with(own)))
         };
         match path {
             "/healthz" if listener == 0 => None,
@@ -100,12 +100,12 @@ impl Livenessprobe {
         let labels = format!(
             "driver_name={driver},grpc_status_code={code},method_name=\"/csi.v1.Identity/{method}\""
         );
-        let place = self
+        let index = self
             .series
             .iter()
             .position(|series| series.labels == labels);
-        let place = place.unwrap_or(self.series.len());
-        if place == self.series.len() && place < SERIES_LIMIT {
+        let index = index.unwrap_or(self.series.len());
+        if index == self.series.len() && index < SERIES_LIMIT {
             self.series.push(Series {
                 labels,
                 buckets: [0; BUCKETS.len()],
@@ -113,7 +113,7 @@ impl Livenessprobe {
                 sum: Duration::ZERO,
             });
         }
-        if let Some(series) = self.series.get_mut(place) {
+        if let Some(series) = self.series.get_mut(index) {
             for (count, bound) in series.buckets.iter_mut().zip(&BUCKETS) {
                 *count += u64::from(took <= Duration::from_millis(*bound));
             }

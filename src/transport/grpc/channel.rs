@@ -112,6 +112,7 @@ impl Channel {
         self.wire.stream()
     }
 
+    #[cfg(feature = "cluster")]
     pub fn take_pings(&mut self) -> Option<h2::PingPong> {
         self.connection.ping_pong()
     }

@@ -6,7 +6,7 @@ const BODY_LIMIT: usize = 4 * 1024;
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, PartialEq)]
-pub struct Request {
+pub struct IncomingRequest {
     pub method: String,
     pub target: String,
     pub style: Style,
@@ -33,7 +33,7 @@ pub struct Response {
 }
 
 /// `None` until a whole request has come. An error is the last response on the connection.
-pub fn parse(bytes: &[u8]) -> Result<Option<Request>, Response> {
+pub fn parse(bytes: &[u8]) -> Result<Option<IncomingRequest>, Response> {
     let head = bytes.get(..HEADER_LIMIT as usize).unwrap_or(bytes);
     let mut headers =
         vec![httparse::EMPTY_HEADER; head.iter().filter(|byte| **byte == b'\n').count()];
@@ -96,7 +96,7 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Request>, Response> {
         is_head: method == "HEAD",
         is_old,
     };
-    Ok((bytes.len() >= length).then(|| Request {
+    Ok((bytes.len() >= length).then(|| IncomingRequest {
         method: method.into(),
         target: target.into(),
         style,

@@ -12,7 +12,7 @@ use crate::transport::net::Stream;
 mod message;
 
 use message::Style;
-pub use message::{Request, Response};
+pub use message::{IncomingRequest, Response};
 
 /// The time to finish a handshake or a request, or to take a reply.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -58,7 +58,7 @@ impl Connection {
         }
     }
 
-    pub fn read(&mut self, task: &Task, now: Instant) -> Option<Option<Request>> {
+    pub fn read(&mut self, task: &Task, now: Instant) -> Option<Option<IncomingRequest>> {
         if self.state != State::Reading {
             return Some(None);
         }

@@ -56,10 +56,8 @@ impl Lookup {
 
 pub(super) fn describe_failure(host: &str, error: &io::Error) -> String {
     let mut cause = format!("the host name does not resolve ({error})");
-    // These are musl's words. Before 1.2.4 it has only the second, for "no data" too. Go and glibc
-    // go on to the next search domain.
-    let is_musl = cause.contains("no usable address") || cause.contains("Name does not resolve");
-    if is_musl && !host.ends_with('.') {
+    // Go and glibc go on to the next search domain, but musl does not.
+    if cfg!(target_env = "musl") && !host.ends_with('.') {
         cause += "; if a DNS search domain answers \"no data\" the search ends there, \
                   so try the full name with a trailing dot";
     }

@@ -159,6 +159,7 @@ impl Stream {
     }
 
     /// Has the kernel notice a dead peer within half a minute.
+    #[cfg(feature = "cluster")]
     pub fn keep_alive(&self) {
         use rustix::net::sockopt;
         use std::time::Duration;
@@ -171,6 +172,7 @@ impl Stream {
             .and_then(|()| sockopt::set_tcp_keepcnt(socket, 2));
     }
 
+    #[cfg(feature = "cluster")]
     pub fn is_peer_ipv6(&self) -> bool {
         let peer = rustix::net::getpeername(&self.source.fd).ok().flatten();
         let peer = peer.and_then(|peer| std::net::SocketAddr::try_from(peer).ok());

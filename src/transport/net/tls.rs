@@ -11,6 +11,10 @@ pub type Tls = Rc<dyn TlsConfig>;
 
 /// Whom to trust, and who we are.
 #[derive(Clone, Default)]
+#[cfg_attr(
+    not(feature = "cluster"),
+    expect(dead_code, reason = "only TLS reads them")
+)]
 pub struct TlsOptions {
     /// `None` for the system's certificates.
     pub ca_file: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The flags of the `cluster` build.
+//! The flags of the `cluster` build, and the configuration that they ask for.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -6,10 +6,15 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+use super::agents::Agent;
+use super::api::{ApiServer, Secrets};
+use super::config::{Config, Role};
+use super::node::Taint;
+use super::selector::{Selector, is_key};
+use super::source::Origin;
 use crate::check::{finds_plugins, supplied, uses_registry};
-use crate::cli::flags::{Flag, Given, invalid};
+use crate::cli::flags::{AnyFlag, CHECKING, Flag, FlagSpec, Given, LOOKING, flags, invalid};
 use crate::cli::{add_check, options};
-use crate::cluster::{Agent, ApiServer, Config, Origin, Role, Secrets, Selector, Taint, is_key};
 use crate::command::Setup;
 use crate::model::Address;
 use crate::model::check::{Options, Spec};
@@ -17,6 +22,23 @@ use crate::model::duration;
 use crate::model::evidence::Topic;
 use crate::model::text::{is_name_byte, quoted, suggestion};
 use crate::transport::net::TlsOptions;
+
+// A new flag also needs its name in `flag_names.rs`.
+flags! {
+    ClusterFlag:
+    Agent("--agent", "NAME=SELECTOR", CHECKING, "", "a pod that each node should have Ready; repeatable"),
+    AgentGrace("--agent-grace", "[NAME=]D", "serve", "", "how long an agent may be anything but Ready (10m)"),
+    NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
+    ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
+    NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
+    ClusterView("--cluster-view", "", LOOKING, "", "a CSI or DRA driver must be in this node's CSINode or ResourceSlices"),
+    NodeCondition("--node-condition", "TYPE", "serve", "", "keep this Node condition True while all checks pass"),
+    RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve wait", "", "take this taint off the node once all checks pass"),
+    ApiServer("--api-server", "URL", LOOKING, "", "(the pod's own, with its service account)"),
+    TokenFile("--token-file", "FILE", LOOKING, "", "the bearer token for --api-server"),
+    CaFile("--ca-file", "FILE", LOOKING, "", "the certificates that --api-server is verified by"),
+    Objects("--objects", "FILE", LOOKING, "", "take the objects from kubectl's JSON, not from a server"),
+}
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);
@@ -29,37 +51,46 @@ const KUBERNETES_CONDITIONS: [&str; 5] = [
 ];
 const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
 
+/// Whether the flags bring checks of their own, so that `DRIVER_NAME` does not count.
+pub fn adds_checks(given: &Given<'_>) -> bool {
+    given.has(ClusterFlag::Agent) || given.has(ClusterFlag::ServiceHealth)
+}
+
+pub fn has_view(given: &Given<'_>) -> Result<bool, String> {
+    given.switch(ClusterFlag::ClusterView)
+}
+
 /// Adds the cluster and its checks to `setup`, if the flags ask for them.
 pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
-    let (service_health, agents) = (given.switch(Flag::ServiceHealth)?, agents(given)?);
+    let (service_health, agents) = (given.switch(ClusterFlag::ServiceHealth)?, agents(given)?);
     let has_tables = service_health || !agents.is_empty();
     let (condition_type, taint) = (condition_type(given)?, taint(given)?);
-    let writer = [Flag::NodeCondition, Flag::RemoveTaint].into_iter();
+    let writer = [ClusterFlag::NodeCondition, ClusterFlag::RemoveTaint].into_iter();
     let writer = writer
         .filter(|flag| given.has(*flag))
-        .map(Flag::name)
+        .map(ClusterFlag::name)
         .next();
-    let has_view = given.switch(Flag::ClusterView)?;
+    let has_view = has_view(given)?;
     let is_wanted = has_tables || has_view || writer.is_some();
     let needs = [
         (
             "--agent",
             !agents.is_empty(),
-            &[Flag::AgentGrace, Flag::NodeSelector][..],
+            &[ClusterFlag::AgentGrace, ClusterFlag::NodeSelector][..],
         ),
         (
             "--service-health",
             service_health,
-            &[Flag::NodeportAddresses],
+            &[ClusterFlag::NodeportAddresses],
         ),
         (
             "--agent or --service-health, --cluster-view, --node-condition or --remove-taint",
             is_wanted,
             &[
-                Flag::ApiServer,
-                Flag::TokenFile,
-                Flag::CaFile,
-                Flag::Objects,
+                ClusterFlag::ApiServer,
+                ClusterFlag::TokenFile,
+                ClusterFlag::CaFile,
+                ClusterFlag::Objects,
             ],
         ),
     ];
@@ -76,7 +107,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
     let node = (node.map(|node| node.trim().to_lowercase())).filter(|node| !node.is_empty());
     match writer {
         Some(flag) if node.is_none() => return Err(format!("{flag} {NEEDS_NODE}")),
-        Some(flag) if given.has(Flag::Objects) => {
+        Some(flag) if given.has(ClusterFlag::Objects) => {
             return Err(format!("--objects and {flag} exclude each other"));
         }
         // Their readiness fails with the API server, which would then mark every node.
@@ -108,8 +139,8 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
                 add_check(plan, spec("cluster", Topic::Source, options))?;
             }
             let node_selector = selector(
-                Flag::NodeSelector,
-                &given.text(Flag::NodeSelector).unwrap_or_default(),
+                ClusterFlag::NodeSelector,
+                &given.text(ClusterFlag::NodeSelector).unwrap_or_default(),
             )?;
             Role::Serve {
                 service_ports: nodeport_addresses(given)?,
@@ -118,8 +149,8 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         }
         _ if node.is_none() => return Err(format!("--agent {NEEDS_NODE}")),
         _ => {
-            for (place, agent) in agents.iter().enumerate() {
-                add_check(plan, spec(&agent.name, Topic::Agent(place), options))?;
+            for (index, agent) in agents.iter().enumerate() {
+                add_check(plan, spec(&agent.name, Topic::Agent(index), options))?;
             }
             Role::Gate
         }
@@ -154,29 +185,29 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
 
 fn condition_type(given: &Given<'_>) -> Result<Option<String>, String> {
     let expected = "a name of your own, such as PluginsReady or example.com/GPUReady";
-    given.parsed(Flag::NodeCondition, expected, |name| {
+    given.parsed(ClusterFlag::NodeCondition, expected, |name| {
         (is_key(name) && !KUBERNETES_CONDITIONS.contains(&name)).then(|| name.into())
     })
 }
 
 fn taint(given: &Given<'_>) -> Result<Option<Taint>, String> {
-    if given.all(Flag::RemoveTaint).count() > 1 {
+    if given.all(ClusterFlag::RemoveTaint).count() > 1 {
         return Err("--remove-taint is given twice; it takes one taint".into());
     }
     let expected = "KEY, or KEY: and NoSchedule, PreferNoSchedule or NoExecute";
-    given.parsed(Flag::RemoveTaint, expected, Taint::parse)
+    given.parsed(ClusterFlag::RemoveTaint, expected, Taint::parse)
 }
 
 fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
     let mut agents: Vec<Agent> = Vec::new();
-    for text in given.all(Flag::Agent) {
+    for text in given.all(ClusterFlag::Agent) {
         let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_name_byte);
         let parts = text
             .split_once('=')
             .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());
         let (name, labels) = parts.ok_or_else(|| {
             invalid(
-                Flag::Agent.name(),
+                ClusterFlag::Agent.name(),
                 text,
                 "NAME=SELECTOR, such as gpu=app=gpu-agent",
             )
@@ -186,20 +217,20 @@ fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
         }
         agents.push(Agent {
             name: name.into(),
-            selector: selector(Flag::Agent, labels)?,
+            selector: selector(ClusterFlag::Agent, labels)?,
             grace: DEFAULT_AGENT_GRACE,
         });
     }
     // An agent's own grace beats the general one, whichever comes first.
     let (own, general): (Vec<_>, Vec<_>) = given
-        .all(Flag::AgentGrace)
+        .all(ClusterFlag::AgentGrace)
         .partition(|text| text.contains('='));
     for text in general.into_iter().chain(own) {
         let (name, grace) = text
             .split_once('=')
             .map_or((None, text), |(name, grace)| (Some(name), grace));
         let grace = duration::parse(grace)
-            .ok_or_else(|| invalid(Flag::AgentGrace.name(), text, "like 10m or NAME=10m"))?;
+            .ok_or_else(|| invalid(ClusterFlag::AgentGrace.name(), text, "like 10m or NAME=10m"))?;
         let names = || agents.iter().map(|agent| agent.name.as_str());
         if let Some(name) = name.filter(|name| names().all(|known| known != *name)) {
             return Err(format!(
@@ -216,24 +247,28 @@ fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
     Ok(agents)
 }
 
-fn selector(flag: Flag, text: &str) -> Result<Selector, String> {
+fn selector(flag: ClusterFlag, text: &str) -> Result<Selector, String> {
     let flag = flag.name();
     Selector::parse(text).map_err(|error| format!("{flag}: bad selector {}: {error}", quoted(text)))
 }
 
 fn origin(given: &Given<'_>, warnings: &mut Vec<String>) -> Result<Origin, String> {
-    if let Some(path) = given.text(Flag::Objects) {
-        return match [Flag::ApiServer, Flag::TokenFile, Flag::CaFile]
-            .iter()
-            .find(|flag| given.has(**flag))
+    if let Some(path) = given.text(ClusterFlag::Objects) {
+        return match [
+            ClusterFlag::ApiServer,
+            ClusterFlag::TokenFile,
+            ClusterFlag::CaFile,
+        ]
+        .iter()
+        .find(|flag| given.has(**flag))
         {
             Some(flag) => Err(format!("--objects and {} exclude each other", flag.name())),
             None => Ok(Origin::File(path.into())),
         };
     }
     let path = |flag| given.text(flag).map(PathBuf::from);
-    let (mut token_file, mut ca_file) = (path(Flag::TokenFile), path(Flag::CaFile));
-    let url = match given.text(Flag::ApiServer) {
+    let (mut token_file, mut ca_file) = (path(ClusterFlag::TokenFile), path(ClusterFlag::CaFile));
+    let url = match given.text(ClusterFlag::ApiServer) {
         Some(url) => url,
         // The service account's token goes only to the pod's own API server.
         None => {
@@ -287,17 +322,29 @@ fn origin(given: &Given<'_>, warnings: &mut Vec<String>) -> Result<Origin, Strin
 /// With `--service-health`, the ranges to listen in; none means everywhere.
 fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
     let texts = given
-        .all(Flag::NodeportAddresses)
+        .all(ClusterFlag::NodeportAddresses)
         .flat_map(|list| list.split(','));
     let parse = |text: &str| {
         text.trim().parse().map_err(|_| {
             invalid(
-                Flag::NodeportAddresses.name(),
+                ClusterFlag::NodeportAddresses.name(),
                 text,
                 "a CIDR such as 10.0.0.0/8",
             )
         })
     };
     let ranges = texts.map(parse).collect::<Result<_, _>>()?;
-    Ok(given.switch(Flag::ServiceHealth)?.then_some(ranges))
+    Ok(given.switch(ClusterFlag::ServiceHealth)?.then_some(ranges))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FLAGS;
+    use crate::cluster::FLAG_NAMES;
+
+    #[test]
+    fn the_default_build_knows_the_name_of_every_flag() {
+        let names: Vec<_> = FLAGS.iter().map(|spec| spec.name).collect();
+        assert_eq!(FLAG_NAMES, names.join(" "));
+    }
 }

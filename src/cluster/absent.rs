@@ -1,0 +1,26 @@
+//! The `cluster` module of the default build. It has each item that the rest of the program takes
+//! from the real one, and none of them does anything.
+
+use crate::cli::flags::{FlagSpec, Given};
+use crate::command::Setup;
+use crate::transport::net::LoadTls;
+
+mod flag_names;
+
+pub use flag_names::FLAG_NAMES;
+
+pub const FEATURES: &str = "default";
+pub const LOAD_TLS: Option<LoadTls> = None;
+pub const FLAGS: &[FlagSpec] = &[];
+
+pub fn adds_checks(_: &Given<'_>) -> bool {
+    false
+}
+
+pub fn has_view(_: &Given<'_>) -> Result<bool, String> {
+    Ok(false)
+}
+
+pub fn configure(_: &Given<'_>, _: &mut Setup) -> Result<(), String> {
+    Ok(())
+}
