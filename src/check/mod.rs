@@ -2,6 +2,7 @@
 //! socket, a file or the clock. A new kind is one file and its row in [`KINDS`].
 
 use crate::model::check::{Check, Options, Spec};
+use crate::model::secret;
 use crate::model::text::{quoted, suggestion};
 
 mod ask;
@@ -80,7 +81,10 @@ pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String>
     let (name, word, rest) = split(text).ok_or(form)?;
     let Some(kind) = KINDS.iter().find(|kind| kind.name() == word) else {
         let hint = suggestion(word, &mut KINDS.iter().map(Kind::name));
-        return Err(format!("unknown kind {}{hint}", quoted(word)));
+        return Err(format!(
+            "unknown kind {}{hint}",
+            quoted(&secret::name_only(word))
+        ));
     };
     let is_group = finds_plugins(text);
     let settings = Settings::split(rest, kind.options, is_group)?;
@@ -107,16 +111,17 @@ pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String>
     })
 }
 
-/// A check as an error may show it: with no password and no header.
+/// A check as an error may show it. With no known kind it may be a header, so only its name shows.
 pub fn redact(text: &str) -> String {
-    let (text, headers) = match text.split_once(",header=") {
-        Some((before, _)) => (before, ",header=..."),
-        None => (text, ""),
-    };
-    match text.split_once("//").zip(text.rsplit_once('@')) {
-        Some(((start, _), (_, end))) => [start, "//...@", end, headers].concat(),
-        None => [text, headers].concat(),
+    match is_check(text) {
+        true => secret::redact(text),
+        false => secret::name_only(text),
     }
+}
+
+/// Whether the text begins with a known kind.
+pub fn is_check(text: &str) -> bool {
+    split(text).is_some_and(|(_, word, _)| KINDS.iter().any(|kind| kind.name() == word))
 }
 
 /// Whether the check stands for plugins that it finds by itself.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::model::check::Options;
 use crate::model::duration;
+use crate::model::secret::{has_header, has_user, name_only};
 use crate::model::text::{quoted, suggestion};
 
 /// What every kind takes.
@@ -16,7 +17,8 @@ pub struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
-    /// Takes options off the end. In a URL, a comma that no known option follows is the URL's.
+    /// Takes options off the end, and trims them. In a URL, a comma that no known option follows
+    /// belongs to the URL.
     pub fn split(text: &'a str, own: &str, has_no_target: bool) -> Result<Self, String> {
         let known = || own.split_terminator(' ').chain(COMMON.split(' '));
         let (mut target, mut options) = (text, Vec::new());
@@ -24,13 +26,18 @@ impl<'a> Settings<'a> {
         while let Some((before, last)) =
             (target.rsplit_once(',')).or(has_no_target.then_some(("", target)))
         {
-            let (before, option, value) = match last.split_once('=') {
+            let pair = last.split_once('=');
+            let pair = pair.map(|(option, value)| (option.trim(), value.trim()));
+            let (before, option, value) = match pair {
                 Some((option, value)) if known().any(|known| known == option) => {
                     (before, option, value)
                 }
-                Some((option, _)) if !is_url => {
+                Some((option, _)) if !is_url && !has_header(text) => {
                     let hint = suggestion(option, &mut known());
-                    return Err(format!("unknown option {}{hint}", quoted(option)));
+                    return Err(format!(
+                        "unknown option {}{hint}",
+                        quoted(&name_only(option))
+                    ));
                 }
                 // A header's value may hold commas too.
                 _ => match target
@@ -41,9 +48,19 @@ impl<'a> Settings<'a> {
                     None => break,
                 },
             };
+            // A header has its own rules, and no message shows it.
+            if option != "header" {
+                refuse_secrets(value)?;
+                if value.contains(char::is_control) {
+                    return Err(format!(
+                        "{option} should be one line with no control character"
+                    ));
+                }
+            }
             options.push((option, value));
             target = before;
         }
+        refuse_secrets(target)?;
         Ok(Self { target, options })
     }
 
@@ -85,6 +102,33 @@ impl<'a> Settings<'a> {
         match options.timeout.is_zero() {
             true => Err("timeout should be above zero".into()),
             false => Ok(options),
+        }
+    }
+}
+
+/// Targets and values appear in reasons and in the log, so a secret must not pass as part of one.
+fn refuse_secrets(text: &str) -> Result<(), &'static str> {
+    if has_header(text) {
+        return Err("a header should be written ,header=NAME:VALUE, and only after an HTTP URL");
+    }
+    match has_user(text) {
+        true => Err("a URL takes no user or password; use ,header=Authorization:VALUE"),
+        false => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_trimmed_and_a_control_character_inside_it_is_refused() {
+        let split = |text| Settings::split(text, "require exclude", true);
+        let settings = split("require=a ,require= b\n, exclude =c\r\n").unwrap();
+        assert_eq!(settings.all("require"), ["a", "b"]);
+        assert_eq!(settings.get("exclude"), Some("c"));
+        for text in ["require=a\nb", "exclude=a\x01"] {
+            assert!(split(text).err().unwrap().contains("control"), "{text}");
         }
     }
 }

@@ -8,7 +8,8 @@ use lexopt::{Arg, Parser};
 use super::environment::Variables;
 use crate::cluster;
 use crate::model::duration;
-use crate::model::text::{leading_name, quoted, suggestion};
+use crate::model::secret::{name_only, redact};
+use crate::model::text::{quoted, suggestion};
 
 /// Defines an enum of flags and `FLAGS`, the table of their [`FlagSpec`]s, from one row for each.
 macro_rules! flags {
@@ -265,7 +266,7 @@ fn find(name: &str, command: &str) -> Result<&'static FlagSpec, String> {
                     name,
                     &mut of(command).map(|spec| spec.name).chain(["--help"]),
                 );
-                format!("unknown flag {}{hint}", quoted(leading_name(name)))
+                format!("unknown flag {}{hint}", quoted(&name_only(name)))
             }
         }
     })
@@ -273,5 +274,5 @@ fn find(name: &str, command: &str) -> Result<&'static FlagSpec, String> {
 
 pub fn unicode(word: OsString) -> Result<String, String> {
     word.into_string()
-        .map_err(|word| format!("{} is not UTF-8", quoted(&word.to_string_lossy())))
+        .map_err(|word| format!("{} is not UTF-8", quoted(&redact(&word.to_string_lossy()))))
 }

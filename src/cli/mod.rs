@@ -12,6 +12,7 @@ use crate::compat::{grpc_health_probe, livenessprobe};
 use crate::engine::RESERVED;
 use crate::model::Address;
 use crate::model::check::{Options, Spec};
+use crate::model::secret::has_header;
 use crate::model::text::{quoted, suggestion};
 
 pub mod environment;
@@ -85,7 +86,11 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         ("install", []) => Err("install needs a PATH".into()),
         (_, operands) => Err(format!(
             "{command} does not take {}",
-            quoted(&check::redact(operands.last().map_or("", String::as_str)))
+            quoted(&check::redact(
+                operands
+                    .get(usize::from(command == "install"))
+                    .map_or("", String::as_str)
+            ))
         )),
     }
 }
@@ -118,6 +123,13 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     let watchdog = given
         .variable("WATCHDOG_USEC")
         .and_then(|micros| micros.parse().ok());
+    let watchdog = watchdog.filter(|micros| *micros > 0 && is_for_us);
+    let notify_socket = given.variable("NOTIFY_SOCKET");
+    if watchdog.is_some() && notify_socket.is_none() {
+        let warning = "WATCHDOG_USEC is set but NOTIFY_SOCKET is not, so systemd's watchdog \
+            gets no pings; set NotifyAccess=main in the unit";
+        setup.warnings.push(warning.into());
+    }
     Ok(Serve {
         setup,
         runs_unasked: finds_plugins || given.has(Flag::Interval),
@@ -125,10 +137,8 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         listen,
         livenessprobe: None,
         explain: given.switch(Flag::Explain)?,
-        notify_socket: given.variable("NOTIFY_SOCKET"),
-        watchdog: watchdog
-            .filter(|micros| *micros > 0 && is_for_us)
-            .map(Duration::from_micros),
+        notify_socket,
+        watchdog: watchdog.map(Duration::from_micros),
     })
 }
 
@@ -180,7 +190,15 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
         );
     }
     let (mut setup, node, options) = (setup(given)?, node(given)?, options(given)?);
+    let mut follows_header = false;
     for text in &specs {
+        // The shell has split a header's value at a space, so this word may be the secret.
+        if follows_header && !check::is_check(text) {
+            return Err(
+                "the word after a header is no check; put a check that has spaces in quotes".into(),
+            );
+        }
+        follows_header = has_header(text);
         let spec =
             check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
         spec.map_err(|error| format!("check {}: {error}", quoted(&check::redact(text))))?;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::agents::{Agents, Entry, State};
 use crate::extension::{PIECE, Page};
 use crate::model::reason::status_word;
-use crate::model::text::{excerpt, quoted};
+use crate::model::text::{excerpt, label, quoted};
 
 /// Bounds the work for a piece, also where few nodes have anything to show.
 const NODES_PER_PIECE: usize = 2000;
@@ -84,7 +84,7 @@ fn write_totals(agents: &Agents, state: State, name: &str, text: &mut String) {
     let help = format!("Nodes where the agent is {state:?}.");
     let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} untyped");
     for (agent, count) in agents.totals(state) {
-        let _ = writeln!(text, "{name}{{agentName={}}} {count}", quoted(agent));
+        let _ = writeln!(text, "{name}{{agentName={}}} {count}", label(agent));
     }
 }
 
@@ -103,8 +103,8 @@ fn write_entry(section: Section, entry: &Entry<'_>, is_first: bool, text: &mut S
         Section::Nodes(state, name) if entry.state == state => writeln!(
             text,
             "{name}{{agentName={},nodeName={}}} 1",
-            quoted(entry.agent),
-            quoted(&excerpt(entry.node))
+            label(entry.agent),
+            label(&excerpt(entry.node))
         ),
         _ => Ok(()),
     };

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crate::model::duration;
+use crate::model::secret::name_only;
 use crate::model::text::quoted;
 
 /// Where a flag's value goes. The last use wins.
@@ -52,7 +53,7 @@ pub fn read(words: &[OsString], flags: &mut [(&str, Slot<'_>)]) -> Result<(), St
         let flag = match word.strip_prefix("--").or(word.strip_prefix('-')) {
             None | Some("") => break,
             Some(flag) if flag.starts_with(['-', '=']) => {
-                return Err(format!("bad flag syntax: {word}\n"));
+                return Err(format!("bad flag syntax: {}\n", shown(&word, &word)));
             }
             Some(flag) => flag,
         };
@@ -66,7 +67,7 @@ pub fn read(words: &[OsString], flags: &mut [(&str, Slot<'_>)]) -> Result<(), St
         else {
             return Err(match name {
                 "h" | "help" => String::new(),
-                _ => format!("flag provided but not defined: -{name}\n"),
+                _ => format!("flag provided but not defined: -{}\n", name_only(name)),
             });
         };
         let (kind, noun, value) = match slot {
@@ -75,11 +76,19 @@ pub fn read(words: &[OsString], flags: &mut [(&str, Slot<'_>)]) -> Result<(), St
         };
         let value = value.ok_or_else(|| format!("flag needs an argument: -{name}\n"))?;
         slot.set(&value).map_err(|why| {
-            let value = quoted(&value);
+            let value = quoted(&shown(name, &value));
             format!("invalid {kind}value {value} for {noun}-{name}: {why}\n")
         })?;
     }
     Ok(())
+}
+
+/// What an error may show of a flag's value.
+fn shown(flag: &str, value: &str) -> String {
+    match flag.contains("header") {
+        true => name_only(value),
+        false => value.into(),
+    }
 }
 
 impl Slot<'_> {

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::rc::Rc;
 
+use crate::model::secret::redact;
 use crate::model::text::{is_name_byte, quoted};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +54,7 @@ impl Address {
     pub fn parse_socket(text: &str) -> Result<Self, String> {
         let path = match text.strip_prefix("unix://") {
             Some(path) if !path.starts_with('/') => {
-                let text = quoted(text);
+                let text = quoted(&redact(text));
                 return Err(format!(
                     "{text} should be unix:///ABSOLUTE/PATH or unix:PATH"
                 ));
@@ -62,7 +63,7 @@ impl Address {
             None => text.strip_prefix("unix:").unwrap_or(text),
         };
         match path.is_empty() {
-            true => Err(format!("{} names no socket", quoted(text))),
+            true => Err(format!("{} names no socket", quoted(&redact(text)))),
             false => Ok(Self::Unix(Path::new(path).into())),
         }
     }
@@ -71,7 +72,7 @@ impl Address {
         let malformed = || {
             format!(
                 "{} should be HOST:PORT, [IPV6]:PORT or unix:PATH",
-                quoted(text)
+                quoted(&redact(text))
             )
         };
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {

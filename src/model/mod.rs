@@ -6,6 +6,7 @@ pub mod duration;
 pub mod evidence;
 pub mod reason;
 mod rpc_status;
+pub mod secret;
 pub mod socket_table;
 mod streak;
 pub mod text;

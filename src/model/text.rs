@@ -27,7 +27,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
-/// A JSON string, with its quotes. Go's `%q` and Prometheus labels read the same for one line.
+/// A Prometheus label's value, with its quotes. Prometheus rejects JSON's `\u` escapes.
+pub fn label(text: &str) -> String {
+    quoted(&one_line(text, usize::MAX))
+}
+
+/// A JSON string, with its quotes. Go's `%q` reads the same for one line.
 pub fn quoted(text: &str) -> String {
     let mut quoted = String::from('"');
     for letter in text.chars() {
@@ -47,12 +52,6 @@ pub fn quoted_or_null(text: Option<&str>) -> String {
 /// What the names of hosts, drivers and agents are made of.
 pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
-}
-
-/// The name that a misspelt flag or option begins with. What follows it may be a secret.
-pub fn leading_name(text: &str) -> &str {
-    let mut words = text.split(|letter: char| letter.is_ascii() && !is_name_byte(letter as u8));
-    words.next().unwrap_or(text)
 }
 
 /// Whether `text` is `pattern`, in which each `*` stands for any characters or none.
@@ -140,6 +139,11 @@ pub fn suggestion(word: &str, valid: &mut dyn Iterator<Item = &str>) -> String {
     }
 }
 
+/// Whether `word` may be `valid`, misspelt.
+pub fn is_near(word: &str, valid: &str) -> bool {
+    edit_distance(word, valid) <= 2
+}
+
 fn edit_distance(from: &str, to: &str) -> usize {
     let mut row: Vec<usize> = (1..=to.len()).collect();
     let mut last = to.len();
@@ -172,6 +176,11 @@ pub mod tests {
     const AWKWARD: &[&str] = &[
         "a", "%", "4", "1", "\n", "\x1b", "\"", "\\", "é", "\u{202e}", " ",
     ];
+
+    #[test]
+    fn a_label_escapes_only_backslashes_and_quotes() {
+        assert_eq!(label("a\"\\\n\t\x01é"), r#""a\"\\\\n\\t\\u{1}é""#);
+    }
 
     #[test]
     fn outside_text_stays_on_one_line() {

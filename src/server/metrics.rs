@@ -7,7 +7,7 @@ use crate::engine::{BUCKETS, CheckId, Health, Record};
 use crate::extension::PIECE;
 use crate::model::duration::seconds;
 use crate::model::reason::Code;
-use crate::model::text::{excerpt, quoted};
+use crate::model::text::{excerpt, label};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -59,7 +59,7 @@ const FAMILIES: [Family; 8] = [
         |of| {
             let plugin = of.record.latest.as_ref()?.report.plugin.as_ref()?;
             of.add(
-                &format!(",type={}", quoted(&excerpt(&plugin.info.r#type))),
+                &format!(",type={}", label(&excerpt(&plugin.info.r#type))),
                 &1,
             )
         },
@@ -138,7 +138,7 @@ impl Scrape {
                 .iter()
                 .skip_while(|record| Some(record.id) <= after)
             {
-                let check = format!("check={}", quoted(&record.name));
+                let check = format!("check={}", label(&record.name));
                 write(&mut Samples {
                     page: &mut page,
                     record,

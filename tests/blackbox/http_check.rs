@@ -95,6 +95,64 @@ fn no_message_shows_a_password_or_a_header() {
 }
 
 #[test]
+fn no_misspelling_shows_a_secret() {
+    let node = Node::new();
+    let (_reserved, closed) = closed_port();
+    let assert_hidden = |words: &[&str]| {
+        let outcome = crate::support::process::run(node.command("").args(words));
+        let output = format!("{outcome:?}");
+        assert!(
+            !outcome.status.success() && !output.contains("secret"),
+            "{words:?}: {output}"
+        );
+    };
+    let url = format!("http://{closed}/");
+    for ending in [
+        ", header=Authorization:secret",
+        ",header =A:secret",
+        ",Header=A:secret",
+        ",HEADERS=A:secret",
+        ",heder=A:secret",
+        ",--header=A:secret",
+        ",header:A:secret",
+        ";header=A:secret",
+        " header=A:secret",
+        "?header=A:secret",
+        ",Authorization:secret",
+        ",X-Key:secret==",
+        ",H=Cookie:secret",
+        ",Header=A:b,secret==",
+        ",header=From:a@secret,timeout=soon",
+        ",timeout=1s header=A:secret",
+        ",socket=web.sock;header=A:secret",
+    ] {
+        for target in [
+            &url,
+            &format!("grpc:{closed}"),
+            "csi:/none.sock",
+            "htp://a/",
+        ] {
+            assert_hidden(&["check", "-v", &format!("{target}{ending}")]);
+        }
+    }
+    let (header, user) = (url.clone() + ",header=A:", format!("me:secret@{closed}"));
+    for words in [
+        &["check", &header, "secret"][..],
+        &["list", &header, "secret"],
+        &["check", &url, "header=A:secret"],
+        &["check", &url, "-HAuthorization:secret"],
+        &["check", &format!("grpc:{user}")],
+        &["check", &format!("csi:https://{user}")],
+        &["probe", "-v", "-addr", &user],
+        &["probe", "-rpc-header=a b: secret"],
+        &["probe", "-rpc-header=Authorization secret"],
+        &["probe", "-rpc-header Authorization: secret"],
+    ] {
+        assert_hidden(words);
+    }
+}
+
+#[test]
 fn a_header_cannot_hold_a_second_line() {
     let node = Node::new();
     let mut command = node.command("check");

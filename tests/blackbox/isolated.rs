@@ -54,6 +54,30 @@ fn the_default_port_and_kubelet_root() {
     });
 }
 
+#[test]
+fn a_socket_that_connects_to_itself_is_refused() {
+    isolated(|node| {
+        // With one source port to pick from, every dial of that port meets itself.
+        if let Err(error) = fs::write("/proc/sys/net/ipv4/ip_local_port_range", "50052 50052") {
+            return crate::support::skip(&format!("cannot narrow the port range: {error}"));
+        }
+        for kind in ["tcp://", "grpc:", "http://", "csi:tcp://"] {
+            for host in ["127.0.0.1", "[::1]", "localhost"] {
+                let outcome = node.run(&format!("check {kind}{host}:50052"));
+                let reason = outcome.assert_fails("refused");
+                // A machine may have no IPv6.
+                assert!(
+                    host == "[::1]" || reason.contains("connection refused"),
+                    "{reason}"
+                );
+            }
+        }
+        let outcome = node.run("probe -v -addr=127.0.0.1:50052 -connect-timeout=200ms");
+        assert_mentions(&outcome.assert_exit(2).stderr, &["connection refused"]);
+        std::net::TcpListener::bind("127.0.0.1:50052").unwrap();
+    });
+}
+
 /// Answers each question with NXDOMAIN. A closed port would not do: musl waits out its time-out.
 fn start_name_server_that_knows_nothing() {
     let socket = UdpSocket::bind("127.0.0.1:53").unwrap();

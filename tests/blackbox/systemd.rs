@@ -156,3 +156,15 @@ fn what_could_not_be_sent_is_logged_once_and_sent_later() {
     manager.expect("STATUS=csi: NOT_SERVING: missing: ");
     assert_eq!(server.stop().stderr.matches("cannot notify").count(), 1);
 }
+
+#[test]
+fn a_watchdog_with_no_socket_gets_one_warning() {
+    let node = Node::new();
+    for (micros, warnings) in [("1000000", 1), ("0", 0), ("", 0)] {
+        let mut command = node.serve_command(CSI);
+        let log = Server::start(command.env("WATCHDOG_USEC", micros))
+            .stop()
+            .stderr;
+        assert_eq!(log.matches("NOTIFY_SOCKET").count(), warnings, "{log}");
+    }
+}

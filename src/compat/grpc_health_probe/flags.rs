@@ -8,6 +8,7 @@ use http::{HeaderName, HeaderValue};
 use super::Probe;
 use crate::command::Command;
 use crate::compat::go_flags::{self, SignedDuration, Slot};
+use crate::model::secret::{name_only, redact};
 use crate::model::text::{self, quoted};
 use crate::model::{Address, duration};
 use crate::transport::net::TlsOptions;
@@ -205,6 +206,7 @@ impl Flags {
             server_name,
             ..
         } = self;
+        let addr = redact(addr);
         let mut lines = format!(
             "parsed options:\n> addr={addr} conn_timeout={connect_timeout} \
              rpc_timeout={rpc_timeout}\n> tls={tls}\n"
@@ -221,7 +223,7 @@ impl Flags {
 
 fn add_header(headers: &mut Vec<(HeaderName, HeaderValue)>, header: &str) -> Result<(), String> {
     let Some((name, value)) = header.split_once(':') else {
-        let header = quoted(header);
+        let header = quoted(&name_only(header));
         return Err(format!(
             "invalid RPC header, expected 'key: value', got {header}"
         ));

@@ -12,6 +12,7 @@ use crate::app::{App, Client, Plan};
 use crate::model::Address;
 use crate::model::RpcStatus;
 use crate::model::duration::format;
+use crate::model::secret::redact;
 use crate::model::text::quoted;
 use crate::monitor::Monitor;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
@@ -129,7 +130,7 @@ impl Probe {
     }
 
     fn cannot_connect(&self, cause: &str) -> Ending {
-        let addr = quoted(&self.addr);
+        let addr = quoted(&redact(&self.addr));
         (
             CONNECTION_FAILED,
             format!("error: failed to connect service at {addr}: {cause}"),

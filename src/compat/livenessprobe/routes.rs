@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::engine::Finding;
 use crate::model::duration::seconds;
 use crate::model::reason::{Code, Failure};
-use crate::model::text::quoted;
+use crate::model::text::label;
 use crate::server::metrics::{self, Page};
 use crate::transport::http_server::Response;
 
@@ -96,7 +96,7 @@ impl Livenessprobe {
     }
 
     fn observe(&mut self, driver: &str, code: &str, method: &str, took: Duration) {
-        let (driver, code) = (quoted(driver), quoted(code));
+        let (driver, code) = (label(driver), label(code));
         let labels = format!(
             "driver_name={driver},grpc_status_code={code},method_name=\"/csi.v1.Identity/{method}\""
         );
