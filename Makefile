@@ -11,10 +11,11 @@ TEST_FLAGS ?= --test-threads=8
 SOAK_PROFILE ?= simulation
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test build-tests test-install test-status-files static soak fuzz lint lint-scripts no-runtime proto clean
+.PHONY: help demo test verify test-chart test-install test-status-files static test-static soak mutants fuzz lint \
+	lint-scripts no-runtime proto clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 20
 
 demo: ## Watch serve follow a plugin that dies and comes back
 	$(CARGO) build --locked --bin plugprobe --example demo
@@ -25,9 +26,10 @@ test: ## Unit and black-box tests of both builds
 	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
 
-build-tests:
-	$(CARGO) test --locked --no-run
-	$(CARGO) test --locked --no-run --features cluster
+verify: test-emulated reproducible test-release test-install test-static soak ## The slow checks that a release must pass, beyond .ci/run
+
+test-chart: ## Check the charts, the manifests, the systemd units and the workflow
+	@tests/chart/run
 
 test-install: ## Check cargo install, from a git URL and from cargo package's output
 	tests/install
@@ -43,6 +45,10 @@ static: ## Write a statically linked dist/plugprobe with a stock toolchain
 	@size=$$(wc -c <$(STATIC_BIN)); echo "$(STATIC_BIN): $$size bytes, limit $(STATIC_LIMIT)"; \
 		test $$size -le $(STATIC_LIMIT)
 
+test-static: ## Run the interop tests on that build, as dist/plugprobe-static
+	$(MAKE) static STATIC_BIN=dist/plugprobe-static
+	$(MAKE) interop PLUGPROBE_BIN=dist/plugprobe-static
+
 dist/plugprobe:
 	$(MAKE) static
 
@@ -51,6 +57,9 @@ soak: dist/plugprobe ## A million checks and a thousand plugin restarts against 
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
 	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),1000000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib engine::simulation
 	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib cluster::reflector::simulation
+
+mutants: ## Count how many of MUTANTS (160) faults in the engine and discovery the unit tests catch
+	tests/mutants $(or $(MUTANTS),160)
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (180)
 	tests/fuzz/run $(or $(FUZZ_SECONDS),180) $(FUZZ_TARGETS)
@@ -83,4 +92,5 @@ clean: ## Remove what was built
 include tests/peers/peers.mk
 -include tests/upstream/upstream.mk
 -include tests/bench/bench.mk
+-include tests/e2e/e2e.mk
 -include static/release.mk

@@ -8,8 +8,7 @@ BUILDS := $(shell bash -c '. static/release/common.sh && echo "$${builds[@]}"')
 for_each = for build in $(2); do static/release/$(1) "$${build%:*}" "$${build$(HASH)*:}" || exit; done
 HASH := \#
 
-.PHONY: tiny arm64 test-arm64 test-emulated reproducible licences image cluster-image images release dist test-release \
-	test-chart e2e
+.PHONY: tiny arm64 test-arm64 test-emulated reproducible licences image cluster-image images release dist test-release
 
 tiny: ## Build the smallest binary, dist/plugprobe (FEATURES=cluster, ARCH=arm64, armv7 or riscv64)
 	@static/release/tiny $(ARCH) '$(FEATURES)'
@@ -47,9 +46,3 @@ dist: release ## The same as release
 
 test-release: release ## Open the release's archives, images, charts and package
 	@tests/release/run
-
-test-chart: ## Check the chart, the manifests, the systemd unit and the workflow
-	@tests/chart/run
-
-e2e: image cluster-image peers ## Run the image and the chart in a throwaway Kubernetes (needs root)
-	tests/e2e/all

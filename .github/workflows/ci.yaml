@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 240
     container:
       image: rust:1.95.0-bookworm
       # The end-to-end tests run a kubelet, in a cgroup of their own.
@@ -39,6 +39,8 @@ jobs:
           echo /opt/python/bin >>"$GITHUB_PATH"
           rustup component add rustfmt clippy
       - run: .ci/run
+      - if: github.ref_type == 'tag'
+        run: make verify
       - name: Keep the cluster's logs
         if: failure()
         uses: actions/upload-artifact@v4

@@ -1,8 +1,16 @@
-# What `make bench` needs beyond the peers. Paths are relative to the project's root.
+# The benchmark. Paths are relative to the project's root.
 
 FLOOR := --examples --manifest-path tests/bench/floor/Cargo.toml --target-dir target/floor
 
-.PHONY: yardsticks lint-floor
+.PHONY: bench yardsticks lint-floor
+
+bench: peers yardsticks ## Measure the binary beside a grpc-go baseline (BENCH_FLAGS=--quick for a few seconds)
+	@test -e '$(PLUGPROBE_BIN)' || test -z '$(PEERS_SUBJECT)' || $(MAKE) static
+	@$(PEERS_ENV) python3 -B tests/bench/probe.py $(BENCH_FLAGS)
+	@$(PEERS_ENV) python3 -B tests/bench/node.py $(BENCH_FLAGS)
+	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
+	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
+	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)
 
 # The floor has the product's versions of its libraries. livenessprobe is built again, with the compiler's optimisations on.
 yardsticks: tests/bench/floor/Cargo.lock
@@ -18,5 +26,4 @@ lint-floor: tests/bench/floor/Cargo.lock
 tests/bench/floor/Cargo.lock: Cargo.lock
 	cp $< $@
 
-bench: yardsticks
 lint-scripts: lint-floor

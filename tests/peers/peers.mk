@@ -13,7 +13,7 @@ PEERS_TEST = $(PEERS_ENV) $(PEERS_GO) test -trimpath -count=1 $(GO_TEST_FLAGS)
 # Tests rebuild the default binary; a binary that the caller names is taken as it is.
 PEERS_SUBJECT := $(if $(filter file,$(origin PLUGPROBE_BIN)),static)
 
-.PHONY: $(PEERS_DIR)/plugprobe-cluster peers interop conformance bench lint-peers
+.PHONY: $(PEERS_DIR)/plugprobe-cluster peers interop conformance lint-peers
 
 peers: $(PEERS_DIR)/grpc_health_probe ## Build the Go plugins and clients into target/peers/
 	$(PEERS_GO) build $(PEERS_BUILD_FLAGS) -o $(PEERS_DIR)/ ./cmd/...
@@ -33,14 +33,6 @@ interop: peers $(PEERS_SUBJECT) $(PLUGPROBE_CLUSTER_BIN) ## Test against real Go
 
 conformance: $(PEERS_SUBJECT) ## Run the h2spec HTTP/2 suite against the server
 	$(PEERS_TEST) ./conformance
-
-bench: peers ## Measure the binary beside a grpc-go baseline (BENCH_FLAGS=--quick for a few seconds)
-	@test -e '$(PLUGPROBE_BIN)' || test -z '$(PEERS_SUBJECT)' || $(MAKE) static
-	@$(PEERS_ENV) python3 -B tests/bench/probe.py $(BENCH_FLAGS)
-	@$(PEERS_ENV) python3 -B tests/bench/node.py $(BENCH_FLAGS)
-	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
-	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
-	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)
 
 lint-peers: ## Run gofmt and go vet on the peers
 	@unformatted=$$(gofmt -l tests/peers); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }

@@ -21,6 +21,5 @@ lint-upstream:
 	test -z "$$(gofmt -l tests/upstream)"
 	$(UPSTREAM_GO) vet -trimpath ./...
 
-e2e: upstream
 interop: originals
 lint-peers: lint-upstream
