@@ -65,7 +65,7 @@ impl Pool {
                     channel.flush(event_loop, task);
                 }
                 task.take_wake();
-                idle.take_if(|idle| idle.channel.closed().is_some());
+                idle.take_if(|idle| idle.channel.fault().is_some());
                 return true;
             }
         }

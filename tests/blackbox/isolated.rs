@@ -74,6 +74,13 @@ fn a_socket_that_connects_to_itself_is_refused() {
         }
         let outcome = node.run("probe -v -addr=127.0.0.1:50052 -connect-timeout=200ms");
         assert_mentions(&outcome.assert_exit(2).stderr, &["connection refused"]);
+        if node.run("--version").stdout.contains("cluster") {
+            let line = "check --agent a=b --node-name n --api-server http://127.0.0.1:50052";
+            assert_mentions(
+                &node.run(line).assert_fails("refused"),
+                &["connection refused"],
+            );
+        }
         std::net::TcpListener::bind("127.0.0.1:50052").unwrap();
     });
 }

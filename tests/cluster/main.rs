@@ -3,6 +3,7 @@
 #![cfg(feature = "cluster")]
 
 #[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "only the black-box suite uses all of it")]
 mod support;
 
 mod api;

@@ -2,6 +2,7 @@
 //! Any answer other than the one announced ends it with a failing status.
 
 #[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "only the black-box suite uses all of it")]
 mod support;
 
 use std::env;

@@ -4,6 +4,7 @@
 //! `SOAK_CHECKS` and `SOAK_RESTARTS` set the size; `make soak` sets a million and a thousand.
 
 #[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "only the black-box suite uses all of it")]
 mod support;
 
 use std::{env, fs};

@@ -1,9 +1,6 @@
 //! What the black-box tests, the soak and the demo share: a scratch node, the binary as a
 //! process, stand-in peers and clients. Include it with `#[path]`.
 
-// Each binary that includes this module uses a different part of it.
-#![allow(dead_code)]
-
 pub mod call;
 pub mod client;
 pub mod http;

@@ -74,8 +74,8 @@ impl Secure {
             let _ = pings.send_ping(Ping::opaque());
         }
         self.channel.flush(event_loop, task);
-        match (outcome, self.channel.closed()) {
-            (Poll::Pending, Some(why)) => Poll::Ready(Err(protocol(why.into()))),
+        match (outcome, self.channel.fault()) {
+            (Poll::Pending, Some(fault)) => Poll::Ready(Err(protocol(fault.text.clone()))),
             (outcome, _) => outcome.map_err(|error| protocol(Fault::from(error).text)),
         }
     }

@@ -126,10 +126,7 @@ impl Channel {
         self.greeting.len() == FRAME_HEADER && could_be_settings(&self.greeting)
     }
 
-    pub fn closed(&self) -> Option<&str> {
-        self.fault().map(|fault| fault.text.as_str())
-    }
-
+    /// Why the connection is over, once it is.
     pub fn fault(&self) -> Option<&Fault> {
         self.closed.as_ref()
     }

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
 use super::resolve::{self, Lookup};
-use super::socket::new_socket;
+use super::socket::{new_socket, new_tcp_socket};
 use super::socket_file::{self, path_failure};
 use super::stream::Stream;
 use crate::model::reason::{Code, Failure};
@@ -244,12 +244,7 @@ fn start_tcp(
     event_loop: &mut EventLoop,
     task: &Task,
 ) -> Result<Source, Errno> {
-    let socket = new_socket(if address.is_ipv4() {
-        AddressFamily::INET
-    } else {
-        AddressFamily::INET6
-    })?;
-    sockopt::set_tcp_nodelay(&socket, true)?;
+    let socket = new_tcp_socket(address.ip())?;
     match rustix::net::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(error) => return Err(error),

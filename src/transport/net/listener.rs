@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, sockopt};
 
 use super::resolve::resolve;
-use super::socket::{SOCKET_FLAGS, new_socket};
+use super::socket::{SOCKET_FLAGS, new_socket, new_tcp_socket};
 use super::socket_file::{self, socket_metadata};
 use super::stream::Stream;
 use crate::model::reason::Code;
@@ -133,17 +133,11 @@ fn bind_host(host: &str, port: u16) -> io::Result<OwnedFd> {
 }
 
 fn bind_ip(ip: IpAddr, port: u16) -> Result<OwnedFd, Errno> {
-    let socket = new_socket(if ip.is_ipv4() {
-        AddressFamily::INET
-    } else {
-        AddressFamily::INET6
-    })?;
+    let socket = new_tcp_socket(ip)?;
     if ip.is_ipv6() {
         sockopt::set_ipv6_v6only(&socket, false)?;
     }
     sockopt::set_socket_reuseaddr(&socket, true)?;
-    // Accepted sockets inherit this, which saves a call on each.
-    sockopt::set_tcp_nodelay(&socket, true)?;
     rustix::net::bind(&socket, &SocketAddr::new(ip, port))?;
     Ok(socket)
 }
