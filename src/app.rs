@@ -3,21 +3,21 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::{Change, CheckId, Engine, Fetch, Health, Output, Scope};
-use crate::extension::{Launcher, Probe};
+use crate::checker::{Checker, Checks};
+use crate::engine::{Change, Output, Record, RunReport};
+use crate::extension::Launcher;
 use crate::fetch::Fetcher;
-use crate::model::check::Spec;
 use crate::model::duration::rounded;
-use crate::model::evidence::{Fact, Need, Topic};
+use crate::model::need::{Fetch, FetchEvent, Need, TypedNeed};
 use crate::model::reason::status_word;
-use crate::monitor::{Monitor, Subscription};
+use crate::monitor::Monitor;
 use crate::sys::{EventLoop, Task, Token};
 
 /// The checks to run, and how.
 #[derive(Default)]
 pub struct Plan {
-    pub checks: Vec<Spec>,
-    /// From one round that no request asked for to the next.
+    pub checks: Checks,
+    /// From one round to the next.
     pub interval: Duration,
     pub logs_changes: bool,
     /// The kubelet's minor version, if the user has said.
@@ -37,37 +37,22 @@ pub struct App {
     pub event_loop: EventLoop,
     fetcher: Fetcher,
     timer: Task,
-    /// The timer has fired, and waits a turn so that replies that have arrived are read first.
+    /// The timer has fired. It waits a turn, so that replies that have arrived are read first.
     is_due: bool,
     logs_changes: bool,
     kubelet_version: Option<u32>,
     /// What the extension has been asked and cannot say yet.
     unsupplied: Vec<Fetch>,
-    /// The probes that the extension follows.
-    followed: Vec<(Probe, Subscription)>,
 }
 
 impl App {
     pub fn new(plan: Plan) -> Result<(Self, Monitor), String> {
         let mut event_loop = EventLoop::new()?;
-        let mut engine = Engine::new(plan.interval);
-        for spec in plan.checks {
-            engine.insert(spec);
-        }
-        let mut monitor = Monitor::new(engine, event_loop.task());
-        let mut followed = Vec::new();
+        let checker = Checker::new(plan.checks, plan.interval, event_loop.now());
+        let mut monitor = Monitor::new(checker, event_loop.task());
         if let Some(launch) = plan.extension {
-            let extension = launch(&mut event_loop)?;
-            for (probe, scope) in [
-                (Probe::Liveness, Scope::Liveness),
-                (Probe::Readiness, Scope::Readiness),
-            ] {
-                if extension.follows(probe) {
-                    let task = event_loop.task();
-                    followed.push((probe, monitor.subscribe(scope, &task, event_loop.now())));
-                }
-            }
-            monitor.extension = Some(extension);
+            monitor.extension = Some(launch(&mut event_loop)?);
+            monitor.task.wake();
         }
         let app = Self {
             fetcher: Fetcher::new(&mut event_loop),
@@ -77,10 +62,7 @@ impl App {
             logs_changes: plan.logs_changes,
             kubelet_version: plan.kubelet_version,
             unsupplied: Vec::new(),
-            followed,
         };
-        // A probe that covers no check has its answer already, and no finding will bring it.
-        app.tell_extension(&mut monitor, app.event_loop.now());
         Ok((app, monitor))
     }
 
@@ -97,121 +79,119 @@ impl App {
     fn advance(&mut self, token: Token, monitor: &mut Monitor) {
         let now = self.event_loop.now();
         if token == monitor.task.token() {
-            self.take_outputs(monitor, now);
+            self.run_engine(monitor, now);
         } else if token == self.timer.token() {
             self.is_due = !self.is_due;
             if self.is_due {
                 self.timer.wake_at(None);
                 return self.timer.yield_turn();
             }
-            self.take_outputs(monitor, now);
-            monitor.engine.handle_timeout(now);
-            self.take_outputs(monitor, now);
-        } else if (self.fetcher).advance(token, &mut monitor.engine, &mut self.event_loop) {
-            if monitor.engine.has_news() {
+            self.run_engine(monitor, now);
+            monitor.checker.engine_mut(now).handle_timeout(now);
+            self.run_engine(monitor, now);
+        } else if self.fetcher.advance(token, &mut self.event_loop) {
+            if self.hand_in_fetches(monitor, now) {
                 monitor.task.wake();
             }
-        } else if let Some(extension) = &mut monitor.extension {
-            let is_its_own = extension.advance(token, &mut self.event_loop);
-            if is_its_own && !self.unsupplied.is_empty() {
-                monitor.task.wake();
-            }
+        } else if let Some(extension) = &mut monitor.extension
+            && extension.advance(token, &mut self.event_loop)
+        {
+            monitor.task.wake();
         }
     }
 
-    fn take_outputs(&mut self, monitor: &mut Monitor, now: Instant) {
-        monitor.withdraw_dropped();
-        for fetch in std::mem::take(&mut self.unsupplied) {
-            self.start(fetch, monitor, now);
+    /// Says whether a fetch has ended.
+    fn hand_in_fetches(&mut self, monitor: &mut Monitor, now: Instant) -> bool {
+        let mut has_ended = false;
+        for (fetch, event) in self.fetcher.events.drain(..) {
+            has_ended |= matches!(event, FetchEvent::Ended(_));
+            monitor.checker.handle_fetch(&fetch, event, now);
         }
-        let (mut abandoned, mut has_findings) = (Vec::new(), false);
-        while let Some(output) = monitor.engine.poll(now) {
+        has_ended
+    }
+
+    fn run_engine(&mut self, monitor: &mut Monitor, now: Instant) {
+        monitor.withdraw_dropped(now);
+        for fetch in std::mem::take(&mut self.unsupplied) {
+            self.start_fetch(fetch, monitor, now);
+        }
+        self.take_outputs(monitor, now);
+        // The extension may start runs of its own, and then wants to see what they report.
+        while let Some(extension) = &mut monitor.extension {
+            extension.follow_checks(monitor.checker.engine_mut(now), now);
+            if !self.take_outputs(monitor, now) {
+                break;
+            }
+        }
+        if !self.is_due {
+            self.timer
+                .wake_at(monitor.checker.engine_mut(now).poll_timeout(now));
+        }
+    }
+
+    /// Says whether a check has reported, or has been removed.
+    fn take_outputs(&mut self, monitor: &mut Monitor, now: Instant) -> bool {
+        let (mut abandoned, mut has_news) = (Vec::new(), false);
+        while let Some(output) = monitor.checker.poll(now) {
             match output {
-                Output::Fetch(fetch) => self.start(fetch, monitor, now),
+                Output::Fetch(fetch) => self.start_fetch(fetch, monitor, now),
                 Output::Abandon(id) => {
                     abandoned.insert(abandoned.partition_point(|known| *known < id), id);
                 }
-                Output::Answer(id, findings) => monitor.deliver(id, findings),
-                Output::Finished(check) => {
-                    has_findings = true;
-                    log_finding(monitor.health(), check);
+                Output::Answer(id, answer) => monitor.deliver(id, answer),
+                Output::Finished(run) => {
+                    has_news = true;
+                    log_run(&run);
                 }
-                Output::Changed(check, change) if self.logs_changes => {
-                    log_change(monitor.health(), check, &change);
+                Output::Removed => has_news = true,
+                Output::Changed(id, change) => {
+                    let record = monitor.engine().record(&id).filter(|_| self.logs_changes);
+                    record.inspect(|record| log_change(record, &change));
                 }
-                Output::Removed(name) => {
-                    has_findings = true;
-                    if self.logs_changes {
-                        log::info!("{name}: no longer on this node");
-                    }
-                }
-                Output::Changed(..) => {}
             }
         }
         if !abandoned.is_empty() {
             self.fetcher.abandon(&abandoned);
             (self.unsupplied).retain(|fetch| abandoned.binary_search(&fetch.id).is_err());
         }
-        if has_findings {
+        if has_news {
             monitor.wake_subscribers();
-            self.tell_extension(monitor, now);
         }
-        if !self.is_due {
-            self.timer.wake_at(monitor.engine.poll_timeout(now));
-        }
+        has_news
     }
 
-    fn start(&mut self, fetch: Fetch, monitor: &mut Monitor, now: Instant) {
-        let outcome = match &*fetch.need {
-            Need::KubeletVersion => Some(Ok(Fact::KubeletVersion(
-                self.kubelet_version.or(monitor.heard_kubelet),
-            ))),
-            Need::Cluster(topic) => supply(monitor, topic, now),
-            _ => return self.fetcher.start(fetch, &mut monitor.engine, now),
+    fn start_fetch(&mut self, fetch: Fetch, monitor: &mut Monitor, now: Instant) {
+        let fetched = match &*fetch.need {
+            Need::KubeletVersion(need) => {
+                Some(need.fetched(Ok(self.kubelet_version.or(monitor.heard_kubelet))))
+            }
+            Need::Cluster(_) => {
+                (monitor.extension.as_mut()).and_then(|own| own.supply(&fetch.need, now))
+            }
+            _ => {
+                self.fetcher.start(fetch, now);
+                self.hand_in_fetches(monitor, now);
+                return;
+            }
         };
-        match outcome {
-            Some(outcome) => monitor.engine.handle_outcome(now, &fetch, outcome),
+        match fetched {
+            Some(fetched) => {
+                (monitor.checker).handle_fetch(&fetch, FetchEvent::Ended(fetched), now)
+            }
             None => self.unsupplied.push(fetch),
         }
     }
-
-    fn tell_extension(&self, monitor: &mut Monitor, now: Instant) {
-        for (probe, subscription) in &self.followed {
-            if let (Some(answer), Some(extension)) =
-                (monitor.latest(subscription, now), &mut monitor.extension)
-            {
-                let records = monitor.engine.health().records();
-                extension.handle_health(*probe, &answer, records, now);
-            }
-        }
-    }
 }
 
-fn supply(monitor: &mut Monitor, topic: &Topic, now: Instant) -> Option<crate::engine::Outcome> {
-    let known = monitor.extension.as_mut()?.supply(topic, now)?;
-    Some(known.map(Fact::Verdict))
+fn log_run(run: &RunReport) {
+    let (name, status) = (&run.check.name, status_word(run.failure().is_none()));
+    log::debug!("{name}: {status} after {}", rounded(run.took()));
 }
 
-fn log_finding(health: &Health, check: CheckId) {
-    if log::log_enabled!(log::Level::Debug)
-        && let Some(finding) = health
-            .record(check)
-            .and_then(|record| record.latest.as_ref())
-    {
-        let status = status_word(finding.failure().is_none());
-        log::debug!("{}: {status} after {}", finding.name, rounded(finding.took));
-    }
-}
-
-fn log_change(health: &Health, check: CheckId, change: &Change) {
-    let Some(record) = health
-        .record(check)
-        .filter(|record| !record.options.is_quiet)
-    else {
-        return;
-    };
-    let name = &record.name;
+fn log_change(record: &Record, change: &Change) {
+    let name = &record.id.name;
     match change {
+        _ if record.options.is_quiet => {}
         Change::Failed(failure) => log::warn!("{name}: NOT_SERVING: {failure}"),
         Change::Recovered(outage) => log::info!("{name}: SERVING again after {}", rounded(*outage)),
         Change::Unknown(cause) => log::warn!("{name}: {cause}"),

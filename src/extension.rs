@@ -1,12 +1,10 @@
 //! All that the loop, the server and the commands know of what the `cluster` build adds.
 
-#![allow(dead_code, reason = "the default build has no extension")]
-
 use std::time::Instant;
 
-use crate::engine::Record;
-use crate::model::evidence::Topic;
-use crate::model::reason::{Failure, Verdict};
+use crate::engine::Engine;
+use crate::model::need::{Fetched, Need};
+use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Token};
 
 /// Starts an extension, once there is a loop.
@@ -16,26 +14,16 @@ pub trait Extension {
     /// Says whether the token was the extension's.
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool;
 
-    /// `None` until it can say, and an error if the evidence cannot be had. It is asked again each
-    /// time that it has advanced.
-    fn supply(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>>;
+    /// The fact for one of the cluster's needs; `None` until it can say. It is asked again each time
+    /// that it has advanced.
+    fn supply(&mut self, need: &Need, now: Instant) -> Option<Fetched>;
 
-    /// Whether this probe's checks must keep running, for [`Self::handle_health`].
-    fn follows(&self, probe: Probe) -> bool;
+    /// Lets it read the checks' reports, and have the checks run. Called whenever either may be due.
+    fn follow_checks(&mut self, engine: &mut Engine, now: Instant);
 
-    /// The present answer to a probe that it follows. The same answer may come many times.
-    /// `records` has the findings behind it.
-    fn handle_health(
-        &mut self,
-        probe: Probe,
-        answer: &Result<(), String>,
-        records: &[Record],
-        now: Instant,
-    );
-
-    /// A gate's checks all hold. Fails if what the extension supplied to them no longer does, and
-    /// for as long as it has something left to do.
-    fn open_gate(&mut self, now: Instant) -> Verdict;
+    /// The checks of `wait` have passed, and that may be acted on up to `until`. Fails if the facts
+    /// that the extension gave them no longer hold, and for as long as it has a taint to remove.
+    fn open_gate(&mut self, until: Instant, now: Instant) -> Verdict;
 
     /// The answer for a service name that is no check's.
     fn look_up(&self, service: &str, now: Instant) -> Lookup;
@@ -53,12 +41,6 @@ pub trait Extension {
     fn stop(&mut self);
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Probe {
-    Liveness,
-    Readiness,
-}
-
 #[derive(Default)]
 pub struct Lookup {
     /// `None` for a name that is not known.
@@ -72,7 +54,9 @@ pub const PIECE: usize = 12 * 1024;
 /// A page, and how far it has been written. The server reads only its type.
 pub struct Page {
     pub content_type: &'static str,
+    #[cfg(feature = "cluster")]
     pub section: usize,
     /// The last key of the section that was written.
+    #[cfg(feature = "cluster")]
     pub after: Option<Box<str>>,
 }

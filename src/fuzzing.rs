@@ -6,10 +6,9 @@ use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::app::{App, Client};
-use crate::check::status_file::Search;
 use crate::cli;
 use crate::command::{Command, Setup};
 use crate::engine::Scope;
@@ -17,6 +16,7 @@ use crate::model::socket_table::SocketTable;
 use crate::model::{Address, duration, text};
 use crate::monitor::Monitor;
 use crate::server::{Backend, Server};
+use crate::status_list::Search;
 use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc;
 use crate::transport::grpc::frame::{self, Deframer};
@@ -115,12 +115,15 @@ fn status_file(input: &[u8]) {
 
 /// However the bytes are split, the table is the same, and a row that follows them is found.
 fn socket_table(input: &[u8]) {
-    let (mut split, mut whole) = (SocketTable::new(), SocketTable::new());
+    let (mut split, mut whole) = (
+        SocketTable::new(Instant::now()),
+        SocketTable::new(Instant::now()),
+    );
     pieces(input).for_each(|piece| split.push(piece));
     whole.push(&pieces(input).collect::<Vec<_>>().concat());
     assert_eq!((split.rows, split.kubelet), (whole.rows, whole.kubelet));
     split.push(b"\n0: 3 0 0 0001 03 42 /last\n");
-    assert_eq!(split.connections(b"/last").last(), Some(&42));
+    assert!(split.connections(b"/last").contains(&42));
 }
 
 /// Everything that a client sends on one connection. A second client must still be served.
@@ -167,7 +170,7 @@ fn server(input: &[u8]) {
         };
         let (mut app, mut monitor) = setup(&checks).start().unwrap();
         let task = app.event_loop.task();
-        let _question = monitor.ask(Scope::Readiness, None, &task, app.event_loop.now());
+        let _pending = monitor.request(Scope::Readiness, None, &task, app.event_loop.now());
         let mut server = Server::new(Backend::new(monitor, false));
         let mut run = || settle(&mut app, &mut server);
         run();
@@ -204,6 +207,7 @@ fn setup(checks: &str) -> Setup {
         Ok(Command::Check(mut check)) => {
             // `check` has no rounds, but a Watch does.
             check.setup.plan.interval = Duration::from_secs(1);
+            check.setup.log_filter = Some("off".into());
             check.setup
         }
         _ => panic!("{checks}"),

@@ -39,20 +39,30 @@ mod app;
 // Listeners, and gRPC and HTTP on their connections.
 mod server;
 
-// The engine as its callers meet it.
+// The checks as their callers meet them.
 mod monitor;
 
-// Service health ports and agent health, from Kubernetes objects.
+// All that needs the API server or TLS.
 #[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
 mod cluster;
 
 // The trait through which the loop and the server drive `cluster`.
 mod extension;
 
-// Gets evidence: calls, files and directories.
+// Gets facts: calls, files and directories.
 mod fetch;
 
-// Pure: checks by id, runs, freshness, waiters and grace.
+// Pure: the engine and discovery, joined.
+mod checker;
+
+// Pure: a fake node, and the tests of the checker on it.
+#[cfg(test)]
+mod simulation;
+
+// Pure: which plugins the node has, or should have.
+mod discovery;
+
+// Pure: a flat set of checks, their runs, and the requests that wait for them.
 mod engine;
 
 // Pure: one file for each kind of check.
@@ -67,6 +77,7 @@ mod sys;
 // Leaves that anything may use.
 mod model;
 mod proto;
+mod status_list;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

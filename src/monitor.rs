@@ -1,95 +1,95 @@
-//! The engine as its callers meet it: questions that wake a task, and that dropping withdraws.
+//! The checks as their callers meet them: a request wakes a task, and dropping it withdraws it.
 
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use crate::engine::{AskId, Engine, Finding, Health, Scope};
+use crate::checker::Checker;
+use crate::engine::{Answer, Engine, Request, Scope};
 use crate::extension::Extension;
-use crate::sys::Task;
+use crate::sys::{Task, earliest};
 
 pub struct Monitor {
-    pub engine: Engine,
+    pub checker: Checker,
     pub extension: Option<Box<dyn Extension>>,
     /// The minor version in the user agent of the kubelet's last probe.
     pub heard_kubelet: Option<u32>,
     /// Woken when the engine has work.
     pub task: Task,
-    /// In the order of their ids.
-    waiters: Vec<(AskId, Weak<Waiter>)>,
-    /// No question may wait beyond this, once the process is stopping.
+    /// Sorted by the ids of their requests.
+    callers: Vec<(u64, Weak<Caller>)>,
+    /// Once the process is stopping, no request may wait beyond this.
     cut_off: Option<Instant>,
 }
 
-/// A wait for one fresh finding from each check in a scope.
-pub struct Question(Rc<Waiter>);
-
-/// While this lives, the checks in its scope keep running, and each finding wakes its task.
-pub struct Subscription {
+/// A wait for one fresh report from each check in a scope.
+pub struct PendingAnswer {
     pub scope: Scope,
-    since: Instant,
-    _waiter: Rc<Waiter>,
+    caller: Rc<Caller>,
 }
 
-struct Waiter {
+/// While this lives, the checks in its scope keep running, and each report wakes its task.
+pub struct Subscription {
+    pub request: Request,
+    _caller: Rc<Caller>,
+}
+
+struct Caller {
     waker: Waker,
-    is_subscription: bool,
-    answer: Cell<Option<Vec<Finding>>>,
+    is_subscribed: bool,
+    answer: Cell<Option<Answer>>,
 }
 
 impl Monitor {
-    pub fn new(engine: Engine, task: Task) -> Self {
+    pub fn new(checker: Checker, task: Task) -> Self {
         Self {
-            engine,
+            checker,
             extension: None,
             heard_kubelet: None,
             task,
-            waiters: Vec::new(),
+            callers: Vec::new(),
             cut_off: None,
         }
     }
 
-    pub fn health(&self) -> &Health {
-        self.engine.health()
+    pub fn engine(&self) -> &Engine {
+        self.checker.engine()
     }
 
     /// `task` is woken by the answer, which comes within `patience` and the checks' timeouts.
-    pub fn ask(
+    pub fn request(
         &mut self,
         scope: Scope,
         patience: Option<Duration>,
         task: &Task,
         now: Instant,
-    ) -> Question {
-        let deadline = crate::sys::earliest([patience.map(|own| now + own), self.cut_off]);
-        let id = self.engine.ask(now, scope, deadline);
-        Question(self.enlist(id, false, task))
-    }
-
-    pub fn subscribe(&mut self, scope: Scope, task: &Task, now: Instant) -> Subscription {
-        let id = self.engine.subscribe(now, scope);
-        Subscription {
-            scope,
-            since: now,
-            _waiter: self.enlist(id, true, task),
+    ) -> PendingAnswer {
+        let deadline = earliest([patience.map(|own| now + own), self.cut_off]);
+        let request = self.checker.engine_mut(now).request(scope, deadline, now);
+        PendingAnswer {
+            caller: self.enlist(&request, false, task),
+            scope: request.scope,
         }
     }
 
-    fn enlist(&mut self, id: AskId, is_subscription: bool, task: &Task) -> Rc<Waiter> {
-        let waiter = Rc::new(Waiter {
-            waker: task.waker().clone(),
-            is_subscription,
-            answer: Cell::new(None),
-        });
-        self.waiters.push((id, Rc::downgrade(&waiter)));
-        self.task.wake();
-        waiter
+    pub fn subscribe(&mut self, scope: Scope, task: &Task, now: Instant) -> Subscription {
+        let request = self.checker.engine_mut(now).subscribe(scope, now);
+        Subscription {
+            _caller: self.enlist(&request, true, task),
+            request,
+        }
     }
 
-    /// The newest answer, once every check has finished a run since the subscription began.
-    pub fn latest(&self, subscription: &Subscription, now: Instant) -> Option<Result<(), String>> {
-        (self.health()).judge_latest(subscription.scope, subscription.since, now)
+    fn enlist(&mut self, request: &Request, is_subscribed: bool, task: &Task) -> Rc<Caller> {
+        let caller = Rc::new(Caller {
+            waker: task.waker().clone(),
+            is_subscribed,
+            answer: Cell::new(None),
+        });
+        self.callers.push((request.id(), Rc::downgrade(&caller)));
+        self.task.wake();
+        caller
     }
 
     /// Takes the `User-Agent` of a request. Says whether it is the kubelet's: `kube-probe/1.34`.
@@ -103,21 +103,21 @@ impl Monitor {
         true
     }
 
-    /// No question waits beyond `cut_off`.
-    pub fn stop(&mut self, cut_off: Instant) {
+    /// Every request is answered by `cut_off`.
+    pub fn stop(&mut self, cut_off: Instant, now: Instant) {
         self.cut_off = Some(cut_off);
-        self.engine.cut_off(cut_off);
+        self.checker.engine_mut(now).cut_off(cut_off);
         self.task.wake();
         if let Some(extension) = &mut self.extension {
             extension.stop();
         }
     }
 
-    /// Tells the engine of those who have left.
-    pub fn withdraw_dropped(&mut self) {
-        let engine = &mut self.engine;
-        self.waiters.retain(|(id, waiter)| {
-            let is_there = waiter.strong_count() > 0;
+    /// Tells the engine which callers have left.
+    pub fn withdraw_dropped(&mut self, now: Instant) {
+        let engine = self.checker.engine_mut(now);
+        self.callers.retain(|(id, caller)| {
+            let is_there = caller.strong_count() > 0;
             if !is_there {
                 engine.withdraw(*id);
             }
@@ -125,28 +125,25 @@ impl Monitor {
         });
     }
 
-    pub fn deliver(&mut self, id: AskId, findings: Vec<Finding>) {
-        if let Ok(place) = self.waiters.binary_search_by_key(&id, |(id, _)| *id)
-            && let Some(waiter) = self.waiters.remove(place).1.upgrade()
+    pub fn deliver(&mut self, id: u64, answer: Answer) {
+        if let Ok(index) = self.callers.binary_search_by_key(&id, |(id, _)| *id)
+            && let Some(caller) = self.callers.remove(index).1.upgrade()
         {
-            waiter.answer.set(Some(findings));
-            waiter.waker.wake_by_ref();
+            caller.answer.set(Some(answer));
+            caller.waker.wake_by_ref();
         }
     }
 
     pub fn wake_subscribers(&self) {
-        let waiters = self
-            .waiters
-            .iter()
-            .filter_map(|(_, waiter)| waiter.upgrade());
-        for waiter in waiters.filter(|waiter| waiter.is_subscription) {
-            waiter.waker.wake_by_ref();
+        let callers = self.callers.iter().filter_map(|(_, own)| own.upgrade());
+        for caller in callers.filter(|caller| caller.is_subscribed) {
+            caller.waker.wake_by_ref();
         }
     }
 }
 
-impl Question {
-    pub fn poll(&self) -> Poll<Vec<Finding>> {
-        self.0.answer.take().map_or(Poll::Pending, Poll::Ready)
+impl PendingAnswer {
+    pub fn poll(&self) -> Poll<Answer> {
+        self.caller.answer.take().map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -18,6 +18,15 @@ const PLUGINS: [&str; 5] = [
     "pluginregistration.proto",
     "podresources.proto",
 ];
+const EMPTY_REQUESTS: [&str; 7] = [
+    "AllocatableResourcesRequest",
+    "Empty",
+    "GetPluginInfoRequest",
+    "HealthListRequest",
+    "InfoRequest",
+    "NodePrepareResourcesRequest",
+    "ProbeRequest",
+];
 
 #[test]
 fn committed_code_matches_the_proto_files() {
@@ -39,7 +48,12 @@ fn committed_code_matches_the_proto_files() {
 
 fn write_messages(proto: &Path, out: &Path) {
     let set = protox::compile(PLUGINS.iter().chain(&[HEALTH, REFLECTION]), [proto]).unwrap();
-    prost_build::Config::new()
+    let mut config = prost_build::Config::new();
+    for request in EMPTY_REQUESTS {
+        let allowance = r#"#[allow(dead_code, reason = "an empty request is no bytes")]"#;
+        config.message_attribute(request, allowance);
+    }
+    config
         .out_dir(out)
         .btree_map(["."])
         .disable_comments(["."])

@@ -4,22 +4,24 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::plugin::{self, CSI, Examiner, Search, any_match};
 use super::settings::Settings;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
-use crate::model::evidence::Need;
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop, catch};
+use crate::model::need::FileAt;
 use crate::model::reason::{Code, Failure};
+use crate::model::report::{Plugin, Report};
 
-pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let target = settings.target;
     let could_be_name = plugin::is_driver_name(target) && !target.contains(".sock");
     Ok(Box::new(Csi {
         address: Address::parse_csi(target)?,
         driver: could_be_name.then(|| Driver {
             name: target.into(),
-            registry: node.registry.clone(),
+            registry: node.directories.registry.clone(),
             search: Search::new(CSI, target, None, node),
             examiner: Examiner::new(node),
             last_seen: None,
@@ -29,7 +31,7 @@ pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, Str
 
 struct Csi {
     address: Address,
-    /// While the target may be a name and not a path.
+    /// `None` once the target is known to be a socket's path, and not a driver's name.
     driver: Option<Driver>,
 }
 
@@ -44,10 +46,9 @@ struct Driver {
 impl Check for Csi {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         if let Some(driver) = &mut self.driver {
-            match evidence.socket(&Path::new(&driver.name).into()) {
+            match catch(evidence.socket(&Path::new(&driver.name).into()))? {
                 Ok(_) => self.driver = None,
-                Err(Stop::Waiting) => return Err(Stop::Waiting),
-                Err(Stop::Failed(_)) => return driver.evaluate(evidence),
+                Err(_) => return driver.evaluate(evidence),
             }
         }
         any_match(evidence, &self.address, &mut |evidence, address| {
@@ -60,17 +61,18 @@ impl Driver {
     /// Restarting the driver does not bring its registrar back, so liveness follows the driver
     /// alone, at the endpoint that the registrar gave last.
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        // With no dot, or no registry to look in, it is as likely a socket that has yet to appear.
-        let is_surely_a_name = match evidence.file(Need::File(self.registry.clone())) {
-            Err(Stop::Waiting) => return Err(Stop::Waiting),
-            registry => registry.is_ok() && self.name.contains('.'),
-        };
+        // A target with no dot, or with no registry to look in, may be a socket that is not there yet.
+        let has_registry = catch(evidence.get(FileAt(self.registry.clone())))?.is_ok();
+        let is_surely_a_name = has_registry && self.name.contains('.');
         let found = self.search.find(evidence, &mut self.examiner);
-        let last_seen = self.last_seen.clone();
-        // Asked beside a silent registrar, so that there is an answer when time runs out.
-        let probed = (last_seen.filter(|_| found.is_err()))
-            .filter(|_| evidence.is_slow() || !matches!(found, Err(Stop::Waiting)))
-            .map(|plugin| self.examiner.examine(evidence, plugin));
+        let is_registrar_away = match &found {
+            Ok(_) => false,
+            // Probe the driver beside a silent registrar, to have its reply when time runs out.
+            Err(Stop::Waiting) => evidence.is_slow(),
+            Err(Stop::Failed(_)) => true,
+        };
+        let last_seen = self.last_seen.clone().filter(|_| is_registrar_away);
+        let probed = last_seen.map(|plugin| self.examiner.examine(evidence, plugin));
         let cause = match found {
             Ok(report) => {
                 self.last_seen.clone_from(&report.plugin);
@@ -80,11 +82,16 @@ impl Driver {
             Err(other) => return Err(other),
         };
         if let Some(report) = probed.transpose()?
-            && (report.verdict.as_ref()).is_err_and(|failure| !failure.spares_liveness)
+            && report
+                .failure()
+                .is_some_and(|failure| !failure.spares_liveness)
         {
             return Ok(report);
         }
-        let text = format!("{cause}; read the log of the driver's node-driver-registrar");
+        let text = format!(
+            "{}; read the log of the driver's node-driver-registrar",
+            cause.text()
+        );
         Err(Failure::advisory(Code::Unregistered, text).into())
     }
 }

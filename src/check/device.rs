@@ -1,14 +1,16 @@
 //! `device:SOCKET[,resource=NAME][,min=N]`: a device plugin answers GetDevicePluginOptions and, where
 //! that can be seen, the kubelet is connected to it and has its devices.
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::plugin::{self, Examiner, any_match};
 use super::settings::Settings;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
+use crate::model::report::Report;
 use crate::model::text::quoted;
 
-pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let resource = settings.get("resource");
     let least = (settings.get("min")).map_or(Some(1), |count| count.parse().ok());
     let mistake = match resource {
@@ -40,7 +42,6 @@ struct Device {
 
 impl Check for Device {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        self.examiner.begin(evidence)?;
         let wanted = self.resource.as_deref().map(|name| (name, self.least));
         any_match(evidence, &self.address, &mut |evidence, address| {
             self.examiner.examine_device(evidence, address, wanted)

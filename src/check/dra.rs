@@ -1,12 +1,14 @@
 //! `dra:DRIVER`: GetInfo on the registration socket, then an empty NodePrepareResources.
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::plugin::{DRA, Examiner, Search};
 use super::settings::Settings;
-use crate::model::check::{Check, Evidence, Report, Stop};
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
+use crate::model::report::Report;
 use crate::model::text::{is_name_byte, quoted};
 
-pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let driver = settings.target;
     if !driver.bytes().all(is_name_byte) {
         return Err(format!(
@@ -27,7 +29,6 @@ struct Dra {
 
 impl Check for Dra {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        self.examiner.begin(evidence)?;
         self.search.find(evidence, &mut self.examiner)
     }
 }

@@ -2,25 +2,26 @@
 
 use prost::Message;
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::settings::Settings;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Report, Stop};
-use crate::model::evidence::{Call, Request};
+use crate::model::call::{Call, CallKind};
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
 use crate::model::reason::{Code, Failure};
+use crate::model::report::Report;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 
-pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let request = HealthCheckRequest {
         service: settings.get("service").unwrap_or_default().into(),
     };
-    Ok(Box::new(Grpc(Call {
-        request: Request::Grpc {
-            method: health::CHECK,
-            message: request.encode_to_vec().into(),
-        },
-        ..Call::empty(Address::parse(settings.target)?, health::CHECK)
-    })))
+    let kind = CallKind::Grpc {
+        method: health::CHECK,
+        message: request.encode_to_vec().into(),
+    };
+    let address = Address::parse(settings.target)?;
+    Ok(Box::new(Grpc(Call::new(address, kind))))
 }
 
 struct Grpc(Call);

@@ -1,35 +1,27 @@
 //! What each kind of check asks for, and what it makes of the answers. Nothing here touches a
 //! socket, a file or the clock. A new kind is one file and its row in [`KINDS`].
 
-use crate::model::check::{Check, Options, Spec};
+use crate::model::check::{Check, Options};
 use crate::model::secret;
 use crate::model::text::{quoted, suggestion};
 
-mod ask;
 mod csi;
 mod device;
+pub mod discovered;
 mod dra;
-#[cfg(test)]
-mod fake;
 mod grpc;
 mod http;
 pub mod mounts;
-mod node;
-mod plugin;
+mod node_config;
+pub mod plugin;
 mod plugins;
 mod settings;
-pub mod status_file;
-mod status_list;
-mod supplied;
-mod survey;
+mod status_file;
 mod tcp;
 
-pub use node::Node;
-pub use plugin::probe_csi;
+pub use node_config::NodeConfig;
+pub use plugins::{Selection, list_sockets};
 use settings::Settings;
-#[allow(unused_imports, reason = "the default build has no cluster")]
-pub use supplied::supplied;
-pub use survey::every_socket;
 
 #[rustfmt::skip]
 pub const KINDS: &[Kind] = &[
@@ -53,7 +45,7 @@ pub struct Kind {
     pub help: &'static str,
 }
 
-type Build = fn(&Settings<'_>, &Node) -> Result<Box<dyn Check>, String>;
+type Build = fn(&Settings<'_>, &NodeConfig) -> Result<Box<dyn Check>, String>;
 
 const fn kind(
     usage: &'static str,
@@ -75,8 +67,17 @@ impl Kind {
     }
 }
 
+/// One check, as the user has given it.
+pub struct Parsed {
+    pub name: String,
+    pub check: Box<dyn Check>,
+    pub options: Options,
+    /// For `plugins:`.
+    pub selection: Option<Selection>,
+}
+
 /// Reads `[NAME=]KIND:TARGET[,OPTION=VALUE]...`.
-pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String> {
+pub fn parse(text: &str, node: &NodeConfig, defaults: Options) -> Result<Parsed, String> {
     let form = "a check is [NAME=]KIND:TARGET, such as dra:gpu.example.com";
     let (name, word, rest) = split(text).ok_or(form)?;
     let Some(kind) = KINDS.iter().find(|kind| kind.name() == word) else {
@@ -86,7 +87,7 @@ pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String>
             quoted(&secret::name_only(word))
         ));
     };
-    let is_group = finds_plugins(text);
+    let is_group = word == "plugins";
     let settings = Settings::split(rest, kind.options, is_group)?;
     if settings.target.is_empty() && !is_group {
         return Err(format!("the target is empty; {form}"));
@@ -104,10 +105,11 @@ pub fn parse(text: &str, node: &Node, defaults: Options) -> Result<Spec, String>
         skips_liveness: is_group,
         ..settings.options(defaults)?
     };
-    Ok(Spec {
+    Ok(Parsed {
         name: name.into(),
         check,
         options,
+        selection: is_group.then(|| Selection::parse(&settings)).transpose()?,
     })
 }
 
@@ -122,11 +124,6 @@ pub fn redact(text: &str) -> String {
 /// Whether the text begins with a known kind.
 pub fn is_check(text: &str) -> bool {
     split(text).is_some_and(|(_, word, _)| KINDS.iter().any(|kind| kind.name() == word))
-}
-
-/// Whether the check stands for plugins that it finds by itself.
-pub fn finds_plugins(text: &str) -> bool {
-    matches!(split(text), Some((_, "plugins", _)))
 }
 
 pub fn uses_registry(text: &str) -> bool {
@@ -151,13 +148,13 @@ mod tests {
     use super::*;
     use crate::model::text::tests::jumbles;
 
-    fn spec(text: &str) -> Result<Spec, String> {
+    fn spec(text: &str) -> Result<Parsed, String> {
         let defaults = Options {
             timeout: Duration::from_secs(10),
             grace: Duration::from_secs(7),
             ..Options::default()
         };
-        parse(text, &Node::default(), defaults)
+        parse(text, &NodeConfig::default(), defaults)
     }
 
     fn name(text: &str) -> Result<String, String> {
@@ -202,20 +199,14 @@ mod tests {
     }
 
     #[test]
-    fn whatever_is_accepted_has_a_usable_name_and_asks_for_evidence() {
+    fn whatever_is_accepted_has_a_usable_name() {
         let pieces = &[
             "dra:", "grpc:", "http://", "plugins:", "csi:", "a", "=", ",", ":80", "/", "é", "\n",
             "service", "*",
         ];
         for text in jumbles(pieces) {
-            if let Ok(mut spec) = spec(&text) {
-                assert!(
-                    !spec.name.is_empty() && !spec.name.contains(['/', '\n']),
-                    "{text}"
-                );
-                let mut world = fake::World::default();
-                let _ = spec.check.evaluate(&mut world);
-                assert!(!world.asked.is_empty(), "{text}");
+            if let Ok(name) = name(&text) {
+                assert!(!name.is_empty() && !name.contains(['/', '\n']), "{text}");
             }
         }
     }

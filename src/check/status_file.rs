@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::settings::Settings;
-pub use super::status_list::Search;
-use super::status_list::{Entry, Malformed};
-use crate::model::check::{Check, Evidence, Report, Stop};
-use crate::model::evidence::Need;
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
+use crate::model::need::{FileAt, StatusEntry};
 use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::report::Report;
 use crate::model::text::{excerpt, quoted};
+use crate::status_list::Found;
 
-pub fn build(settings: &Settings<'_>, node: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let node = match settings.get("enabled") {
         None | Some("true") => Some(
             node.name
@@ -38,14 +39,14 @@ impl Check for StatusFile {
         let Some(node) = &self.node else {
             return Ok(Report::SERVING);
         };
-        let (version, _) = evidence.file(Need::File(self.path.clone()))?;
-        let need = Need::StatusFile(self.path.clone(), version, node.clone());
-        evidence.verdict(need).map(Report::new)
+        let version = evidence.get(FileAt(self.path.clone()))?.id;
+        let found = evidence.get(StatusEntry(self.path.clone(), version, node.clone()))?;
+        Ok(Report::new(judge(&self.path, node, (*found).clone())))
     }
 }
 
 /// The two `not-ready` texts are csi-baremetal's, which its users may match on.
-pub fn judge(path: &Path, node: &str, found: Result<Option<Entry>, Malformed>) -> Verdict {
+fn judge(path: &Path, node: &str, found: Found) -> Verdict {
     let (code, text) = match found {
         Ok(Some(entry)) if entry.restarted => return Ok(()),
         Ok(Some(entry)) => {

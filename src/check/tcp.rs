@@ -1,19 +1,18 @@
 //! `tcp://HOST:PORT`: as the kubelet's `tcpSocket`, a connection can be opened.
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::settings::Settings;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Report, Stop};
-use crate::model::evidence::{Call, Request};
+use crate::model::call::{Call, CallKind};
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
+use crate::model::report::Report;
 
-pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
     let address = (settings.target.strip_prefix("//"))
         .and_then(|address| Address::parse_tcp(address, None).ok())
         .ok_or("a TCP check is tcp://HOST:PORT")?;
-    Ok(Box::new(Tcp(Call {
-        request: Request::Connect,
-        ..Call::empty(address, "")
-    })))
+    Ok(Box::new(Tcp(Call::new(address, CallKind::Connect))))
 }
 
 struct Tcp(Call);

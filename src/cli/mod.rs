@@ -2,16 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::app::Plan;
-use crate::check::{self, Node};
+use crate::check::{self, NodeConfig, Parsed, Selection};
 use crate::cluster;
 use crate::command::{Check, Command, List, Serve, Setup, Wait};
 use crate::compat::{grpc_health_probe, livenessprobe};
-use crate::engine::RESERVED;
 use crate::model::Address;
-use crate::model::check::{Options, Spec};
+use crate::model::check::Options;
+use crate::model::need::Directories;
 use crate::model::secret::has_header;
 use crate::model::text::{quoted, suggestion};
 
@@ -97,7 +98,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
 
 fn serve(given: &Given<'_>) -> Result<Serve, String> {
     let mut setup = checking_setup(given)?;
-    let finds_plugins = given.operands.iter().any(|text| check::finds_plugins(text));
+    let finds_plugins = !setup.plan.checks.groups.is_empty();
     let usual = Duration::from_secs(if finds_plugins { 10 } else { 1 });
     setup.plan.interval = given.positive_duration(Flag::Interval)?.unwrap_or(usual);
     setup.plan.logs_changes = true;
@@ -133,7 +134,6 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     Ok(Serve {
         setup,
         runs_unasked: finds_plugins || given.has(Flag::Interval),
-        finds_plugins,
         listen,
         livenessprobe: None,
         explain: given.switch(Flag::Explain)?,
@@ -161,12 +161,14 @@ fn wait(given: Given<'_>) -> Result<Wait, String> {
 
 fn list(given: &Given<'_>) -> Result<List, String> {
     let (mut setup, node) = (setup(given)?, node(given)?);
-    setup.plan.checks.push(Spec {
+    let parsed = Parsed {
         name: "list".into(),
-        check: check::every_socket(&node),
+        check: check::list_sockets(&node),
         options: options(given)?,
-    });
-    setup.registry = Some(node.registry);
+        selection: Some(Selection::every_socket()),
+    };
+    setup.plan.checks.add(parsed, &node)?;
+    setup.registry = Some(node.directories.registry.clone());
     cluster::configure(given, &mut setup)?;
     Ok(List {
         setup,
@@ -199,12 +201,12 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             );
         }
         follows_header = has_header(text);
-        let spec =
-            check::parse(text, &node, options).and_then(|spec| add_check(&mut setup.plan, spec));
+        let spec = check::parse(text, &node, options)
+            .and_then(|parsed| setup.plan.checks.add(parsed, &node));
         spec.map_err(|error| format!("check {}: {error}", quoted(&check::redact(text))))?;
     }
     cluster::configure(given, &mut setup)?;
-    if setup.plan.checks.is_empty() {
+    if setup.plan.checks.specs.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
         );
@@ -212,20 +214,8 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     setup.registry = specs
         .iter()
         .any(|text| check::uses_registry(text))
-        .then_some(node.registry);
+        .then(|| node.directories.registry.clone());
     Ok(setup)
-}
-
-pub fn add_check(plan: &mut Plan, spec: Spec) -> Result<(), String> {
-    let names = plan.checks.iter().map(|check| check.name.as_str());
-    if names.chain(RESERVED).any(|taken| taken == spec.name) {
-        return Err(format!(
-            "the name {} is taken; give it another with NAME=",
-            quoted(&spec.name)
-        ));
-    }
-    plan.checks.push(spec);
-    Ok(())
 }
 
 fn setup(given: &Given<'_>) -> Result<Setup, String> {
@@ -260,19 +250,21 @@ pub fn options(given: &Given<'_>) -> Result<Options, String> {
     })
 }
 
-fn node(given: &Given<'_>) -> Result<Node, String> {
+fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
     let path = |flag| given.text(flag).map(PathBuf::from);
     let root = path(Flag::KubeletRoot).unwrap_or_else(|| "/var/lib/kubelet".into());
     let directory = |flag, default| path(flag).unwrap_or_else(|| root.join(default));
     if given.has(Flag::RestartUnregistered) && path(Flag::KubeletSockets).is_none() {
         return Err("--restart-unregistered does nothing without --kubelet-sockets".into());
     }
-    Ok(Node {
+    Ok(NodeConfig {
         name: given.text(Flag::NodeName),
         pod_uid: given.text(Flag::PodUid),
-        registry: directory(Flag::RegistryDirectory, "plugins_registry"),
-        plugins: directory(Flag::PluginsDirectory, "plugins"),
-        device_plugins: directory(Flag::DevicePluginsDirectory, "device-plugins"),
+        directories: Rc::new(Directories {
+            registry: directory(Flag::RegistryDirectory, "plugins_registry"),
+            plugins: directory(Flag::PluginsDirectory, "plugins"),
+            device_plugins: directory(Flag::DevicePluginsDirectory, "device-plugins"),
+        }),
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
@@ -319,7 +311,10 @@ mod tests {
         let Ok(Command::Check(check)) = parse_line("check dra:a") else {
             panic!();
         };
-        assert_eq!(check.setup.plan.checks[0].options.timeout.as_secs(), 10);
+        assert_eq!(
+            check.setup.plan.checks.specs[0].options.timeout.as_secs(),
+            10
+        );
     }
 
     #[test]

@@ -12,14 +12,15 @@ use super::config::{Config, Role};
 use super::node::Taint;
 use super::selector::{Selector, is_key};
 use super::source::Origin;
-use crate::check::{finds_plugins, supplied, uses_registry};
+use super::supplied::Supplied;
+use crate::check::{NodeConfig, Parsed, uses_registry};
 use crate::cli::flags::{AnyFlag, CHECKING, Flag, FlagSpec, Given, LOOKING, flags, invalid};
-use crate::cli::{add_check, options};
+use crate::cli::options;
 use crate::command::Setup;
 use crate::model::Address;
-use crate::model::check::{Options, Spec};
+use crate::model::check::Options;
 use crate::model::duration;
-use crate::model::evidence::Topic;
+use crate::model::need::Topic;
 use crate::model::text::{is_name_byte, quoted, suggestion};
 use crate::transport::net::TlsOptions;
 
@@ -120,10 +121,14 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         _ => {}
     }
     let (plan, options) = (&mut setup.plan, options(given)?);
-    let spec = |name: &str, topic, options| Spec {
-        name: name.into(),
-        check: supplied(topic),
-        options,
+    let mut add_check = |name: &str, topic, options| {
+        let parsed = Parsed {
+            name: name.into(),
+            check: Box::new(Supplied(topic)),
+            options,
+            selection: None,
+        };
+        plan.checks.add(parsed, &NodeConfig::default())
     };
     let role = match given.command {
         "serve" if service_health && node.is_none() => {
@@ -136,7 +141,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
                 ..options
             };
             if has_tables {
-                add_check(plan, spec("cluster", Topic::Source, options))?;
+                add_check("cluster", Topic::Source, options)?;
             }
             let node_selector = selector(
                 ClusterFlag::NodeSelector,
@@ -150,7 +155,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         _ if node.is_none() => return Err(format!("--agent {NEEDS_NODE}")),
         _ => {
             for (index, agent) in agents.iter().enumerate() {
-                add_check(plan, spec(&agent.name, Topic::Agent(index), options))?;
+                add_check(&agent.name, Topic::Agent(index), options)?;
             }
             Role::Gate
         }
@@ -165,9 +170,11 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         setup.warnings.push(warning.into());
     }
     // On a new node no plugin has come yet, so none fails.
-    let names_none = |text: &&String| finds_plugins(text) && !text.contains("require=");
-    let open_ended = checks.iter().filter(names_none).count();
-    if taint.is_some() && open_ended > 0 && open_ended == plan.checks.len() {
+    let groups = plan.checks.groups.iter();
+    let open_ended = groups
+        .filter(|group| group.selection.required.is_empty())
+        .count();
+    if taint.is_some() && open_ended > 0 && open_ended == plan.checks.specs.len() {
         return Err("--remove-taint needs plugins to wait for; use plugins:require=NAME".into());
     }
     let config = Config {

@@ -6,9 +6,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use crate::engine::Record;
-use crate::extension::{Extension, Launcher, Lookup, Page, Probe};
-use crate::model::evidence::Topic;
+use crate::engine::{Engine, Request, Scope};
+use crate::extension::{Extension, Launcher, Lookup, Page};
+use crate::model::need::{Fetched, Need, Topic, TypedNeed};
 use crate::model::reason::{Code, Failure, Verdict};
 use crate::model::text::quoted;
 use crate::sys::{EventLoop, Task, Token};
@@ -35,6 +35,7 @@ mod source;
 mod splitter;
 mod status;
 mod store;
+mod supplied;
 mod tables;
 mod tls;
 mod view;
@@ -43,7 +44,8 @@ use config::{Config, Role};
 use events::Event;
 pub use flag_names::FLAG_NAMES;
 pub use flags::{FLAGS, adds_checks, configure, has_view};
-use node::Health;
+#[cfg(test)]
+pub use node::tests::Script as FakeNodeObject;
 use objects::Kind;
 use ports::{Budget, Ports};
 use requesters::Requesters;
@@ -77,6 +79,8 @@ struct Cluster {
     node: String,
     role: Role,
     logged: Vec<Failure>,
+    /// The subscription that the health ports follow.
+    liveness: Option<Request>,
 }
 
 impl Config {
@@ -128,6 +132,7 @@ impl Cluster {
             node,
             role: config.role,
             logged: Vec::new(),
+            liveness: None,
         })
     }
 
@@ -270,48 +275,40 @@ impl Extension for Cluster {
             || self.advance_ports(token, event_loop)
     }
 
-    fn supply(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>> {
-        match topic {
-            Topic::Source => Some(Ok(self.judge_source())),
-            Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => None,
-            Topic::Agent(agent) => Some(Ok(self.judge_agent(*agent))),
-            Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now),
-            Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now),
+    fn supply(&mut self, need: &Need, now: Instant) -> Option<Fetched> {
+        let Need::Cluster(need) = need else {
+            return None;
+        };
+        Some(need.fetched(match &need.0 {
+            Topic::Source => Ok(self.judge_source()),
+            Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => return None,
+            Topic::Agent(agent) => Ok(self.judge_agent(*agent)),
+            Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now)?,
+            Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now)?,
+        }))
+    }
+
+    fn follow_checks(&mut self, engine: &mut Engine, now: Instant) {
+        if let Some(ports) = &mut self.ports {
+            let subscribe = || engine.subscribe(Scope::Liveness, now);
+            let liveness = self.liveness.get_or_insert_with(subscribe);
+            if let Some(verdict) = engine.judge_latest(liveness, now) {
+                ports.is_proxy_healthy = verdict.is_ok();
+            }
+        }
+        if let Some(writer) = self.requesters.as_mut().and_then(|all| all.writer.as_mut())
+            && (writer.machine).follow_checks(engine, matches!(self.role, Role::Gate), now)
+        {
+            writer.task.wake();
         }
     }
 
-    fn follows(&self, probe: Probe) -> bool {
-        match probe {
-            Probe::Liveness => self.ports.is_some(),
-            Probe::Readiness => (self.requesters.as_ref()).is_some_and(|all| all.writer.is_some()),
-        }
-    }
-
-    fn handle_health(
-        &mut self,
-        probe: Probe,
-        answer: &Result<(), String>,
-        records: &[Record],
-        now: Instant,
-    ) {
-        match (probe, &mut self.ports, &mut self.requesters) {
-            (Probe::Liveness, Some(ports), _) => ports.is_proxy_healthy = answer.is_ok(),
-            (Probe::Readiness, _, Some(requesters)) => match Health::of(answer, records) {
-                // A gate may want several passes in a row, and says when it has had them.
-                Health::Passing if matches!(self.role, Role::Gate) => {}
-                Health::Passing => requesters.set_passing(node::recent_until(records, now), now),
-                health => requesters.set_health(health),
-            },
-            _ => {}
-        }
-    }
-
-    fn open_gate(&mut self, now: Instant) -> Verdict {
+    fn open_gate(&mut self, until: Instant, now: Instant) -> Verdict {
         self.judge_gate()?;
         let Some(requesters) = &mut self.requesters else {
             return Ok(());
         };
-        requesters.set_passing(now + node::RECENT, now);
+        requesters.set_recent(until, now);
         let writer = requesters.writer.as_ref();
         writer
             .and_then(|writer| writer.machine.obstacle())

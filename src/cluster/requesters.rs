@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 use super::api::unary::{Requester, Unary};
 use super::api::{ApiServer, Client};
 use super::events::{Event, Events};
-use super::node::{Health, NameCheck, NodeWriter, Taint};
+use super::node::{NameCheck, NodeWriter, Taint};
 use super::source::seed;
 use crate::sys::{EventLoop, Token};
 
@@ -63,17 +63,8 @@ impl Requesters {
         self.events.task.wake();
     }
 
-    pub fn set_health(&mut self, health: Health) {
-        if let Some(writer) = &mut self.writer
-            && writer.machine.set_health(health)
-        {
-            writer.task.wake();
-        }
-    }
-
-    /// All checks pass, and that is recent up to `until`.
-    pub fn set_passing(&mut self, until: Instant, now: Instant) {
-        self.set_health(Health::Passing);
+    /// The checks' passes may be acted on up to `until`.
+    pub fn set_recent(&mut self, until: Instant, now: Instant) {
         if let Some(writer) = &mut self.writer
             && writer.machine.set_recent(until, now)
         {

@@ -1,8 +1,7 @@
 //! `check`: run once, print, exit.
 
-use super::output::{Outcome, finding_json, verdict_text};
+use super::output::{Outcome, run_json, verdict_text};
 use super::setup::Setup;
-use crate::engine::Finding;
 use crate::model::reason::status_word;
 use crate::model::text::quoted;
 use crate::sys::logging;
@@ -16,23 +15,19 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Outcome {
-        let findings = self.setup.run_once()?;
+        let answer = self.setup.run_once()?;
         // The first failure in argument order decides.
-        let status = match findings.iter().find_map(Finding::failure) {
+        let status = match answer.iter().find_map(|run| run.failure()) {
             None => 0,
             Some(_) if self.exits_one => 1,
             Some(failure) => failure.code.exit_status(),
         };
         let mut text = String::new();
-        for finding in &findings {
-            let (name, joint) = (&finding.name, if text.is_empty() { "" } else { "," });
+        for run in answer.iter() {
+            let (name, joint) = (&run.check.name, if text.is_empty() { "" } else { "," });
             text += &match self.json {
-                true => format!(
-                    "{joint}{{\"name\":{},{}}}",
-                    quoted(name),
-                    finding_json(finding)
-                ),
-                false => format!("{name}: {}\n", verdict_text(&finding.report)),
+                true => format!("{joint}{{\"name\":{},{}}}", quoted(name), run_json(run)),
+                false => format!("{name}: {}\n", verdict_text(&run.report)),
             };
         }
         if self.json {

@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use super::output::{Outcome, finding_json};
+use super::output::{Outcome, run_json};
 use super::setup::Setup;
-use crate::engine::Finding;
-use crate::model::check::Plugin;
+use crate::engine::RunReport;
 use crate::model::duration;
 use crate::model::reason::{Code, status_word};
+use crate::model::report::Plugin;
 use crate::model::text::{excerpt, one_line, quoted, quoted_or_null};
 use crate::sys::logging;
 
@@ -22,35 +22,42 @@ pub struct List {
 
 struct Row<'a> {
     plugin: &'a Plugin,
-    finding: &'a Finding,
+    run: &'a RunReport,
 }
 
 impl List {
     /// A sick plugin is a row like any other, so only a registry that cannot be read fails.
     pub fn run(self) -> Outcome {
-        let findings = self.setup.run_once()?;
-        if let Some(own) = findings.first()
-            && let Some(trouble) = own.failure().or(own.report.unknown.as_ref())
+        let answer = self.setup.run_once()?;
+        if let Some(own) = answer.first()
+            && let Some(trouble) = own.report.obstacle()
         {
             logging::say(&format!("plugprobe: {trouble}"));
             if own.failure().is_some() {
                 return Ok(trouble.code.exit_status());
             }
         }
-        let rows = findings.iter().filter_map(|finding| {
-            let plugin = finding.report.plugin.as_ref()?;
-            Some(Row { plugin, finding })
+        let rows = answer.iter().filter_map(|run| {
+            let plugin = run.report.plugin.as_ref()?;
+            Some(Row { plugin, run })
         });
-        let rows: Vec<_> = rows.collect();
+        // The registry's sockets come first.
+        let (devices, mut rows): (Vec<_>, Vec<_>) = rows.partition(Row::is_in_device_plugins);
+        rows.extend(devices);
         logging::print(&if self.json { json(&rows) } else { table(&rows) });
         Ok(0)
     }
 }
 
 impl Row<'_> {
+    /// Only there does a socket have a type without having answered GetInfo.
+    fn is_in_device_plugins(&self) -> bool {
+        self.plugin.latency.is_none() && !self.plugin.info.r#type.is_empty()
+    }
+
     /// The file is there, but nobody is behind it.
     fn is_stale(&self) -> bool {
-        let code = self.finding.failure().map(|failure| failure.code);
+        let code = self.run.failure().map(|failure| failure.code);
         self.plugin.latency.is_none() && code == Some(Code::Refused)
     }
 
@@ -60,14 +67,14 @@ impl Row<'_> {
         [
             cell(&self.plugin.info.name, 52),
             cell(&self.plugin.info.r#type, 12),
-            duration::rounded(self.finding.took),
-            String::from(status_word(self.finding.failure().is_none())) + stale,
+            duration::rounded(self.run.took()),
+            String::from(status_word(self.run.failure().is_none())) + stale,
         ]
     }
 
     fn write_details(&self, text: &mut String) {
-        let (info, report) = (&self.plugin.info, &self.finding.report);
-        let reason = self.finding.failure().or(report.unknown.as_ref());
+        let (info, report) = (&self.plugin.info, &self.run.report);
+        let reason = report.obstacle();
         for (label, value) in [
             ("socket", excerpt(&self.plugin.socket.to_string_lossy())),
             ("endpoint", excerpt(&info.endpoint)),
@@ -116,7 +123,7 @@ fn table(rows: &[Row<'_>]) -> String {
 
 fn json(rows: &[Row<'_>]) -> String {
     let mut text = String::from("{\"plugins\":[");
-    for (place, row) in rows.iter().enumerate() {
+    for (index, row) in rows.iter().enumerate() {
         let (info, has_answered) = (&row.plugin.info, row.plugin.latency.is_some());
         let field =
             |text: &str| quoted_or_null(Some(text).filter(|_| has_answered || !text.is_empty()));
@@ -125,7 +132,7 @@ fn json(rows: &[Row<'_>]) -> String {
         let _ = write!(
             text,
             "{}{{\"socket\":{},\"type\":{},\"name\":{},\"versions\":{},\"endpoint\":{},\"stale\":{},{}}}",
-            if place == 0 { "" } else { "," },
+            if index == 0 { "" } else { "," },
             quoted(&row.plugin.socket.to_string_lossy()),
             field(&info.r#type),
             field(&info.name),
@@ -135,7 +142,7 @@ fn json(rows: &[Row<'_>]) -> String {
             },
             field(&info.endpoint),
             row.is_stale(),
-            finding_json(row.finding),
+            run_json(row.run),
         );
     }
     text + "]}\n"

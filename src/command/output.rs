@@ -1,8 +1,8 @@
-//! What a command leaves behind: its exit status, and its findings as text or JSON.
+//! What a command leaves behind: its exit status, and its reports as text or JSON.
 
-use crate::engine::Finding;
-use crate::model::check::Report;
+use crate::engine::RunReport;
 use crate::model::reason::status_word;
+use crate::model::report::Report;
 use crate::model::text::quoted_or_null;
 
 /// The exit status, or the one line of a start-up error.
@@ -17,16 +17,16 @@ pub fn verdict_text(report: &Report) -> String {
 }
 
 /// The fields that `check` and `list` have in common.
-pub fn finding_json(finding: &Finding) -> String {
-    let failure = finding.failure();
+pub fn run_json(run: &RunReport) -> String {
+    let failure = run.failure();
     let mut fields = format!(
         "\"status\":\"{}\",\"code\":{},\"reason\":{},\"seconds\":{}",
         status_word(failure.is_none()),
         quoted_or_null(failure.map(|failure| failure.code.name())),
         quoted_or_null(failure.map(ToString::to_string).as_deref()),
-        crate::model::duration::seconds(finding.took)
+        crate::model::duration::seconds(run.took())
     );
-    if let Some(unknown) = &finding.report.unknown {
+    if let Some(unknown) = &run.report.unknown {
         fields = fields + ",\"unknown\":" + &quoted_or_null(Some(unknown.text()));
     }
     fields

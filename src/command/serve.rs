@@ -22,7 +22,6 @@ pub struct Serve {
     pub setup: Setup,
     /// Whether the checks run each interval, whether anyone asks or not.
     pub runs_unasked: bool,
-    pub finds_plugins: bool,
     pub listen: Vec<Address>,
     pub explain: bool,
     pub livenessprobe: Option<Livenessprobe>,
@@ -39,7 +38,6 @@ impl Serve {
         let subscription = (self.runs_unasked)
             .then(|| monitor.subscribe(Scope::Readiness, &task, event_loop.now()));
         let mut server = Server::new(Backend::new(monitor, self.explain));
-        server.backend.finds_plugins = self.finds_plugins;
         server.backend.livenessprobe = self.livenessprobe;
         if let Some(own) = &mut server.backend.livenessprobe {
             log::info!("acting as the CSI livenessprobe");
@@ -85,7 +83,7 @@ struct Serving {
 struct Stopping {
     /// When the last answer is due.
     cut_off: Instant,
-    /// When the last question had its answer; `None` while one is open.
+    /// When the last request had its answer; `None` while one is open.
     answered: Option<Instant>,
 }
 
@@ -105,15 +103,16 @@ impl Client for Serving {
             log::info!("shutting down");
             self.systemd.take().into_iter().for_each(Systemd::stop);
             self.subscription = None;
-            self.server.stop(now + ANSWER_WITHIN);
+            self.server.stop(now + ANSWER_WITHIN, now);
             Stopping {
                 cut_off: now + ANSWER_WITHIN,
                 answered: None,
             }
         });
         let monitor = &mut self.server.backend.monitor;
-        monitor.withdraw_dropped();
-        stopping.answered = (!monitor.engine.has_asks()).then(|| stopping.answered.unwrap_or(now));
+        monitor.withdraw_dropped(now);
+        stopping.answered =
+            (!monitor.engine().has_requests()).then(|| stopping.answered.unwrap_or(now));
         let leave = stopping
             .answered
             .map_or(stopping.cut_off, |time| time.min(stopping.cut_off))

@@ -5,8 +5,8 @@ use std::task::Poll;
 
 use crate::app::{App, Client, Plan};
 use crate::check::mounts;
-use crate::engine::{Finding, Scope};
-use crate::monitor::{Monitor, Question};
+use crate::engine::{Answer, Scope};
+use crate::monitor::{Monitor, PendingAnswer};
 use crate::sys::{EventLoop, Token, file, logging};
 
 #[derive(Default)]
@@ -37,24 +37,24 @@ impl Setup {
     }
 
     /// Runs every check once, side by side.
-    pub fn run_once(self) -> Result<Vec<Finding>, String> {
+    pub fn run_once(self) -> Result<Answer, String> {
         let (mut app, mut monitor) = self.start()?;
         let task = app.event_loop.task();
-        let question = monitor.ask(Scope::Readiness, None, &task, app.event_loop.now());
+        let pending = monitor.request(Scope::Readiness, None, &task, app.event_loop.now());
         let mut once = Once {
             monitor,
-            question,
-            findings: Vec::new(),
+            pending,
+            answer: Answer::default(),
         };
         app.run(&mut once)?;
-        Ok(once.findings)
+        Ok(once.answer)
     }
 }
 
 struct Once {
     monitor: Monitor,
-    question: Question,
-    findings: Vec<Finding>,
+    pending: PendingAnswer,
+    answer: Answer,
 }
 
 impl Client for Once {
@@ -63,10 +63,10 @@ impl Client for Once {
     }
 
     fn advance(&mut self, _: Token, _: &mut EventLoop) -> Option<u8> {
-        let Poll::Ready(findings) = self.question.poll() else {
+        let Poll::Ready(answer) = self.pending.poll() else {
             return None;
         };
-        self.findings = findings;
+        self.answer = answer;
         Some(0)
     }
 }

@@ -10,7 +10,7 @@ use signal_hook::consts::SIGPIPE;
 use super::output::Outcome;
 use super::setup::Setup;
 use crate::app::Client;
-use crate::engine::{Gate, Passage, Scope};
+use crate::engine::{Gate, GateState, Scope};
 use crate::model::duration::rounded;
 use crate::model::text;
 use crate::monitor::{Monitor, Subscription};
@@ -73,12 +73,14 @@ impl Client for Waiting {
         if !std::mem::take(&mut self.awaits_extension) && token != self.task.token() {
             return None;
         }
-        let (engine, now) = (&mut self.monitor.engine, event_loop.now());
+        let now = event_loop.now();
+        let engine = self.monitor.checker.engine_mut(now);
         let waited = rounded(now - self.began);
         match self.gate.advance(engine, now) {
-            Passage::Open => {
+            GateState::Open(until) => {
                 let extension = self.monitor.extension.as_mut();
-                let Some(Err(failure)) = extension.map(|extension| extension.open_gate(now)) else {
+                let Some(Err(failure)) = extension.map(|extension| extension.open_gate(until, now))
+                else {
                     log::info!("ready after {waited}");
                     return Some(0);
                 };
@@ -90,15 +92,17 @@ impl Client for Waiting {
                 self.task.wake_at(self.deadline);
                 None
             }
-            Passage::Shut(news) => {
+            GateState::Shut(news) => {
                 for (name, failure) in news {
                     log::info!("waiting for {name} ({waited} so far): {failure}");
                 }
-                self.task.wake_at(Some(self.gate.poll_timeout()));
+                // The gate may have planned runs. It looks again when they have had their time.
+                let next = self.gate.poll_timeout(self.monitor.engine());
+                self.task.wake_at(Some(next));
                 self.monitor.task.wake();
                 None
             }
-            Passage::GaveUp(reasons) => {
+            GateState::GaveUp(reasons) => {
                 for (name, failure) in &reasons {
                     log::error!("gave up on {name} after {waited}: {failure}");
                 }

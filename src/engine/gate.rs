@@ -1,36 +1,38 @@
-//! When a gate opens: once all checks hold at the same time, by what is known now.
+//! The gate of `wait`: whether it is open, and what to say while it is shut.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::machine::Engine;
-use super::record::{Finding, Record};
+use super::run::RunReport;
 use super::timing::{FRESH, STUCK};
 use crate::model::reason::{Code, Failure};
 
-/// An unchanged reason is said again this often.
+/// A reason that has not changed is said again this often.
 const REMINDER: Duration = Duration::from_secs(10);
 
-/// It reads the records, so the checks must be subscribed to.
+/// It reads the checks' records, so there must be a subscription to all of them.
 pub struct Gate {
     successes: u32,
     deadline: Option<Instant>,
-    /// What was last said of each check that holds the gate.
+    /// The reasons that were given last.
     told: Vec<Reason>,
     next_reminder: Instant,
-    next_stall_look: Instant,
-    stalls: Vec<Finding>,
+    /// What each run in flight was stuck on when we last looked, in the order of the checks.
+    stuck: Vec<Rc<RunReport>>,
+    next_look_at_runs: Instant,
 }
 
-/// A check's name, and why it holds the gate.
+/// A check's name, and why it keeps the gate shut.
 pub type Reason = (Rc<str>, Failure);
 
 #[derive(Debug, PartialEq)]
-pub enum Passage {
-    Open,
-    /// With the reasons that are news.
+pub enum GateState {
+    /// With the time up to which the passes may be acted on.
+    Open(Instant),
+    /// With the reasons that are new, or due to be said again.
     Shut(Vec<Reason>),
-    /// With the last reasons, of which there is at least one.
+    /// The deadline has passed. There is at least one reason.
     GaveUp(Vec<Reason>),
 }
 
@@ -41,93 +43,80 @@ impl Gate {
             deadline,
             told: Vec::new(),
             next_reminder: now + REMINDER,
-            next_stall_look: now + STUCK,
-            stalls: Vec::new(),
+            stuck: Vec::new(),
+            next_look_at_runs: now + STUCK,
         }
     }
 
-    /// Call after each finding, and by [`Self::poll_timeout`]. It may start runs.
-    pub fn advance(&mut self, engine: &mut Engine, now: Instant) -> Passage {
-        let records = engine.health.records();
-        let has_passed = |record: &Record| record.passes >= self.successes;
-        if records.iter().all(has_passed) {
-            let old = records
-                .iter()
-                .filter(|record| !is_recent(record, engine.health.record(record.root), now));
-            let old: Vec<_> = old.map(|record| record.root).collect();
-            if old.is_empty() {
-                return Passage::Open;
-            }
-            engine.start_runs(now, &|_, slot| {
-                slot.is_due_for_round(now) && old.contains(&slot.id)
-            });
+    /// Call after each run has ended, and by [`Self::poll_timeout`]. It may plan runs.
+    pub fn advance(&mut self, engine: &mut Engine, now: Instant) -> GateState {
+        if let Some(until) = engine.confirm_passes(self.successes, now) {
+            return GateState::Open(until);
         }
         let is_late = self.deadline.is_some_and(|deadline| deadline <= now);
-        if is_late || self.next_stall_look <= now {
-            self.next_stall_look = now + STUCK;
-            let roots: Vec<_> = engine.slots.iter().map(|slot| slot.id).collect();
-            let findings = roots.into_iter().flat_map(|root| engine.overdue(root, now));
-            self.stalls = findings.filter(|stall| stall.failure().is_some()).collect();
+        if is_late || self.next_look_at_runs <= now {
+            self.next_look_at_runs = now + STUCK;
+            let slots = engine.slots.iter_mut();
+            let runs = slots.filter_map(|slot| slot.overdue_report(0, &mut engine.store, now));
+            self.stuck = runs.filter(|run| run.failure().is_some()).collect();
         }
-        let records = engine.health.records().iter();
-        let mut reasons: Vec<Reason> = records
-            .filter_map(|record| Some((Rc::clone(&record.name), self.reason(record)?.clone())))
-            .collect();
+        let mut reasons = self.reasons(engine);
         if is_late {
             if reasons.is_empty() {
-                reasons.extend(self.shortfall(engine));
+                reasons.extend(self.too_few_passes(engine));
             }
-            return Passage::GaveUp(reasons);
+            return GateState::GaveUp(reasons);
         }
         if self.next_reminder <= now {
             self.next_reminder = now + REMINDER;
             self.told.clear();
         }
-        let news = reasons.iter().filter(|reason| !self.told.contains(reason));
-        let news = news.cloned().collect();
+        let new = reasons.iter().filter(|reason| !self.told.contains(reason));
+        let new = new.cloned().collect();
         self.told = reasons;
-        Passage::Shut(news)
+        GateState::Shut(new)
     }
 
-    pub fn poll_timeout(&self) -> Instant {
-        let soonest = self.next_reminder.min(self.next_stall_look);
-        self.deadline
-            .map_or(soonest, |deadline| deadline.min(soonest))
+    pub fn poll_timeout(&self, engine: &Engine) -> Instant {
+        let others = [
+            self.deadline,
+            engine.confirming_until,
+            Some(self.next_reminder),
+        ];
+        (others.into_iter().flatten()).fold(self.next_look_at_runs, Instant::min)
     }
 
-    /// A run that has not yet taken longer than the last one did has found out nothing.
-    fn reason<'a>(&'a self, record: &'a Record) -> Option<&'a Failure> {
-        let stall = self.stalls.iter().find(|stall| stall.check == record.id);
-        let finding = match (stall, &record.latest) {
-            (Some(stall), Some(last))
-                if stall.epoch > last.epoch
-                    && stall.ended() > stall.began.max(last.ended()) + last.took + FRESH =>
-            {
-                stall
-            }
-            (stall, last) => last.as_ref().or(stall)?,
-        };
-        finding.failure().or(finding.report.unknown.as_ref())
+    /// Shows a check's last report until its current run is slower than the last one was. Then it
+    /// shows what that run is stuck on.
+    fn reasons(&self, engine: &Engine) -> Vec<Reason> {
+        let reasons = engine.records().filter_map(|record| {
+            let index = self.stuck.binary_search_by(|run| run.check.cmp(&record.id));
+            let stuck = index.ok().and_then(|index| self.stuck.get(index));
+            let run = match (stuck, &record.latest) {
+                (Some(stuck), Some(last)) if is_slower(stuck, last) => stuck,
+                (stuck, last) => last.as_ref().or(stuck)?,
+            };
+            Some((Rc::clone(&record.id.name), run.report.obstacle()?.clone()))
+        });
+        reasons.collect()
     }
 
-    fn shortfall(&self, engine: &Engine) -> Option<Reason> {
-        let last = engine.health.records().iter();
-        let last = last.min_by_key(|record| record.passes)?;
-        let text = match last.passes < self.successes {
-            true => format!("only {} of {} passes in a row", last.passes, self.successes),
+    /// The reason to give up with when no check fails.
+    fn too_few_passes(&self, engine: &Engine) -> Option<Reason> {
+        let record = engine.records().min_by_key(|record| record.passes)?;
+        let text = match record.passes < self.successes {
+            true => format!(
+                "only {} of {} passes in a row",
+                record.passes, self.successes
+            ),
             false => "the checks did not all pass at one time".into(),
         };
-        Some((Rc::clone(&last.name), Failure::new(Code::Timeout, text)))
+        let failure = Failure::new(Code::Timeout, text);
+        Some((Rc::clone(&record.id.name), failure))
     }
 }
 
-/// A slow check's pass has to stand while the others run again, or two could never agree. Those
-/// that one check has found run again together, so the slowest of them sets the pace.
-fn is_recent(record: &Record, root: Option<&Record>, now: Instant) -> bool {
-    let round = root
-        .and_then(|root| root.latest.as_ref())
-        .map(|round| round.took);
-    (record.latest.as_ref()).is_some_and(|last| {
-        now <= last.ended() + FRESH.max(last.took.max(round.unwrap_or_default()) * 2)
-    })
+/// Whether `stuck` has been the check's oldest run for longer than the `last` run took.
+fn is_slower(stuck: &RunReport, last: &RunReport) -> bool {
+    stuck.ended > stuck.began.max(last.ended) + last.took() + FRESH
 }

@@ -1,269 +1,337 @@
 //! The engine's state, and what goes in and comes out.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::health::{Health, Scope};
-use super::ids::{AskId, CheckId};
-use super::output::{Fetch, Output};
-use super::record::{Finding, Record};
-use super::run::{Run, Waiter};
+use super::record::{Change, Record};
+use super::request::{Answer, OpenRequest, Request, Scope};
+use super::run::RunReport;
 use super::slot::Slot;
-use super::store::{Outcome, Stage, Store};
-use super::timing::PAUSE;
-use crate::model::check::Spec;
+use super::store::Store;
+use super::timing::{Epoch, FRESH, PAUSE};
+use crate::model::check::{CheckId, CheckSpec};
+use crate::model::need::{Fetch, FetchEvent};
 
-#[derive(Default)]
+/// What the engine asks of the world, and tells it.
+#[derive(Debug)]
+pub enum Output {
+    Fetch(Fetch),
+    /// The fetch with this id is no longer wanted.
+    Abandon(u64),
+    /// For the request with this id. A request is answered once.
+    Answer(u64, Answer),
+    /// A run has ended, and its report is in the check's record.
+    Finished(Rc<RunReport>),
+    Changed(CheckId, Change),
+    /// A check has been removed, which can change what a subscription says.
+    Removed,
+}
+
 pub struct Engine {
-    pub(super) health: Health,
     /// In the order of their ids.
     pub(super) slots: Vec<Slot>,
     pub(super) store: Store,
-    /// In the order of their ids.
-    pub(super) asks: Vec<Ask>,
-    subscriptions: Vec<(AskId, Scope)>,
-    issued: u64,
-    pub(super) evaluations: u64,
+    /// The oldest first.
+    requests: Vec<OpenRequest>,
+    subscriptions: Vec<Request>,
+    /// When the current epoch began. The store has its number.
+    epoch_began: Instant,
     /// From one round of the subscribed checks to the next.
     interval: Duration,
     next_round: Option<Instant>,
-    /// What [`Self::poll_timeout`] last said.
+    /// Until when the runs that confirm old passes are given time. See `recency.rs`.
+    pub(super) confirming_until: Option<Instant>,
+    /// When [`Self::poll_timeout`] last asked us to come back. Coming much later means a pause.
     expected: Option<Instant>,
-    pub(super) needs_sweep: bool,
-}
-
-pub(super) struct Ask {
-    pub(super) id: AskId,
-    pub(super) scope: Scope,
-    pub(super) findings: Vec<Finding>,
-    /// How many runs it still waits for.
-    pub(super) pending: usize,
 }
 
 impl Engine {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new(interval: Duration, now: Instant) -> Self {
         Self {
+            slots: Vec::new(),
+            store: Store::default(),
+            requests: Vec::new(),
+            subscriptions: Vec::new(),
+            epoch_began: now,
             interval,
-            ..Self::default()
+            next_round: None,
+            confirming_until: None,
+            expected: None,
         }
-    }
-
-    pub fn health(&self) -> &Health {
-        &self.health
     }
 
     pub fn interval(&self) -> Duration {
         self.interval
     }
 
-    pub fn insert(&mut self, spec: Spec) -> CheckId {
-        let id = self.health.insert(spec.name.into(), None, spec.options);
-        (self.slots).push(Slot::new(id, spec.check, spec.options.timeout));
-        id
+    pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
+        self.slots.iter().map(|slot| &slot.record)
     }
 
-    /// Runs the checks in `scope`, and answers by `deadline` or their timeouts at the latest.
-    pub fn ask(&mut self, now: Instant, scope: Scope, deadline: Option<Instant>) -> AskId {
-        let (id, mut pending) = (self.issue(), 0);
-        self.begin_epoch(now);
-        for slot in &mut self.slots {
-            if !involves(&self.health, scope, slot.id) {
-                continue;
-            }
-            let focus = match scope {
-                Scope::Check(check) => self.health.record(check).and_then(|own| own.key.clone()),
-                _ => None,
-            };
-            let place = slot.fresh_run(&focus, now).unwrap_or_else(|| {
-                slot.start(self.store.epoch, focus, now);
-                slot.runs.len() - 1
-            });
-            if let Some(run) = slot.runs.get_mut(place) {
-                pending += 1;
-                run.waiters.push(Waiter {
-                    ask: id,
-                    timeout: now + slot.timeout,
-                    deadline,
-                    was_extended: false,
-                });
-            }
-        }
-        match pending {
-            0 => self.emit(Output::Answer(id, Vec::new())),
-            _ => self.asks.push(Ask {
-                id,
-                scope,
-                findings: Vec::new(),
-                pending,
-            }),
-        }
-        id
+    pub fn record(&self, id: &CheckId) -> Option<&Record> {
+        Some(&self.slots.get(self.index(id).ok()?)?.record)
     }
 
-    /// Runs the checks in `scope` now, and then once each interval until this is withdrawn.
-    pub fn subscribe(&mut self, now: Instant, scope: Scope) -> AskId {
-        let id = self.issue();
-        self.subscriptions.push((id, scope));
-        self.next_round.get_or_insert(now + self.interval);
-        self.start_runs(now, &|health, slot| {
-            slot.fresh_run(&None, now).is_none() && involves(health, scope, slot.id)
+    fn index(&self, id: &CheckId) -> Result<usize, usize> {
+        self.slots.binary_search_by(|slot| slot.record.id.cmp(id))
+    }
+
+    /// Adds a check. If one has this id already, that one gets the new function and keeps its
+    /// history. Either way, every open request that covers the check now waits for it.
+    pub fn insert(&mut self, spec: CheckSpec, now: Instant) {
+        let (found, epoch) = (self.index(&spec.id), self.epoch());
+        let (Ok(index) | Err(index)) = found;
+        match self.slots.get_mut(index).filter(|_| found.is_ok()) {
+            Some(slot) => {
+                slot.check = spec.check;
+                slot.record.outdate();
+                slot.wake_runs();
+            }
+            None => self.slots.insert(index, Slot::new(spec)),
+        }
+        self.recount_checks_from(index);
+        let requests = self.requests.iter().map(|open| &open.request);
+        let mut requests = requests.chain(&self.subscriptions);
+        // The run belongs to the current epoch, so it reuses the evidence that led to the insert.
+        if let Some(slot) = self.slots.get_mut(index)
+            && slot.runs.back().is_none_or(|run| run.epoch != epoch)
+            && requests.any(|request| request.scope.covers(&slot.record))
+        {
+            slot.start_run(epoch, now);
+        }
+    }
+
+    /// Open requests no longer wait for the check.
+    pub fn remove(&mut self, id: &CheckId) {
+        if let Ok(index) = self.index(id) {
+            self.slots.remove(index);
+            self.store.outputs.push_back(Output::Removed);
+            self.recount_checks_from(index);
+        }
+    }
+
+    fn recount_checks_from(&mut self, index: usize) {
+        for open in &mut self.requests {
+            open.checks_done = open.checks_done.min(index);
+        }
+    }
+
+    /// Runs the checks in `scope`. The answer comes by `deadline`, or by their timeouts.
+    pub fn request(&mut self, scope: Scope, deadline: Option<Instant>, now: Instant) -> Request {
+        let request = self.begin(scope, now);
+        let covered = self.records().filter(|record| request.scope.covers(record));
+        let timeout = covered.map(|record| record.options.timeout).max();
+        self.requests.push(OpenRequest {
+            request: request.clone(),
+            timeout: now + timeout.unwrap_or_default(),
+            deadline,
+            was_extended: false,
+            checks_done: 0,
         });
-        id
+        request
     }
 
-    pub fn withdraw(&mut self, id: AskId) {
-        self.subscriptions.retain(|(known, _)| *known != id);
-        self.next_round.take_if(|_| self.subscriptions.is_empty());
-        self.asks.retain(|ask| ask.id != id);
+    /// Runs the checks in `scope` now, and then once each interval until it is withdrawn.
+    pub fn subscribe(&mut self, scope: Scope, now: Instant) -> Request {
+        let request = self.begin(scope, now);
+        self.subscriptions.push(request.clone());
+        self.next_round.get_or_insert(now + self.interval);
+        request
+    }
+
+    /// Sees to it that each check in `scope` has a fresh run in flight.
+    fn begin(&mut self, scope: Scope, now: Instant) -> Request {
+        self.notice_pause(now);
+        let epoch = self.begin_epoch(now);
         for slot in &mut self.slots {
-            for run in &mut slot.runs {
-                run.waiters.retain(|waiter| waiter.ask != id);
+            if scope.covers(&slot.record) && slot.fresh_run(now).is_none() {
+                slot.start_run(epoch, now);
             }
-            slot.drop_spare_runs();
         }
-        self.needs_sweep = true;
+        Request { scope, epoch }
     }
 
-    /// No ask that is open waits beyond `time`.
+    pub fn withdraw(&mut self, id: u64) {
+        self.requests.retain(|open| open.request.id() != id);
+        self.subscriptions.retain(|request| request.id() != id);
+        self.next_round.take_if(|_| self.subscriptions.is_empty());
+    }
+
+    /// Every request that is open now is answered by `time`.
     pub fn cut_off(&mut self, time: Instant) {
-        let runs = self.slots.iter_mut().flat_map(|slot| &mut slot.runs);
-        for waiter in runs.flat_map(|run| &mut run.waiters) {
-            waiter.deadline = Some(waiter.due().min(time));
+        for open in &mut self.requests {
+            open.deadline = Some(open.due().min(time));
         }
     }
 
-    pub fn has_asks(&self) -> bool {
-        !self.asks.is_empty()
+    pub fn has_requests(&self) -> bool {
+        !self.requests.is_empty()
     }
 
-    /// Whether [`Self::poll`] has anything to do.
-    pub fn has_news(&self) -> bool {
-        self.needs_sweep || self.slots.iter().any(|slot| slot.is_stale)
-    }
-
-    pub fn handle_stage(&mut self, now: Instant, fetch: &Fetch, stage: Stage) {
+    pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) {
         self.notice_pause(now);
-        self.store.handle_stage(now, fetch, stage);
+        self.store.handle_fetch(fetch, event, now);
     }
 
-    pub fn handle_outcome(&mut self, now: Instant, fetch: &Fetch, outcome: Outcome) {
-        self.notice_pause(now);
-        let readers = self.store.handle_outcome(now, fetch, outcome);
-        for check in readers.unwrap_or_default() {
-            let place = self.slots.binary_search_by_key(&check, |slot| slot.id);
-            if let Some(slot) = place.ok().and_then(|place| self.slots.get_mut(place)) {
-                slot.is_stale = true;
-            }
-        }
-        self.needs_sweep |= self.slots.iter().all(|slot| slot.runs.is_empty());
-    }
-
-    /// Call this only after the replies that have arrived by `now` have been handed in.
+    /// Call this only after the replies that have arrived by `now` have been handed in, and the
+    /// outputs taken.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.notice_pause(now);
-        for place in 0..self.slots.len() {
-            while let Some(run) = (self.slots.get(place))
-                .and_then(|slot| slot.runs.iter().position(|run| run.next_deadline() <= now))
-            {
-                self.expire(place, run, now);
+        for slot in &mut self.slots {
+            while let Some(report) = slot.expire_run(&mut self.store, now) {
+                finish(slot, report, &mut self.store);
             }
         }
-        for slot in &mut self.slots {
-            slot.is_stale |= slot.next_look.take_if(|time| *time <= now).is_some();
-        }
-        if self.next_round.take_if(|time| *time <= now).is_some() {
-            self.next_round = Some(now + self.interval);
-            let scopes: Vec<Scope> = self.subscriptions.iter().map(|(_, scope)| *scope).collect();
-            self.start_runs(now, &|health, slot| {
-                slot.is_due_for_round(now)
-                    && scopes.iter().any(|scope| involves(health, *scope, slot.id))
-            });
-        }
+        self.answer_requests(&|open| open.due() <= now, now);
+        self.start_due_runs(now);
     }
 
     pub fn poll(&mut self, now: Instant) -> Option<Output> {
         self.notice_pause(now);
+        // Each step waits until the outputs of the one before have been acted on. So a check that
+        // is inserted because of a fact is in time for the requests that are open.
         if self.store.outputs.is_empty() {
-            for place in 0..self.slots.len() {
-                self.advance(place, now);
+            for slot in &mut self.slots {
+                if let Some(report) = slot.advance(&mut self.store, now) {
+                    finish(slot, report, &mut self.store);
+                }
             }
         }
-        // Last, so that a run has claimed what it needs next before anything is dropped.
-        if self.store.outputs.is_empty() && std::mem::take(&mut self.needs_sweep) {
-            let oldest = self.slots.iter().filter_map(|slot| slot.runs.first());
-            let oldest = oldest.map(|run| run.epoch).min();
-            self.store.sweep(oldest.unwrap_or(u64::MAX), now);
+        if self.store.outputs.is_empty() {
+            self.answer_complete_requests(now);
+        }
+        if self.store.outputs.is_empty() {
+            self.drop_what_nobody_needs(now);
         }
         self.store.outputs.pop_front()
     }
 
     pub fn poll_timeout(&mut self, now: Instant) -> Option<Instant> {
-        let mut soonest = self.next_round;
-        for slot in self.slots.iter().filter(|slot| !slot.runs.is_empty()) {
-            let own = [slot.next_look, slot.rests_until.filter(|_| slot.is_stale)];
-            let runs = slot.runs.iter().map(Run::next_deadline);
-            for time in runs.chain(own.into_iter().flatten()) {
-                soonest = Some(soonest.map_or(time, |soonest| soonest.min(time)));
-            }
-        }
-        // A timer that is already late must not make one pause count twice.
+        let slots = self.slots.iter().filter_map(Slot::poll_timeout);
+        let requests = self.requests.iter().map(OpenRequest::due);
+        let own = self.next_round.into_iter().chain(self.confirming_until);
+        let soonest = slots.chain(requests).chain(own).min();
+        // Not before now, or a timer that is already late would make one pause count twice.
         self.expected = soonest.map(|soonest| soonest.max(now));
         soonest
     }
 
-    /// What a caller would be told whose time ran out now, if `check` has a run in flight.
-    pub(super) fn overdue(&mut self, check: CheckId, now: Instant) -> Vec<Finding> {
-        let place = self.slots.iter().position(|slot| slot.id == check);
-        let findings = place.and_then(|place| self.evaluate(place, 0, true, now));
-        findings.unwrap_or_default()
-    }
-
-    fn issue(&mut self) -> AskId {
-        self.issued += 1;
-        AskId(self.issued)
-    }
-
-    pub(super) fn emit(&mut self, output: Output) {
-        self.store.outputs.push_back(output);
-    }
-
-    fn begin_epoch(&mut self, now: Instant) {
-        self.notice_pause(now);
-        self.store.epoch += 1;
-    }
-
-    pub(super) fn start_runs(&mut self, now: Instant, wants: &dyn Fn(&Health, &Slot) -> bool) {
-        self.begin_epoch(now);
+    fn start_due_runs(&mut self, now: Instant) {
+        let is_round = self.next_round.is_some_and(|time| time <= now);
+        if is_round {
+            self.next_round = Some(now + self.interval);
+        }
+        let is_confirming = self.confirming_until.is_some();
+        self.confirming_until.take_if(|time| *time <= now);
+        let is_planned = |slot: &Slot| slot.planned_run.is_some_and(|time| time <= now);
+        if !is_round && !self.slots.iter().any(is_planned) {
+            return;
+        }
+        let epoch = self.begin_epoch(now);
         for slot in &mut self.slots {
-            if wants(&self.health, slot) {
-                slot.start(self.store.epoch, None, now);
+            let is_planned = slot.planned_run.take_if(|time| *time <= now).is_some();
+            let is_in_round = is_round
+                && !(is_confirming && slot.is_slow())
+                && (self.subscriptions.iter()).any(|request| request.scope.covers(&slot.record));
+            if (is_planned || is_in_round) && slot.is_ready_for_round(now) {
+                slot.start_run(epoch, now);
             }
         }
     }
 
+    fn answer_complete_requests(&mut self, now: Instant) {
+        for open in &mut self.requests {
+            let is_done = |slot: &&Slot| {
+                !open.request.scope.covers(&slot.record)
+                    || open.request.report(&slot.record).is_some()
+            };
+            let rest = self.slots.iter().skip(open.checks_done);
+            open.checks_done += rest.take_while(is_done).count();
+        }
+        let check_count = self.slots.len();
+        self.answer_requests(&|open| open.checks_done == check_count, now);
+    }
+
+    fn answer_requests(&mut self, is_due: &dyn Fn(&OpenRequest) -> bool, now: Instant) {
+        let (slots, store) = (&mut self.slots, &mut self.store);
+        let mut previous = Answer::default();
+        for OpenRequest { request, .. } in self.requests.extract_if(.., |open| is_due(open)) {
+            let covered = (slots.iter_mut()).filter(|slot| request.scope.covers(&slot.record));
+            let reports = covered.filter_map(|slot| report_now(&request, slot, store, now));
+            let reports: Vec<_> = reports.collect();
+            if !(reports.iter().map(Rc::as_ptr)).eq(previous.iter().map(Rc::as_ptr)) {
+                previous = reports.into();
+            }
+            let answer = Output::Answer(request.id(), Rc::clone(&previous));
+            store.outputs.push_back(answer);
+        }
+    }
+
+    fn drop_what_nobody_needs(&mut self, now: Instant) {
+        let mut oldest_epoch = u64::MAX;
+        for slot in self.slots.iter_mut().filter(|slot| !slot.runs.is_empty()) {
+            slot.drop_spare_runs(&self.requests);
+            let epochs = slot.runs.iter().map(|run| run.epoch.number);
+            oldest_epoch = epochs.fold(oldest_epoch, u64::min);
+        }
+        self.store.sweep(oldest_epoch, now);
+    }
+
+    fn epoch(&self) -> Epoch {
+        Epoch {
+            number: self.store.epoch,
+            began: self.epoch_began,
+        }
+    }
+
+    fn begin_epoch(&mut self, now: Instant) -> Epoch {
+        self.store.epoch += 1;
+        self.epoch_began = now;
+        self.epoch()
+    }
+
+    /// Time in which our process did not run must not count against a plugin.
     fn notice_pause(&mut self, now: Instant) {
         let Some(expected) = self.expected.take_if(|expected| now > *expected + PAUSE) else {
             return;
         };
-        self.store.handle_pause(now - expected);
+        let pause = now - expected;
+        self.store.handle_pause(pause);
         for run in self.slots.iter_mut().flat_map(|slot| &mut slot.runs) {
-            run.handle_pause(now - expected, now);
+            run.deadline += pause;
+        }
+        for open in &mut self.requests {
+            open.handle_pause(pause, now);
         }
     }
 }
 
-/// Whether `root` has to run for an answer on `scope`.
-fn involves(health: &Health, scope: Scope, root: CheckId) -> bool {
-    match scope {
-        Scope::Check(check) => health
-            .record(check)
-            .is_some_and(|record| record.root == root),
-        _ => health
-            .record(root)
-            .is_some_and(|record| scope.covers(record)),
+fn finish(slot: &mut Slot, report: Rc<RunReport>, store: &mut Store) {
+    for change in slot.record.handle_report(&report).into_iter().flatten() {
+        (store.outputs).push_back(Output::Changed(report.check.clone(), change));
     }
+    store.outputs.push_back(Output::Finished(report));
 }
 
-/// Whether the record has the finding of the run that began in `epoch`, or of a later one.
-pub(super) fn is_recorded(record: &Record, epoch: u64) -> bool {
-    (record.latest.as_ref()).is_some_and(|latest| latest.epoch >= epoch)
+/// The check's report for this request. If its run has not ended, that is the step at which the
+/// run is stuck.
+fn report_now(
+    request: &Request,
+    slot: &mut Slot,
+    store: &mut Store,
+    now: Instant,
+) -> Option<Rc<RunReport>> {
+    if let Some(report) = request.report(&slot.record) {
+        return Some(Rc::clone(report));
+    }
+    let report = slot.overdue_report(slot.fresh_run(request.epoch.began)?, store, now)?;
+    // The caller's time-out starts the grace period of liveness, unless the wait was too short to
+    // say anything about the plugin.
+    if Scope::Liveness.covers(&slot.record)
+        && report.took() >= FRESH
+        && let Some(change) = slot.record.handle_failure(&report)
+    {
+        (store.outputs).push_back(Output::Changed(report.check.clone(), change));
+    }
+    Some(report)
 }

@@ -1,11 +1,11 @@
-//! What is known of one check, and its grace.
+//! The history of one check: its last report, its counters, and its grace periods.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::ids::CheckId;
+use super::run::RunReport;
 use crate::model::Streak;
-use crate::model::check::{Options, Report};
+use crate::model::check::{CheckId, Options};
 use crate::model::reason::{Code, Failure};
 
 /// Upper bounds of the duration histogram, in milliseconds.
@@ -13,30 +13,25 @@ pub const BUCKETS: [u64; 10] = [1, 5, 10, 50, 100, 500, 1000, 2500, 5000, 10_000
 
 pub struct Record {
     pub id: CheckId,
-    /// Its own id, or that of the check that found it.
-    pub root: CheckId,
-    pub name: Rc<str>,
-    /// For one that another check has found: the name that it was published under.
-    pub(super) key: Option<Rc<str>>,
-    /// The last evaluation that published it.
-    pub(super) seen: u64,
+    pub group: Option<Rc<str>>,
     pub options: Options,
-    /// Of the last run that finished.
-    pub latest: Option<Finding>,
+    /// Of the last run that ended.
+    pub latest: Option<Rc<RunReport>>,
+    /// The check's function has been replaced since `latest`.
+    pub(super) is_outdated: bool,
     /// Runs in a row that passed with nothing unknown.
     pub passes: u32,
     pub last_failure: Option<(Failure, Instant)>,
-    /// When it last turned from passing to failing or back, or first had a verdict.
+    /// When it first had a verdict, or last turned from passing to failing or back.
     pub changed: Option<Instant>,
     /// Runs that failed or outlasted a caller, in the order of [`Code::ALL`].
     pub failures: [u64; Code::ALL.len()],
     pub durations: Histogram,
     failing: Streak,
-    /// Of the failures that count for liveness.
-    fatal: Streak,
+    failing_liveness: Streak,
     busy: Streak,
-    /// The newest run that was counted in `failures`.
-    counted: u64,
+    /// The epoch of the newest run that is in `failures`, so that none is counted twice.
+    counted_epoch: u64,
 }
 
 #[derive(Default)]
@@ -47,21 +42,10 @@ pub struct Histogram {
     pub sum: Duration,
 }
 
-/// One check's part in an answer.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub check: CheckId,
-    pub root: CheckId,
-    pub name: Rc<str>,
-    pub report: Report,
-    pub began: Instant,
-    pub took: Duration,
-    pub(super) epoch: u64,
-}
-
+/// What is worth a line in the log.
 #[derive(Debug, PartialEq)]
 pub enum Change {
-    /// It began to fail, or fails for another reason.
+    /// The check began to fail, or now fails for another reason.
     Failed(Failure),
     /// With the length of the outage.
     Recovered(Duration),
@@ -69,107 +53,100 @@ pub enum Change {
     Unknown(Failure),
 }
 
-impl Finding {
-    pub fn failure(&self) -> Option<&Failure> {
-        self.report.verdict.as_ref().err()
-    }
-
-    pub fn ended(&self) -> Instant {
-        self.began + self.took
-    }
-}
-
 impl Record {
-    pub(super) fn new(id: CheckId, root: CheckId, name: Rc<str>, options: Options) -> Self {
+    pub(super) fn new(id: CheckId, group: Option<Rc<str>>, options: Options) -> Self {
         Self {
             id,
-            root,
-            name,
-            key: None,
-            seen: 0,
+            group,
             options,
             latest: None,
+            is_outdated: false,
             passes: 0,
             last_failure: None,
             changed: None,
             failures: [0; Code::ALL.len()],
             durations: Histogram::default(),
             failing: Streak::default(),
-            fatal: Streak::default(),
+            failing_liveness: Streak::default(),
             busy: Streak::default(),
-            counted: 0,
+            counted_epoch: 0,
         }
     }
 
-    /// Takes the report of a run that has finished.
-    pub(super) fn handle_finished(&mut self, finding: &Finding) -> [Option<Change>; 2] {
-        let (now, unknown) = (finding.ended(), finding.report.unknown.as_ref());
-        let previous = self.latest.replace(finding.clone());
-        let was_unknown = previous.and_then(|previous| previous.report.unknown);
-        let newly_unknown = unknown.filter(|unknown| was_unknown.as_ref() != Some(unknown));
-        self.durations.observe(finding.took);
-        self.passes = match (finding.failure(), unknown) {
-            (None, None) => self.passes.saturating_add(1),
-            _ => 0,
-        };
-        let change = match finding.failure() {
-            Some(_) => self.handle_failure(finding),
-            None => self.failing.length(now).map(Change::Recovered),
-        };
-        if self.changed.is_none() || matches!(change, Some(Change::Recovered(_))) {
-            self.changed = Some(now);
-        }
-        let holds = self.streaks_of(finding.failure());
-        for (streak, holds) in self.streaks().into_iter().zip(holds) {
-            streak.observe(holds, finding.began);
-        }
-        [change, newly_unknown.cloned().map(Change::Unknown)]
+    /// The check has a new function, so its earlier passes must not open a gate.
+    pub(super) fn outdate(&mut self) {
+        (self.is_outdated, self.passes) = (true, 0);
     }
 
-    /// Also takes what a caller was told who could not wait for the run. That can start the grace
-    /// clocks but not stop them, or one impatient caller could keep a plugin alive for the others.
-    pub(super) fn handle_failure(&mut self, finding: &Finding) -> Option<Change> {
-        let (failure, now) = (finding.failure()?, finding.ended());
-        let was_failing = self.failing.length(now).is_some();
+    /// Takes the report of a run that has ended.
+    pub(super) fn handle_report(&mut self, run: &Rc<RunReport>) -> [Option<Change>; 2] {
+        let previous = self.latest.replace(Rc::clone(run));
+        self.is_outdated = false;
+        self.durations.observe(run.took());
+        self.passes = match run.report.obstacle() {
+            None => self.passes.saturating_add(1),
+            Some(_) => 0,
+        };
+        let outage = self.failing.length(run.ended);
+        let change = match run.failure() {
+            Some(_) => self.handle_failure(run),
+            None => outage.map(Change::Recovered),
+        };
+        if run.failure().is_none() && (outage.is_some() || previous.is_none()) {
+            self.changed = Some(run.ended);
+        }
+        for (streak, holds) in self.streaks(run.failure()) {
+            streak.observe(holds, run.began);
+        }
+        let was_unknown = previous.and_then(|previous| previous.report.unknown.clone());
+        let newly_unknown =
+            (run.report.unknown.clone()).filter(|_| run.report.unknown != was_unknown);
+        [change, newly_unknown.map(Change::Unknown)]
+    }
+
+    /// Also takes what a caller was told when it timed out. That can start a grace period. Only a
+    /// run that has ended can end one, or an impatient caller could renew it for ever.
+    pub(super) fn handle_failure(&mut self, run: &RunReport) -> Option<Change> {
+        let failure = run.failure()?;
+        let was_failing = self.failing.length(run.ended).is_some();
         if !was_failing {
-            self.changed = Some(now);
+            self.changed = Some(run.ended);
         }
-        let holds = self.streaks_of(Some(failure));
-        for (streak, _) in (self.streaks().into_iter().zip(holds)).filter(|(_, holds)| *holds) {
-            streak.observe(true, finding.began);
+        for (streak, holds) in self.streaks(Some(failure)) {
+            if holds {
+                streak.observe(true, run.began);
+            }
         }
-        if finding.epoch > self.counted {
-            self.counted = finding.epoch;
+        if run.epoch.number > self.counted_epoch {
+            self.counted_epoch = run.epoch.number;
             *self.failures.get_mut(failure.code as usize)? += 1;
         }
-        let previous = self.last_failure.replace((failure.clone(), now));
+        let previous = self.last_failure.replace((failure.clone(), run.ended));
         let is_repeat = was_failing && previous.is_some_and(|(previous, _)| previous == *failure);
         (!is_repeat).then(|| Change::Failed(failure.clone()))
     }
 
-    fn streaks(&mut self) -> [&mut Streak; 3] {
-        [&mut self.failing, &mut self.fatal, &mut self.busy]
-    }
-
-    fn streaks_of(&self, failure: Option<&Failure>) -> [bool; 3] {
-        failure.map_or([false; 3], |failure| {
-            [true, !failure.spares_liveness, failure.code == Code::Busy]
-        })
+    /// Each streak, with whether `failure` belongs to it.
+    fn streaks(&mut self, failure: Option<&Failure>) -> [(&mut Streak, bool); 3] {
+        let counts_for_liveness = failure.is_some_and(|failure| !failure.spares_liveness);
+        let is_busy = failure.is_some_and(|failure| failure.code == Code::Busy);
+        [
+            (&mut self.failing, failure.is_some()),
+            (&mut self.failing_liveness, counts_for_liveness),
+            (&mut self.busy, is_busy && counts_for_liveness),
+        ]
     }
 
     /// Whether liveness passes in spite of `failure`.
     pub fn excuses(&self, failure: &Failure, now: Instant) -> bool {
-        // A caller that waited too briefly to be recorded finds no stretch: it starts now.
-        let rides_out = |mut streak: Streak, grace| {
-            streak.observe(true, now);
-            streak.is_within(grace, now)
-        };
+        // If this failure was not recorded, count its grace from now.
+        let is_within = |streak: Streak, grace| streak.length(now).unwrap_or_default() < grace;
         failure.spares_liveness
-            || rides_out(self.fatal, self.options.grace)
-            || (failure.code == Code::Busy && rides_out(self.busy, self.options.busy_grace))
+            || is_within(self.failing_liveness, self.options.grace)
+            || (failure.code == Code::Busy && is_within(self.busy, self.options.busy_grace))
     }
 
-    /// What the last caller was told, or would be; `None` before that.
+    /// The verdict as it stands, a caller's time-out included. `None` before the first.
     pub fn current(&self) -> Option<Result<(), &Failure>> {
         match &self.last_failure {
             Some((failure, _)) if self.failing != Streak::default() => Some(Err(failure)),

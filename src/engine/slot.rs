@@ -1,123 +1,198 @@
-//! One check with its runs in flight, and when they are begun and looked at.
+//! One check in the engine: its function, its record, and its runs in flight.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::ids::CheckId;
-use super::run::{Run, Waiter};
-use super::timing::{FRESH, STUCK};
-use crate::model::check::{Check, SLOW};
+use super::record::Record;
+use super::request::OpenRequest;
+use super::run::{Evaluation, Run, RunReport};
+use super::store::{Reader, Store, WakeFlag};
+use super::timing::{Epoch, STUCK};
+use crate::model::check::{Check, CheckSpec};
+use crate::model::evidence::{RunClock, SLOW, catch_report};
 
-/// A check with more evidence than this rests between evaluations, by the piece. Evaluating
-/// thousands of sockets again at each reply would be quadratic.
-const LARGE: u32 = 64;
-const REST: Duration = Duration::from_micros(10);
+/// A check that looks up thousands of sockets must not be evaluated again at each reply, as that
+/// would take quadratic time. So after an evaluation it rests this long for each look-up beyond
+/// [`FREE_LOOKUPS`].
+const REST_PER_LOOKUP: Duration = Duration::from_micros(10);
+const FREE_LOOKUPS: u32 = 64;
 
 pub struct Slot {
-    pub id: CheckId,
     pub check: Box<dyn Check>,
-    pub timeout: Duration,
+    pub record: Record,
     /// The oldest first.
-    pub runs: Vec<Run>,
-    /// Whether evidence has come since the runs were evaluated.
-    pub is_stale: bool,
-    pub rests_until: Option<Instant>,
-    /// When the runs are evaluated even if none has.
-    pub next_look: Option<Instant>,
-    /// In the last evaluation of all the runs.
-    pub lookups: u32,
-    /// How often a run that is stuck looks at its sockets again.
-    pub recheck_after: Duration,
-    pub has_children: bool,
-    /// How long the last run took that reached a verdict by itself.
-    usual: Duration,
+    pub runs: VecDeque<Run>,
+    /// When to start a run outside the rounds. See `recency.rs`.
+    pub planned_run: Option<Instant>,
+    /// When to evaluate the runs again, even if no evidence has arrived.
+    next_evaluation: Option<Instant>,
+    rests_until: Option<Instant>,
+    /// How long the last run took that did not time out.
+    usual_duration: Duration,
 }
 
 impl Slot {
-    pub fn new(id: CheckId, check: Box<dyn Check>, timeout: Duration) -> Self {
+    pub fn new(spec: CheckSpec) -> Self {
         Self {
-            id,
-            check,
-            timeout,
-            runs: Vec::new(),
-            is_stale: false,
+            check: spec.check,
+            record: Record::new(spec.id, spec.group, spec.options),
+            runs: VecDeque::new(),
+            planned_run: None,
+            next_evaluation: None,
             rests_until: None,
-            next_look: None,
-            lookups: 0,
-            recheck_after: FRESH,
-            has_children: false,
-            usual: Duration::ZERO,
+            usual_duration: Duration::ZERO,
         }
     }
 
-    /// The runs that are for the whole check.
-    fn whole_runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
-        self.runs.iter().filter(|run| run.focus.is_none())
+    pub fn start_run(&mut self, epoch: Epoch, now: Instant) {
+        self.next_evaluation.take_if(|_| self.runs.is_empty());
+        // There can be a thousand slots, and nearly all have one run at a time.
+        self.runs.reserve_exact(1);
+        (self.runs).push_back(Run::new(epoch, self.record.options.timeout, now));
+        // A check may try something else once its run is slow, so evaluate it again then.
+        let slow = now + SLOW;
+        self.next_evaluation = Some(self.next_evaluation.unwrap_or(slow).min(slow));
     }
 
-    /// The place of the run that a caller who comes now may join.
-    pub fn fresh_run(&self, focus: &Option<Rc<str>>, now: Instant) -> Option<usize> {
-        (self.runs.iter()).rposition(|run| run.focus == *focus && now < run.began + FRESH)
+    /// The oldest run that is fresh enough for a request that came at `time`.
+    pub fn fresh_run(&self, time: Instant) -> Option<usize> {
+        self.runs.iter().position(|run| run.epoch.is_fresh_at(time))
     }
 
-    /// Whether a round starts a run. It does beside one that is stuck, as it may be only that one's
-    /// connection that is dead. It backs off, or runs would pile up in a server that is merely slow;
-    /// but not for a check with children, as one that hangs must not hold up the others.
-    pub fn is_due_for_round(&self, now: Instant) -> bool {
-        let (Some(oldest), Some(newest)) =
-            (self.whole_runs().next(), self.whole_runs().next_back())
-        else {
+    /// Whether a round should start a run. It does beside a stuck one, since only that run's
+    /// connection may be dead. But it waits longer each time, so that runs do not pile up in a
+    /// server that is merely slow.
+    pub fn is_ready_for_round(&self, now: Instant) -> bool {
+        let (Some(oldest), Some(newest)) = (self.runs.front(), self.runs.back()) else {
             return true;
         };
-        let patience = match self.has_children {
-            true => STUCK,
-            false => STUCK.max(self.usual * 2).max(newest.began - oldest.began),
-        };
-        now >= newest.began + patience
+        let back_off = (STUCK.max(self.usual_duration * 2)).max(newest.began - oldest.began);
+        now >= newest.began + back_off
     }
 
-    /// The run at `place` has a verdict. That ends the older ones like it too, as nothing that they
-    /// could find would be more recent. Gives their waiters.
-    pub fn end_runs(&mut self, place: usize, now: Instant) -> Vec<Waiter> {
-        let mut ended = self.runs.remove(place);
-        self.usual = now - ended.began;
-        self.runs.retain_mut(|run| {
-            let is_ended = run.epoch <= ended.epoch && run.focus == ended.focus;
-            if is_ended {
-                ended.waiters.append(&mut run.waiters);
+    /// Drops the runs that no request has joined. The oldest always goes on, so that the log and
+    /// the metrics get a verdict. So does the newest, which the next request may join.
+    pub fn drop_spare_runs(&mut self, requests: &[OpenRequest]) {
+        let newest = self.runs.back().map(|run| run.epoch);
+        let mut previous: Option<Epoch> = None;
+        self.runs.retain(|run| {
+            let is_needed = |previous: Epoch| {
+                let came = |open: &OpenRequest| open.request.epoch.began;
+                let later = requests.partition_point(|open| previous.is_fresh_at(came(open)));
+                (requests.iter().skip(later))
+                    .take_while(|open| run.epoch.is_fresh_at(came(open)))
+                    .any(|open| open.request.scope.covers(&self.record))
+            };
+            let is_kept = Some(run.epoch) == newest || previous.is_none_or(is_needed);
+            if is_kept {
+                previous = Some(run.epoch);
             }
-            !is_ended
+            is_kept
         });
-        ended.waiters
     }
 
-    pub fn plan_next_look(&mut self, now: Instant) {
-        self.rests_until = Some(now + REST * self.lookups.saturating_sub(LARGE));
-        self.recheck_after = FRESH.max(REST * 10 * self.lookups);
-        let next_look = self.next_look.unwrap_or(now + self.recheck_after);
-        self.next_look = (!self.runs.is_empty()).then_some(next_look);
+    pub fn wake_runs(&self) {
+        self.runs.iter().for_each(|run| run.wake.set(true));
     }
 
-    pub fn start(&mut self, epoch: u64, focus: Option<Rc<str>>, now: Instant) {
-        self.drop_spare_runs();
-        self.runs.push(Run {
-            epoch,
-            focus,
-            began: now,
-            deadline: now + self.timeout,
-            waiters: Vec::new(),
-            claims: Vec::new(),
+    fn has_woken_run(&self) -> bool {
+        self.runs.iter().any(|run| run.wake.get())
+    }
+
+    /// Evaluates the runs that have been woken, the newest first, until one gives a report.
+    pub fn advance(&mut self, store: &mut Store, now: Instant) -> Option<Rc<RunReport>> {
+        if self.next_evaluation.take_if(|time| *time <= now).is_some() {
+            self.wake_runs();
+        }
+        if !self.has_woken_run() || self.rests_until.is_some_and(|time| now < time) {
+            return None;
+        }
+        let mut lookups = 0;
+        let ended = (0..self.runs.len()).rev().find_map(|index| {
+            self.runs.get(index).filter(|run| run.wake.get())?;
+            let (report, count) = self.evaluate(index, false, store, now)?;
+            lookups += count;
+            Some((index, report?))
         });
-        self.is_stale = true;
-        let slow = now + SLOW;
-        self.next_look = Some(self.next_look.map_or(slow, |time| time.min(slow)));
+        self.rests_until = Some(now + REST_PER_LOOKUP * lookups.saturating_sub(FREE_LOOKUPS));
+        self.next_evaluation
+            .get_or_insert(now + store.recheck_after());
+        let (index, report) = ended?;
+        self.usual_duration = report.took();
+        // Nothing that an older run could find would be more recent, so those end too.
+        self.runs.drain(..=index);
+        Some(report)
     }
 
-    /// Of the runs that nobody waits for, the oldest goes on, so that the log, the metrics and
-    /// watchers get a verdict; and the newest, which the next ask may join.
-    pub fn drop_spare_runs(&mut self) {
-        let ends = [self.whole_runs().next(), self.whole_runs().next_back()];
-        let kept = ends.map(|run| run.map(|run| run.epoch));
-        (self.runs).retain(|run| !run.waiters.is_empty() || kept.contains(&Some(run.epoch)));
+    /// Ends the oldest run, if its time is up.
+    pub fn expire_run(&mut self, store: &mut Store, now: Instant) -> Option<Rc<RunReport>> {
+        self.runs.front().filter(|run| run.deadline <= now)?;
+        let report = self.overdue_report(0, store, now);
+        self.runs.pop_front();
+        report
+    }
+
+    /// What this run would report if its time were up now. The run goes on.
+    pub fn overdue_report(
+        &mut self,
+        index: usize,
+        store: &mut Store,
+        now: Instant,
+    ) -> Option<Rc<RunReport>> {
+        let is_current = |run: &Rc<RunReport>| run.ended == now && run.ended_in == store.epoch;
+        let report = match self.runs.get(index)?.overdue.clone().filter(is_current) {
+            None => self.evaluate(index, true, store, now)?.0,
+            known => known,
+        };
+        self.runs.get_mut(index)?.overdue.clone_from(&report);
+        report
+    }
+
+    /// Gives the report, unless the check has to wait, and how many look-ups it made.
+    fn evaluate(
+        &mut self,
+        index: usize,
+        is_overdue: bool,
+        store: &mut Store,
+        now: Instant,
+    ) -> Option<(Option<Rc<RunReport>>, u32)> {
+        let run = self.runs.get_mut(index)?;
+        if !is_overdue {
+            // Dropping the old flag lets go of the fetches that this evaluation no longer needs.
+            (run.wake, run.overdue) = (WakeFlag::default(), None);
+        }
+        let clock = RunClock {
+            now,
+            began: run.began,
+            timeout: self.record.options.timeout,
+            is_overdue,
+        };
+        let reader = Reader::new(run.epoch.number, clock, &run.wake);
+        let mut evaluation = Evaluation {
+            store,
+            reader,
+            lookups: 0,
+        };
+        let report = catch_report(self.check.evaluate(&mut evaluation)).ok();
+        let report = report.map(|report| RunReport {
+            check: self.record.id.clone(),
+            report,
+            began: run.began,
+            ended: now,
+            last_heard: evaluation.reader.last_heard.unwrap_or(now),
+            epoch: run.epoch,
+            ended_in: evaluation.store.epoch,
+        });
+        Some((report.map(Rc::new), evaluation.lookups))
+    }
+
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let Some(oldest) = self.runs.front() else {
+            return self.planned_run;
+        };
+        let rested = self.rests_until.filter(|_| self.has_woken_run());
+        let others = [self.planned_run, self.next_evaluation, rested];
+        Some((others.into_iter().flatten()).fold(oldest.deadline, Instant::min))
     }
 }

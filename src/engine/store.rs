@@ -1,212 +1,177 @@
-//! The evidence that runs have asked for, and the one rule of freshness.
+//! The facts that runs have asked for, and the fetches in flight.
 //!
-//! Time is divided into epochs: each new run begins one. A run may use what was fetched in its own
-//! epoch or later, so it never sees anything from before it began. [`Store::look_up`] has the
-//! exceptions.
+//! A run may use a fact whose fetch began in the run's own epoch or a later one. So it sees nothing
+//! from before it began, except where a need's [`Policy`] shares a fetch or reuses a fact.
 
+use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, DefaultHasher};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use super::ids::CheckId;
-use super::output::{Fetch, Output};
-use crate::model::evidence::{Fact, Need, Policy};
+use super::machine::Output;
+use super::timing::FRESH;
+use crate::model::evidence::RunClock;
+use crate::model::need::{
+    AllSockets, Connections, Fetch, FetchEvent, Fetched, Matches, Need, Registry, ReplyTo, Stage,
+    StatusEntry,
+};
+use crate::model::policy::Policy;
 use crate::model::reason::{Code, Failure};
 
-/// The kubelet's limits for GetInfo and for Prepare.
-const SEARCH_LIMIT: Duration = Duration::from_secs(1);
-pub(super) const EXCLUSIVE_LIMIT: Duration = Duration::from_secs(45);
-const METERED_PAUSE: Duration = Duration::from_secs(1);
-/// Fetches of one need at once. Past that, a run shares the newest, whose reply is still to come.
-pub(super) const ATTEMPT_LIMIT: usize = 8;
+/// The most fetches of one need at once. Past that, a run joins the newest.
+const FETCH_LIMIT: usize = 8;
 
-pub type Outcome = Result<Fact, Failure>;
-
-/// How far a fetch has got.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    /// It waits for room on our side, which says nothing about the peer.
-    Queued,
-    /// With what is in the way, worded for when time runs out.
-    Connecting(&'static str),
-    Sent,
-}
-
-/// Held by each run that waits for an attempt. With none left, the attempt is abandoned.
-pub type Claim = Rc<()>;
+/// A run owns its flag, and each fetch that it waits for refers to it. The flag is raised when one
+/// of them ends. A fetch whose flags have all been dropped is abandoned.
+pub type WakeFlag = Rc<Cell<bool>>;
 
 #[derive(Default)]
 pub struct Store {
     /// The hasher has no seed, so that a simulation repeats.
     entries: HashMap<Rc<Need>, Entry, BuildHasherDefault<DefaultHasher>>,
+    /// The number of the current epoch.
     pub epoch: u64,
-    fetches: u64,
+    fetch_count: u64,
     pub outputs: VecDeque<Output>,
 }
 
-#[derive(Default)]
+/// All that there is for one need.
 struct Entry {
+    need: Rc<Need>,
     known: Option<Known>,
     /// The oldest first.
-    attempts: Vec<Attempt>,
-    /// Evaluated again when something arrives.
-    readers: Vec<CheckId>,
+    in_flight: Vec<InFlight>,
 }
 
 struct Known {
-    value: Result<Rc<Fact>, Failure>,
+    fetched: Fetched,
+    /// The newest epoch whose runs may use it.
     epoch: u64,
-    began: Instant,
+    arrived: Instant,
+    /// When the peer sent it, or earlier if we were paused and cannot tell.
+    heard: Instant,
+    latency: Duration,
 }
 
-struct Attempt {
+struct InFlight {
     id: u64,
     epoch: u64,
-    /// Of the newest run that joined it. A success holds for that run too, but a failure may have
-    /// come of the attempt's age, so the run then makes its own.
-    joined: u64,
-    began: Instant,
+    /// The epoch of the newest run that has joined it.
+    joined_epoch: u64,
     stage: Stage,
-    /// When it reached its stage.
+    /// Since when the peer has had it. It is moved on by the length of each pause.
     since: Instant,
-    claim: Claim,
+    /// When it was sent, if we have been paused since.
+    sent_before_pause: Option<Instant>,
+    waiters: Vec<Weak<Cell<bool>>>,
 }
 
-/// One run's view of the store.
+/// One evaluation's view of the store.
 pub struct Reader {
-    pub check: CheckId,
-    pub epoch: u64,
-    pub now: Instant,
-    /// What is known of sockets is checked again at this age, so that a run that is stuck notices
-    /// a replaced one.
-    pub recheck_after: Duration,
-    /// Nothing more is fetched for this evaluation.
-    pub is_overdue: bool,
-    pub claims: Vec<Claim>,
-    pub unasked: usize,
-    pub waited: Duration,
+    epoch: u64,
+    pub clock: RunClock,
+    wake: Weak<Cell<bool>>,
+    /// Of the last look-up. See `Evidence::latency`.
+    pub latency: Option<Duration>,
+    /// Of the newest sign of life that this evaluation has used: a reply, or a connection.
+    pub last_heard: Option<Instant>,
+}
+
+impl Reader {
+    pub fn new(epoch: u64, clock: RunClock, wake: &WakeFlag) -> Self {
+        Self {
+            epoch,
+            clock,
+            wake: Rc::downgrade(wake),
+            latency: None,
+            last_heard: None,
+        }
+    }
 }
 
 impl Store {
+    /// How often a stuck run looks at its sockets again. With thousands of sockets it is less often,
+    /// or looking would leave no time for the calls.
+    pub fn recheck_after(&self) -> Duration {
+        FRESH.max(Duration::from_micros(200) * self.entries.len() as u32)
+    }
+
     /// `None` while the run has to wait.
-    pub fn look_up(&mut self, need: Need, run: &mut Reader) -> Option<Result<Rc<Fact>, Failure>> {
-        run.waited = Duration::ZERO;
-        // Most look-ups repeat one of the run's last evaluation.
-        if let Some(known) = self
-            .entries
-            .get(&need)
-            .and_then(|entry| entry.known.as_ref())
-            && known.epoch >= run.epoch
-            && run.now < known.began + run.recheck_after
-        {
-            return Some(known.value.clone());
-        }
-        let need = Rc::new(need);
-        let entry = self.entries.entry(Rc::clone(&need)).or_default();
-        entry.expire(&need, run.now, &mut self.outputs);
-        let mut known = entry.known.as_mut();
-        if let Some(known) = &mut known
-            && stands(&need, known, run.now)
-        {
-            known.epoch = known.epoch.max(run.epoch);
-        }
-        let known = known.filter(|known| known.epoch >= run.epoch);
-        let is_doubted = matches!(*need, Need::Socket(_) | Need::Listing(_))
-            && (known.as_ref()).is_some_and(|known| known.began + run.recheck_after <= run.now);
-        let value = known.map(|known| known.value.clone());
-        if value.is_some() && (!is_doubted || run.is_overdue) {
-            return value;
-        }
-
-        let must_share = is_shared(&need) || entry.attempts.len() >= ATTEMPT_LIMIT;
-        // A call that has not left yet is as good as a new one.
-        if let (Need::Call(..), Some(last)) = (&*need, entry.attempts.last_mut())
-            && last.stage == Stage::Queued
-        {
-            (last.epoch, last.joined) = (self.epoch, self.epoch);
-        }
-        let own = (entry.attempts.iter()).position(|attempt| attempt.joined >= run.epoch);
-        let place = own.or(entry.attempts.len().checked_sub(1).filter(|_| must_share));
-        let attempt = place.and_then(|place| entry.attempts.get(place));
-        if let Some(attempt) = attempt.filter(|attempt| attempt.stage != Stage::Queued) {
-            run.waited = run.now.saturating_duration_since(attempt.since);
-        }
-        if run.is_overdue {
-            let stage = attempt.map_or(Stage::Queued, |attempt| attempt.stage);
-            run.unasked += usize::from(stage == Stage::Queued);
-            return Some(Err(stall(&need, stage)));
-        }
-        if place.is_none() {
-            self.fetches += 1;
-            let id = self.fetches;
-            // There can be thousands of entries, and nearly all have one attempt.
-            entry.attempts.reserve_exact(1);
-            entry.attempts.push(Attempt::new(id, self.epoch, run.now));
-            self.outputs.push_back(Output::Fetch(Fetch { id, need }));
-        }
-        let place = place.unwrap_or(entry.attempts.len() - 1);
-        let attempt = entry.attempts.get_mut(place)?;
-        attempt.joined = attempt.joined.max(run.epoch);
-        run.claims.push(Rc::clone(&attempt.claim));
-        if entry.readers.last() != Some(&run.check) && !entry.readers.contains(&run.check) {
-            entry.readers.push(run.check);
-        }
-        value
-    }
-
-    pub fn handle_stage(&mut self, now: Instant, fetch: &Fetch, stage: Stage) {
-        let entry = self.entries.get_mut(&fetch.need);
-        let mut attempts = entry.into_iter().flat_map(|entry| &mut entry.attempts);
-        if let Some(attempt) = attempts.find(|attempt| attempt.id == fetch.id) {
-            if attempt.stage == Stage::Queued || stage == Stage::Sent {
-                attempt.since = now;
+    pub fn look_up(&mut self, need: Need, reader: &mut Reader) -> Option<Fetched> {
+        let (policy, now) = (need.policy(), reader.clock.now);
+        let (need, recheck_after) = (Rc::new(need), self.recheck_after());
+        let entry = self.entries.entry(Rc::clone(&need)).or_insert(Entry {
+            need,
+            known: None,
+            in_flight: Vec::new(),
+        });
+        entry.give_up_late_fetches(now, &mut self.outputs);
+        let (fetched, wants_fetch) = match entry.read(reader) {
+            Some(known) => {
+                let is_old = known.arrived + recheck_after <= now;
+                (Some(known.fetched.clone()), policy.is_rechecked && is_old)
             }
-            attempt.stage = stage;
+            None => (None, true),
+        };
+        if !wants_fetch {
+            return fetched;
         }
+        let joined = entry.find_fetch(reader, self.epoch);
+        if reader.clock.is_overdue {
+            let stage = joined.map_or(Stage::Queued, |fetch| fetch.stage);
+            return fetched.or_else(|| Some(Err(late(&entry.need, stage))));
+        }
+        match joined {
+            Some(fetch) => fetch.join(reader),
+            None => {
+                self.fetch_count += 1;
+                let fetch = entry.start_fetch(self.fetch_count, self.epoch, reader);
+                self.outputs.push_back(Output::Fetch(fetch));
+            }
+        }
+        fetched
     }
 
-    /// Gives the checks that were waiting for it.
-    pub fn handle_outcome(
-        &mut self,
-        now: Instant,
-        fetch: &Fetch,
-        mut outcome: Outcome,
-    ) -> Option<Vec<CheckId>> {
+    pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) -> Option<()> {
         let entry = self.entries.get_mut(&fetch.need)?;
-        let place = (entry.attempts.iter()).position(|attempt| attempt.id == fetch.id)?;
-        let attempt = entry.attempts.remove(place);
-        entry.attempts.shrink_to_fit();
-        if let Ok(Fact::Reply(reply)) = &mut outcome {
-            reply.took = now.saturating_duration_since(attempt.since);
-        }
-        entry.learn(&attempt, outcome.map(Rc::new));
-        Some(std::mem::take(&mut entry.readers))
-    }
-
-    /// Time in which we did not run is not the peer's.
-    pub fn handle_pause(&mut self, pause: Duration) {
-        for entry in self.entries.values_mut() {
-            for attempt in &mut entry.attempts {
-                attempt.since += pause;
+        let index = entry.in_flight.iter().position(|own| own.id == fetch.id)?;
+        match event {
+            FetchEvent::Ended(fetched) => entry.end_fetch(index, fetched, now),
+            FetchEvent::Reached(stage) => {
+                let fetch = entry.in_flight.get_mut(index)?;
+                if fetch.stage == Stage::Queued || stage == Stage::Sent {
+                    (fetch.since, fetch.sent_before_pause) = (now, None);
+                }
+                fetch.stage = stage;
             }
         }
+        Some(())
     }
 
-    /// Drops what no run from the epoch `oldest` on can use.
-    pub fn sweep(&mut self, oldest: u64, now: Instant) {
+    pub fn handle_pause(&mut self, pause: Duration) {
+        for fetch in (self.entries.values_mut()).flat_map(|entry| &mut entry.in_flight) {
+            fetch.sent_before_pause.get_or_insert(fetch.since);
+            fetch.since += pause;
+        }
+    }
+
+    /// Abandons the fetches that nobody waits for, and drops the facts that no run can use.
+    pub fn sweep(&mut self, oldest_epoch: u64, now: Instant) {
         let outputs = &mut self.outputs;
         self.entries.retain(|need, entry| {
-            entry.attempts.retain(|attempt| {
-                let is_kept = Rc::strong_count(&attempt.claim) > 1
-                    || (outlives_runs(need, attempt.stage) && !attempt.has_expired(need, now));
-                outputs.extend((!is_kept).then_some(Output::Abandon(attempt.id)));
+            let policy = need.policy();
+            entry.in_flight.retain_mut(|fetch| {
+                fetch.waiters.retain(|flag| flag.strong_count() > 0);
+                let is_kept = !fetch.waiters.is_empty() || fetch.goes_on_alone(policy, now);
+                outputs.extend((!is_kept).then_some(Output::Abandon(fetch.id)));
                 is_kept
             });
-            (entry.known).take_if(|known| known.epoch < oldest && !stands(need, known, now));
-            entry.known.is_some() || !entry.attempts.is_empty()
+            (entry.known)
+                .take_if(|known| known.epoch < oldest_epoch && !known.is_reused(policy, now));
+            entry.known.is_some() || !entry.in_flight.is_empty()
         });
-        // A sweep takes time by the table's capacity.
+        // A sweep takes time by the table's capacity, not by what it holds.
         if self.entries.is_empty() && self.entries.capacity() > 64 {
             self.entries = HashMap::default();
         }
@@ -214,97 +179,137 @@ impl Store {
 }
 
 impl Entry {
-    fn expire(&mut self, need: &Need, now: Instant, outputs: &mut VecDeque<Output>) {
-        while (self.attempts.first()).is_some_and(|oldest| oldest.has_expired(need, now)) {
-            let attempt = self.attempts.remove(0);
-            outputs.push_back(Output::Abandon(attempt.id));
-            self.learn(&attempt, Err(stall(need, attempt.stage)));
+    /// The fact, if this run may use it.
+    fn read(&mut self, reader: &mut Reader) -> Option<&Known> {
+        reader.latency = None;
+        let known = self.known.as_mut()?;
+        if known.is_reused(self.need.policy(), reader.clock.now) {
+            // The run keeps it, even if the time for reuse is over before the run is.
+            known.epoch = known.epoch.max(reader.epoch);
+        }
+        if known.epoch < reader.epoch {
+            return None;
+        }
+        reader.latency = Some(known.latency);
+        if matches!(*self.need, Need::ReplyTo(_) | Need::Connections(_)) && known.fetched.is_ok() {
+            reader.last_heard = reader.last_heard.max(Some(known.heard));
+        }
+        Some(known)
+    }
+
+    /// The fetch in flight that this run may wait for.
+    fn find_fetch(&mut self, reader: &mut Reader, current_epoch: u64) -> Option<&mut InFlight> {
+        let must_share = self.need.policy().is_shared || self.in_flight.len() >= FETCH_LIMIT;
+        // A call that has not left our queue is as fresh as a new one.
+        if let (Need::ReplyTo(_), Some(newest)) = (&*self.need, self.in_flight.last_mut())
+            && newest.stage == Stage::Queued
+        {
+            (newest.epoch, newest.joined_epoch) = (current_epoch, current_epoch);
+        }
+        let own = (self.in_flight.iter()).position(|fetch| fetch.joined_epoch >= reader.epoch);
+        let fetch = match own {
+            Some(index) => self.in_flight.get_mut(index),
+            None => self.in_flight.last_mut().filter(|_| must_share),
+        }?;
+        if fetch.stage != Stage::Queued {
+            reader.latency = Some(reader.clock.now.saturating_duration_since(fetch.since));
+        }
+        Some(fetch)
+    }
+
+    fn start_fetch(&mut self, id: u64, epoch: u64, reader: &Reader) -> Fetch {
+        // There can be thousands of entries, and nearly all have one fetch.
+        self.in_flight.reserve_exact(1);
+        self.in_flight.push(InFlight {
+            id,
+            epoch,
+            joined_epoch: epoch,
+            stage: Stage::Queued,
+            since: reader.clock.now,
+            sent_before_pause: None,
+            waiters: vec![reader.wake.clone()],
+        });
+        let need = Rc::clone(&self.need);
+        Fetch { id, need }
+    }
+
+    fn give_up_late_fetches(&mut self, now: Instant, outputs: &mut VecDeque<Output>) {
+        let policy = self.need.policy();
+        while let Some(oldest) = (self.in_flight.first()).filter(|own| own.is_late(policy, now)) {
+            outputs.push_back(Output::Abandon(oldest.id));
+            self.end_fetch(0, Err(late(&self.need, oldest.stage)), now);
         }
     }
 
-    fn learn(&mut self, attempt: &Attempt, value: Result<Rc<Fact>, Failure>) {
-        let epoch = match value {
-            Ok(_) => attempt.joined,
-            Err(_) => attempt.epoch,
+    fn end_fetch(&mut self, index: usize, fetched: Fetched, now: Instant) {
+        // A newer fetch also serves those who wait for an older one, so all are woken.
+        let waiters = self.in_flight.iter().flat_map(|fetch| &fetch.waiters);
+        (waiters.filter_map(Weak::upgrade)).for_each(|flag| flag.set(true));
+        let fetch = self.in_flight.remove(index);
+        self.in_flight.shrink_to_fit();
+        // A run that joined late takes a success. It does not take a failure, which may be due to
+        // something that happened before the run began: it makes a fetch of its own.
+        let epoch = match fetched {
+            Ok(_) => fetch.joined_epoch,
+            Err(_) => fetch.epoch,
         };
         if self.known.as_ref().is_none_or(|known| known.epoch <= epoch) {
             self.known = Some(Known {
-                value,
+                fetched,
                 epoch,
-                began: attempt.began,
+                arrived: now,
+                heard: fetch.sent_before_pause.unwrap_or(now),
+                latency: now.saturating_duration_since(fetch.since),
             });
         }
     }
 }
 
-impl Attempt {
-    fn new(id: u64, epoch: u64, now: Instant) -> Self {
-        Self {
-            id,
-            epoch,
-            joined: epoch,
-            began: now,
-            stage: Stage::Queued,
-            since: now,
-            claim: Claim::default(),
-        }
-    }
-
-    fn has_expired(&self, need: &Need, now: Instant) -> bool {
-        let limit = match policy(need) {
-            Policy::Plain => return false,
-            Policy::Search | Policy::Metered => SEARCH_LIMIT,
-            Policy::Exclusive => EXCLUSIVE_LIMIT,
-        };
-        self.stage != Stage::Queued && self.since + limit <= now
+impl Known {
+    fn is_reused(&self, policy: &Policy, now: Instant) -> bool {
+        now < self.arrived + policy.reuse_for
     }
 }
 
-fn policy(need: &Need) -> Policy {
-    match need {
-        Need::Call(call, _) => call.policy,
-        _ => Policy::Plain,
+impl InFlight {
+    fn join(&mut self, reader: &Reader) {
+        self.joined_epoch = self.joined_epoch.max(reader.epoch);
+        self.waiters.push(reader.wake.clone());
+    }
+
+    fn is_late(&self, policy: &Policy, now: Instant) -> bool {
+        let limit = policy.time_limit.filter(|_| self.stage != Stage::Queued);
+        limit.is_some_and(|limit| self.since + limit <= now)
+    }
+
+    /// Whether it is kept though no run waits for it.
+    fn goes_on_alone(&self, policy: &Policy, now: Instant) -> bool {
+        let is_connecting = matches!(self.stage, Stage::Connecting(_));
+        policy.outlives_runs && !is_connecting && !self.is_late(policy, now)
     }
 }
 
-/// Whether a run joins an attempt that began before it did. A status file's need names its
-/// version, so any reading of it is as good as a new one.
-fn is_shared(need: &Need) -> bool {
-    matches!(need, Need::StatusFile(..))
-        || matches!(policy(need), Policy::Exclusive | Policy::Metered)
-}
-
-fn outlives_runs(need: &Need, stage: Stage) -> bool {
-    matches!(
-        (policy(need), stage),
-        (Policy::Exclusive, Stage::Sent) | (Policy::Metered, _)
-    )
-}
-
-/// Whether a reply is reused to spare the peer.
-fn stands(need: &Need, known: &Known, now: Instant) -> bool {
-    policy(need) == Policy::Metered && now < known.began + METERED_PAUSE
-}
-
-/// How a fetch is stuck.
-fn stall(need: &Need, stage: Stage) -> Failure {
+/// The failure of a fetch that is still at `stage` when time is up.
+fn late(need: &Need, stage: Stage) -> Failure {
     let timeout = |cause| Failure::new(Code::Timeout, cause);
-    match (need, stage) {
-        (Need::Call(call, _), Stage::Sent) if call.policy == Policy::Exclusive => {
-            Failure::new(Code::Busy, "still waiting, though GetInfo answers").during(call)
+    let unlisted = || timeout("not read in time: no file descriptor was free");
+    match need {
+        Need::ReplyTo(ReplyTo(call, _)) => match stage {
+            Stage::Queued => timeout("not made in time: no connection or file descriptor was free"),
+            Stage::Connecting(obstacle) => timeout(obstacle),
+            Stage::Sent if call.policy.queues_in_plugin => {
+                Failure::new(Code::Busy, "still waiting, though GetInfo answers")
+            }
+            Stage::Sent => timeout("no answer in time"),
         }
-        (Need::Call(call, _), Stage::Sent) => timeout("no answer in time").during(call),
-        (Need::Call(call, _), Stage::Connecting(obstacle)) => timeout(obstacle).during(call),
-        (Need::Call(call, _), Stage::Queued) => {
-            timeout("not made in time: no connection or file descriptor was free").during(call)
-        }
-        (Need::StatusFile(path, ..) | Need::SocketTable(path), _) => {
+        .during(call),
+        Need::StatusEntry(StatusEntry(path, ..)) | Need::Connections(Connections(path, _)) => {
             timeout("not read in time").during(&path.display())
         }
-        (Need::Cluster(_), _) => timeout("the API server's list has not come in time"),
-        (Need::Listing(path), _) => {
-            timeout("not read in time; is no file descriptor free?").during(&path.display())
-        }
-        _ => timeout("the caller left no time to begin"),
+        Need::Registry(Registry(path)) => unlisted().during(&path.display()),
+        Need::Matches(Matches(path, _)) => unlisted().during(&path.display()),
+        Need::AllSockets(AllSockets(all)) => unlisted().during(&all.registry.display()),
+        Need::Cluster(_) => timeout("the API server's list has not come in time"),
+        _ => timeout("the caller's deadline passed before the check could begin"),
     }
 }

@@ -1,11 +1,25 @@
 //! The engine's spans of time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// An ask joins a run that is younger than this, and otherwise gets its own. So it bounds the age
-/// of an answer's evidence. A run that is stuck also looks at its sockets again this often.
+/// A request joins a run that is younger than this, and otherwise starts a new one. So no answer
+/// rests on evidence that is more than this much older than its request.
 pub const FRESH: Duration = Duration::from_millis(100);
 /// A run that has taken this long counts as stuck.
 pub const STUCK: Duration = Duration::from_secs(1);
-/// Being this late for a timer means that the process was stopped or throttled.
+/// If we are this late for a timer, our process was stopped or throttled.
 pub const PAUSE: Duration = Duration::from_millis(200);
+
+/// Each request and each round begins a new epoch. Epochs order events that have the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Epoch {
+    pub number: u64,
+    pub began: Instant,
+}
+
+impl Epoch {
+    /// Whether a run of this epoch is fresh enough for a request that came at `time`.
+    pub fn is_fresh_at(self, time: Instant) -> bool {
+        time < self.began + FRESH
+    }
+}

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use http::HeaderValue;
 
-use super::files;
 use super::get::{self, Getting};
 use super::pool::{Connection, Pool};
-use crate::engine::{Engine, Fetch, Stage};
-use crate::model::evidence::{Call, Fact, FileId, Need, Policy, Reply, Request};
+use super::{Events, files};
+use crate::model::call::{Call, CallKind, Reply};
+use crate::model::need::{Fetch, FetchEvent, FileId, Need, ReplyTo, Stage, TypedNeed};
 use crate::model::reason::{Code, Failure};
 use crate::model::text::excerpt;
 use crate::model::{Address, RpcStatus, duration};
@@ -20,7 +20,7 @@ use crate::transport::grpc::{self, CallError, Channel, status};
 use crate::transport::net::Obstacle;
 use crate::transport::{Connector, Greeting, NO_ANSWER};
 
-/// Any socket in the registry may be asked, and its strings take many times their size in memory.
+/// The largest reply to GetInfo. Thousands of sockets may be asked, and we keep what each says.
 const INFO_LIMIT: usize = 16 * 1024;
 
 pub struct Exchange {
@@ -30,10 +30,10 @@ pub struct Exchange {
     state: State,
     /// When the connection was made.
     opened: Instant,
-    /// The connection is from an earlier call, so its loss says nothing about now.
+    /// The connection is from an earlier call. If it breaks, the plugin may still be well.
     is_reused: bool,
     has_retried: bool,
-    /// As the engine was last told.
+    /// As last reported.
     stage: Stage,
 }
 
@@ -70,19 +70,19 @@ impl Exchange {
         self.task.token()
     }
 
-    /// Tells the engine how far it has got, and comes back unless it is over.
+    /// Reports how far it has got, and gives itself back unless it is over.
     pub fn advance(
         mut self,
         pool: &mut Pool,
-        engine: &mut Engine,
+        events: &mut Events,
         event_loop: &mut EventLoop,
     ) -> Option<Self> {
         let (need, now) = (Rc::clone(&self.fetch.need), event_loop.now());
-        let Need::Call(call, file) = &*need else {
+        let Need::ReplyTo(typed @ ReplyTo(call, file)) = &*need else {
             return None;
         };
-        let outcome = self.poll(call, *file, event_loop);
-        // Whatever h2 asked for while it was being polled has been flushed since.
+        let result = self.poll(call, *file, event_loop);
+        // h2 wakes the task when it has frames to send. They have been sent, so drop that wake-up.
         self.task.take_wake();
         let (stage, deadline) = match &self.state {
             State::Connecting(connector) => match connector.obstacle() {
@@ -93,15 +93,15 @@ impl Exchange {
             State::Calling(_, sent) => (Stage::Sent, sent.deadline(now)),
             _ => (Stage::Sent, None),
         };
-        self.task.wake_at(deadline.filter(|_| outcome.is_pending()));
-        let Poll::Ready(outcome) = outcome else {
+        self.task.wake_at(deadline.filter(|_| result.is_pending()));
+        let Poll::Ready(result) = result else {
             if std::mem::replace(&mut self.stage, stage) != stage {
-                engine.handle_stage(now, &self.fetch, stage);
+                events.push((self.fetch.clone(), FetchEvent::Reached(stage)));
             }
             return Some(self);
         };
 
-        let mut reply = outcome.map_err(|failure| failure.during(call));
+        let mut reply = result.map_err(|failure| failure.during(call));
         match &reply {
             Ok(_) => log::debug!(
                 "{call}: answered after {}",
@@ -124,7 +124,7 @@ impl Exchange {
                 );
             }
         }
-        engine.handle_outcome(now, &self.fetch, reply.map(Fact::Reply));
+        events.push((self.fetch, FetchEvent::Ended(typed.fetched(reply))));
         None
     }
 
@@ -135,10 +135,10 @@ impl Exchange {
         event_loop: &mut EventLoop,
     ) -> Poll<Result<Reply, Failure>> {
         loop {
-            let error = match (&mut self.state, &call.request) {
-                (State::Closed, request) => {
-                    let tls = match request {
-                        Request::Get(get) => get::tls(get)?,
+            let error = match (&mut self.state, &call.kind) {
+                (State::Closed, kind) => {
+                    let tls = match kind {
+                        CallKind::Get(get) => get::tls(get)?,
                         _ => None,
                     };
                     let connector = Connector::new(call.address.clone(), tls);
@@ -146,28 +146,29 @@ impl Exchange {
                         (State::Connecting(connector.into()), event_loop.now());
                     continue;
                 }
-                (State::Connecting(connector), Request::Connect) => {
+                (State::Connecting(connector), CallKind::Connect) => {
                     let stream = connector.poll_stream(event_loop, &self.task);
                     return stream.map_ok(|_| Reply::default());
                 }
-                (State::Connecting(connector), Request::Get(get)) => {
+                (State::Connecting(connector), CallKind::Get(get)) => {
                     let stream = ready!(connector.poll_stream(event_loop, &self.task))?;
                     self.state = State::Getting(Getting::new(stream, get).into());
                     continue;
                 }
                 (State::Getting(getting), _) => return getting.advance(event_loop, &self.task),
-                (State::Connecting(connector), request) => {
-                    // A call that cannot be dropped waits for the peer to speak, or a stopped peer
-                    // would find one from every run when it wakes.
-                    let greeting = match (request, call.policy) {
-                        (Request::Greeting, _) | (_, Policy::Exclusive) => Greeting::Await,
-                        _ => Greeting::Skip,
+                (State::Connecting(connector), kind) => {
+                    // The kernel accepts connections for a stopped plugin too. Without waiting for
+                    // its greeting, we would leave it a Prepare from every run to find when it wakes.
+                    let greeting = match call.policy.queues_in_plugin || *kind == CallKind::Greeting
+                    {
+                        true => Greeting::Await,
+                        false => Greeting::Skip,
                     };
                     let channel = ready!(connector.poll_channel(greeting, event_loop, &self.task))?;
                     self.state = State::Open(channel);
                     continue;
                 }
-                (State::Open(_), Request::Grpc { method, message }) => {
+                (State::Open(_), CallKind::Grpc { method, message }) => {
                     match self.send(call, method, message) {
                         Ok(()) => continue,
                         Err(error) => error,
@@ -230,7 +231,7 @@ impl Exchange {
             && !self.has_retried
             && match address {
                 Address::Unix(path) => {
-                    matches!(files::socket(path), Ok(Fact::File(now, _)) if Some(now) == file)
+                    files::socket(path).is_ok_and(|found| Some(found.id) == file)
                 }
                 _ => true,
             }
@@ -239,7 +240,7 @@ impl Exchange {
 
 fn kept_file(need: &Need) -> Option<FileId> {
     match need {
-        Need::Call(call, file) if call.may_keep => *file,
+        Need::ReplyTo(ReplyTo(call, file)) if call.may_keep => *file,
         _ => None,
     }
 }

@@ -1,18 +1,17 @@
 //! What the file system can say at once.
 
 use std::collections::BinaryHeap;
-use std::fs::{self, Metadata};
-use std::io;
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use rustix::io::Errno;
 
-use crate::engine::Outcome;
-use crate::model::evidence::{Fact, Listing};
+use crate::model::need::{Directories, FileInfo, Listing, NodeListing};
 use crate::model::reason::{Code, Failure};
-use crate::model::text;
+use crate::model::text::{self, matches_pattern};
 use crate::sys::file;
 use crate::transport::net::{path_failure, socket_metadata};
 
@@ -20,70 +19,117 @@ use crate::transport::net::{path_failure, socket_metadata};
 const ENTRY_LIMIT: usize = 32 * 1024;
 const SOCKET_LIMIT: usize = 4096;
 
-pub fn socket(path: &Path) -> Outcome {
-    socket_metadata(path).map(|file| describe(&file))
+/// `None` while no file descriptor is free. Our own shortage says nothing about a plugin.
+type Listed<T> = Option<Result<T, Failure>>;
+
+pub fn socket(path: &Path) -> Result<FileInfo, Failure> {
+    socket_metadata(path).map(|metadata| file::describe(path, &metadata))
 }
 
-pub fn version(path: &Path) -> Outcome {
-    let file = fs::metadata(path).map_err(|error| unreadable(path, error))?;
-    Ok(describe(&file))
-}
-
-fn describe(metadata: &Metadata) -> Fact {
-    Fact::File(file::identify(metadata), file::age(metadata))
+pub fn any_file(path: &Path) -> Result<FileInfo, Failure> {
+    let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    Ok(file::describe(path, &metadata))
 }
 
 pub fn unreadable(path: &Path, error: io::Error) -> Failure {
     Failure::new(Code::BadFile, text::os_error(error)).during(&path.display())
 }
 
-/// Every socket under `root`, as the kubelet's watcher sees them: at any depth, dot names left out.
-/// `None` while no descriptor is free.
-pub fn list_sockets(root: &Path) -> Option<Outcome> {
-    let (mut sockets, mut directories) = (BinaryHeap::new(), vec![root.to_owned()]);
-    let (mut entries_seen, mut is_cut) = (0, false);
-    while let Some(directory) = directories.pop().filter(|_| !is_cut) {
-        let entries = match fs::read_dir(&directory) {
-            Ok(entries) => entries,
-            Err(error)
-                if matches!(
-                    Errno::from_io_error(&error),
-                    Some(Errno::MFILE | Errno::NFILE)
-                ) =>
-            {
-                return None;
-            }
-            Err(_) if directory != root => continue,
-            Err(error) => {
-                let failure = path_failure(root, error, "no such directory");
-                return Some(Err(failure.during(&root.display())));
-            }
+pub fn list_node(directories: &Directories) -> Listed<NodeListing> {
+    let device_plugins = match list(&directories.device_plugins, Some("*"))? {
+        Err(failure) if failure.code == Code::Missing && !directories.device_plugins.exists() => {
+            Ok(Listing::default())
+        }
+        listing => listing,
+    };
+    Some(list(&directories.registry, None)?.and_then(|registry| {
+        Ok(NodeListing {
+            registry,
+            device_plugins: device_plugins?,
+        })
+    }))
+}
+
+/// With a pattern, the sockets in `root` itself whose names match. It then touches nothing else,
+/// since a volume that is mounted there can block for ever. With none, the sockets at any depth, as
+/// the kubelet's watcher sees the registry. Names that begin with a dot are left out.
+pub fn list(root: &Path, pattern: Option<&str>) -> Listed<Listing> {
+    let mut walk = Walk {
+        pattern,
+        directories: vec![root.to_owned()],
+        sockets: BinaryHeap::new(),
+        entry_count: 0,
+    };
+    let mut gap = None;
+    while let Some(directory) = walk.directories.pop() {
+        let Err(error) = walk.read(&directory) else {
+            continue;
         };
-        for entry in entries.flatten() {
-            let path = entry.path();
+        if let Some(Errno::MFILE | Errno::NFILE) = Errno::from_io_error(&error) {
+            return None;
+        }
+        let is_gone = error.kind() == ErrorKind::NotFound;
+        let failure = path_failure(&directory, error, "no such directory");
+        let failure = failure.during(&directory.display());
+        if directory == root {
+            return Some(Err(failure));
+        }
+        gap = gap.or((!is_gone).then(|| failure.text().into()));
+    }
+    if walk.is_full() {
+        gap = Some(format!(
+            "{} holds too many files to look at all",
+            root.display()
+        ));
+    }
+    let paths = walk
+        .sockets
+        .into_sorted_vec()
+        .into_iter()
+        .map(PathBuf::from);
+    let sockets = paths.filter_map(|path| Some((socket(&path).ok()?, path)));
+    let sockets = sockets.map(|(file, path)| (path.into(), file)).collect();
+    Some(Ok(Listing { sockets, gap }))
+}
+
+struct Walk<'a> {
+    pattern: Option<&'a str>,
+    /// Those that are still to be read.
+    directories: Vec<PathBuf>,
+    /// Sockets, and links that may lead to one.
+    sockets: BinaryHeap<OsString>,
+    entry_count: usize,
+}
+
+impl Walk<'_> {
+    fn read(&mut self, directory: &Path) -> io::Result<()> {
+        let is_current = directory.as_os_str().is_empty();
+        for entry in fs::read_dir(if is_current { ".".as_ref() } else { directory })? {
+            self.entry_count += 1;
+            if self.is_full() {
+                self.directories.clear();
+                break;
+            }
+            let entry = entry?;
+            let name = entry.file_name();
+            let is_match = |pattern| matches_pattern(pattern, &name.to_string_lossy());
+            if name.as_encoded_bytes().starts_with(b".") || !self.pattern.is_none_or(is_match) {
+                continue;
+            }
             match entry.file_type() {
-                _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
-                Ok(kind) if kind.is_dir() => directories.push(path),
-                Ok(kind) if kind.is_socket() || (kind.is_symlink() && leads_to_socket(&path)) => {
-                    sockets.push(path.into_os_string());
+                Ok(kind) if kind.is_dir() && self.pattern.is_none() => {
+                    self.directories.push(directory.join(name));
+                }
+                Ok(kind) if kind.is_socket() || kind.is_symlink() => {
+                    self.sockets.push(directory.join(name).into());
                 }
                 _ => {}
             }
-            entries_seen += 1;
-            is_cut = entries_seen > ENTRY_LIMIT || sockets.len() > SOCKET_LIMIT;
-            if is_cut {
-                break;
-            }
         }
+        Ok(())
     }
-    let sockets = sockets
-        .into_sorted_vec()
-        .into_iter()
-        .map(|path| PathBuf::from(path).into())
-        .collect();
-    Some(Ok(Fact::Listing(Rc::new(Listing { sockets, is_cut }))))
-}
 
-fn leads_to_socket(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.file_type().is_socket())
+    fn is_full(&self) -> bool {
+        self.entry_count > ENTRY_LIMIT || self.sockets.len() > SOCKET_LIMIT
+    }
 }

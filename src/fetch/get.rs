@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use crate::model::evidence::{Get, Reply};
+use crate::model::call::{Get, Reply};
 use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::USER_AGENT;
@@ -64,12 +64,12 @@ impl Getting {
     pub fn advance(&mut self, event_loop: &EventLoop, task: &Task) -> Poll<Result<Reply, Failure>> {
         let (mut parts, now) = (Vec::new(), event_loop.now());
         let outcome = self.exchange.advance(&mut parts, event_loop, task);
-        let Reply { message, page, .. } = &mut self.reply;
+        let Reply { message, http, .. } = &mut self.reply;
         for part in parts {
             match part {
                 Part::Head(head) => {
-                    page.status = head.status;
-                    page.location = head.header("location").unwrap_or_default().into();
+                    http.status = head.status;
+                    http.location = head.header("location").unwrap_or_default().into();
                     self.deadline = (head.status >= 400).then_some(now + EXPLANATION_WAIT);
                 }
                 Part::Body(bytes) => message.extend_from_slice(&bytes),
@@ -78,10 +78,10 @@ impl Getting {
         match outcome {
             _ if message.len() >= BODY_LIMIT => {}
             Poll::Pending if self.deadline.is_none_or(|time| now < time) => return Poll::Pending,
-            Poll::Ready(Err(cause)) if page.status == 0 => {
+            Poll::Ready(Err(cause)) if http.status == 0 => {
                 Err(Failure::new(Code::Protocol, cause))?
             }
-            Poll::Ready(Err(cause)) => page.fault = Some(cause + " before the body's end"),
+            Poll::Ready(Err(cause)) => http.fault = Some(cause + " before the body's end"),
             _ => {}
         }
         Poll::Ready(Ok(std::mem::take(&mut self.reply)))

@@ -1,10 +1,9 @@
-//! Gets the evidence that the engine asks for: calls, files and directories. It decides nothing.
+//! Gets the facts that the engine asks for, from calls, files and directories. It gives no verdict.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::engine::{Engine, Fetch};
-use crate::model::evidence::{Need, Policy};
+use crate::model::need::{Fetch, FetchEvent, Need, TypedNeed};
 use crate::sys::{EventLoop, Task, Token};
 
 mod exchange;
@@ -17,19 +16,23 @@ use exchange::Exchange;
 use pool::Pool;
 use reading::Readings;
 
-/// So many calls are begun at once. One that has been silent for a moment no longer counts, so
-/// memory stays low on a node with many plugins and a hung one holds up no other.
+/// At most this many calls are begun at once, which keeps memory low on a node with many plugins.
 const BURST: usize = 24;
+/// A call that has taken this long no longer counts for [`BURST`], so a hung one holds up no other.
 const MOMENT: Duration = Duration::from_millis(10);
-/// Connections to sockets that may be anyone's.
-const SEARCH_CONNECTIONS: usize = 128;
+/// The most calls of low priority that are in flight.
+const LOW_PRIORITY_LIMIT: usize = 128;
+
+type Events = Vec<(Fetch, FetchEvent)>;
 
 pub struct Fetcher {
+    /// What has become of the fetches. Take these after each `start` and `advance`.
+    pub events: Events,
     /// For the queue.
     task: Task,
-    /// Calls that have not begun, with those of a search last.
+    /// Calls that have not begun, with those of low priority last.
     queue: VecDeque<Fetch>,
-    /// Directories that wait for a descriptor. Our own shortage says nothing about a plugin.
+    /// Listings that wait for a file descriptor.
     unlisted: Vec<Fetch>,
     exchanges: Vec<Exchange>,
     pool: Pool,
@@ -39,6 +42,7 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn new(event_loop: &mut EventLoop) -> Self {
         Self {
+            events: Vec::new(),
             task: event_loop.task(),
             queue: VecDeque::new(),
             unlisted: Vec::new(),
@@ -48,28 +52,34 @@ impl Fetcher {
         }
     }
 
-    pub fn start(&mut self, fetch: Fetch, engine: &mut Engine, now: Instant) {
-        let outcome = match &*fetch.need {
-            Need::Socket(path) => files::socket(path),
-            Need::File(path) => files::version(path),
-            Need::Listing(path) => match files::list_sockets(path) {
-                Some(outcome) => outcome,
-                None => {
-                    self.task.wake_at(Some(now + MOMENT));
-                    return self.unlisted.push(fetch);
-                }
-            },
-            Need::Call(..) => {
+    pub fn start(&mut self, fetch: Fetch, now: Instant) {
+        let fetched = match &*fetch.need {
+            Need::SocketAt(need) => Some(need.fetched(files::socket(&need.0))),
+            Need::FileAt(need) => Some(need.fetched(files::any_file(&need.0))),
+            Need::Registry(need) => files::list(&need.0, None).map(|found| need.fetched(found)),
+            Need::Matches(need) => {
+                files::list(&need.0, Some(&need.1)).map(|found| need.fetched(found))
+            }
+            Need::AllSockets(need) => files::list_node(&need.0).map(|found| need.fetched(found)),
+            Need::ReplyTo(_) => {
                 self.task.wake();
-                let place = match is_search(&fetch) {
+                let index = match is_low_priority(&fetch) {
                     true => self.queue.len(),
-                    false => self.queue.partition_point(|queued| !is_search(queued)),
+                    false => self
+                        .queue
+                        .partition_point(|queued| !is_low_priority(queued)),
                 };
-                return self.queue.insert(place, fetch);
+                return self.queue.insert(index, fetch);
             }
             _ => return self.readings.add(fetch),
         };
-        engine.handle_outcome(now, &fetch, outcome);
+        match fetched {
+            Some(fetched) => self.events.push((fetch, FetchEvent::Ended(fetched))),
+            None => {
+                self.task.wake_at(Some(now + MOMENT));
+                self.unlisted.push(fetch);
+            }
+        }
     }
 
     /// `ids` is in ascending order.
@@ -83,26 +93,23 @@ impl Fetcher {
     }
 
     /// Says whether the token was the fetcher's.
-    pub fn advance(
-        &mut self,
-        token: Token,
-        engine: &mut Engine,
-        event_loop: &mut EventLoop,
-    ) -> bool {
+    pub fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
         if token == self.task.token() {
-            self.begin_calls(engine, event_loop);
+            self.begin_calls(event_loop);
             for fetch in std::mem::take(&mut self.unlisted) {
-                self.start(fetch, engine, event_loop.now());
+                self.start(fetch, event_loop.now());
             }
-        } else if let Some(place) =
+        } else if let Some(index) =
             (self.exchanges.iter()).position(|exchange| exchange.token() == token)
         {
-            let exchange = self.exchanges.swap_remove(place);
-            (self.exchanges).extend(exchange.advance(&mut self.pool, engine, event_loop));
+            let exchange = self.exchanges.swap_remove(index);
+            (self.exchanges).extend(exchange.advance(&mut self.pool, &mut self.events, event_loop));
             self.resume_queue();
         } else {
             return self.pool.advance(token, event_loop)
-                || self.readings.advance(token, engine, event_loop.now());
+                || self
+                    .readings
+                    .advance(token, &mut self.events, event_loop.now());
         }
         true
     }
@@ -113,20 +120,21 @@ impl Fetcher {
         }
     }
 
-    fn begin_calls(&mut self, engine: &mut Engine, event_loop: &mut EventLoop) {
+    fn begin_calls(&mut self, event_loop: &mut EventLoop) {
         let now = event_loop.now();
         let young = self
             .exchanges
             .iter()
             .filter(|exchange| now < exchange.began + MOMENT);
-        let searching = self
+        let low_priority = self
             .exchanges
             .iter()
-            .filter(|exchange| is_search(&exchange.fetch));
-        let (room, mut searching) = (BURST.saturating_sub(young.count()), searching.count());
+            .filter(|exchange| is_low_priority(&exchange.fetch));
+        let (room, mut low_priority) = (BURST.saturating_sub(young.count()), low_priority.count());
         for _ in 0..room {
-            // The end of a search's call wakes the queue again.
-            let has_room = |fetch: &Fetch| !is_search(fetch) || searching < SEARCH_CONNECTIONS;
+            // When a call ends, it wakes the queue again.
+            let has_room =
+                |fetch: &Fetch| !is_low_priority(fetch) || low_priority < LOW_PRIORITY_LIMIT;
             if !self.queue.front().is_some_and(has_room) {
                 return;
             }
@@ -134,9 +142,9 @@ impl Fetcher {
                 return;
             };
             let exchange = Exchange::new(fetch, &mut self.pool, event_loop);
-            match exchange.advance(&mut self.pool, engine, event_loop) {
+            match exchange.advance(&mut self.pool, &mut self.events, event_loop) {
                 Some(exchange) => {
-                    searching += usize::from(is_search(&exchange.fetch));
+                    low_priority += usize::from(is_low_priority(&exchange.fetch));
                     self.exchanges.push(exchange);
                 }
                 None => self.resume_queue(),
@@ -146,6 +154,6 @@ impl Fetcher {
     }
 }
 
-fn is_search(fetch: &Fetch) -> bool {
-    matches!(&*fetch.need, Need::Call(call, _) if call.policy == Policy::Search)
+fn is_low_priority(fetch: &Fetch) -> bool {
+    fetch.need.policy().is_low_priority
 }

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::evidence::FileId;
+use crate::model::need::FileId;
 use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc::Channel;
 
@@ -31,8 +31,8 @@ struct Socket {
 }
 
 impl Pool {
-    /// One that is too old stays open until its successor has answered. Closing it first would
-    /// hand a plugin that is out of descriptors the one that it needs to accept us.
+    /// A connection that is too old is not given out, but stays open until a new one has replied.
+    /// Closing it first would free a descriptor in the plugin, and hide that it has run out of them.
     pub fn take(&mut self, file: FileId, now: Instant) -> Option<Connection> {
         let socket = self.sockets.iter_mut().find(|socket| socket.file == file)?;
         socket.idle.take_if(|idle| now < idle.opened + LIFETIME)

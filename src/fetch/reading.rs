@@ -1,4 +1,4 @@
-//! Files that take long to go through, a slice in each turn of the loop.
+//! Reads large files a slice at a time, so that the loop is never held up.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,12 +6,12 @@ use std::path::Path;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
+use super::Events;
 use super::files::unreadable;
-use crate::check::status_file;
-use crate::engine::{Engine, Fetch, Outcome};
-use crate::model::evidence::{Fact, Need};
+use crate::model::need::{Connections, Fetch, FetchEvent, Fetched, Need, StatusEntry, TypedNeed};
 use crate::model::reason::{Code, Failure};
 use crate::model::socket_table::{ROW_LIMIT, SocketTable};
+use crate::status_list::Search;
 use crate::sys::{Task, Token, file};
 
 /// The kernel gives its table a page at a time. This many take about a millisecond.
@@ -25,7 +25,7 @@ pub struct Readings {
 
 enum Progress {
     NotBegun,
-    StatusFile(Box<status_file::Search>),
+    StatusFile(Box<Search>),
     SocketTable(File, SocketTable),
 }
 
@@ -46,23 +46,23 @@ impl Readings {
         self.jobs.retain(|(fetch, _)| is_wanted(fetch));
     }
 
-    /// A file is read once at a time, which bounds memory. The newest job goes next, as its
-    /// outcome also answers those who wait for the older ones.
-    pub fn advance(&mut self, token: Token, engine: &mut Engine, now: Instant) -> bool {
+    /// Only one job at a time reads each file, which bounds memory. The newest job goes next, since
+    /// its fact also serves the runs that wait for the older ones.
+    pub fn advance(&mut self, token: Token, events: &mut Events, now: Instant) -> bool {
         if token != self.task.token() {
             return false;
         }
         let mut ended = Vec::new();
-        for place in (0..self.jobs.len()).rev() {
-            let path = self.jobs.get(place).map(|(fetch, _)| path_of(fetch));
+        for index in (0..self.jobs.len()).rev() {
+            let path = self.jobs.get(index).map(|(fetch, _)| path_of(fetch));
             let turn = self.jobs.iter().position(|(fetch, progress)| {
                 !matches!(progress, Progress::NotBegun) && Some(path_of(fetch)) == path
             });
-            if let Some((fetch, progress)) = self.jobs.get_mut(place)
-                && turn.is_none_or(|turn| turn == place)
-                && let Poll::Ready(outcome) = progress.advance(&fetch.need)
+            if let Some((fetch, progress)) = self.jobs.get_mut(index)
+                && turn.is_none_or(|turn| turn == index)
+                && let Poll::Ready(fetched) = progress.advance(&fetch.need, now)
             {
-                engine.handle_outcome(now, fetch, outcome);
+                events.push((fetch.clone(), FetchEvent::Ended(fetched)));
                 ended.push(fetch.id);
             }
         }
@@ -76,36 +76,40 @@ impl Readings {
 
 fn path_of(fetch: &Fetch) -> &Path {
     match &*fetch.need {
-        Need::StatusFile(path, ..) | Need::SocketTable(path) => path,
+        Need::StatusEntry(StatusEntry(path, ..)) | Need::Connections(Connections(path, _)) => path,
         _ => Path::new(""),
     }
 }
 
 impl Progress {
-    fn advance(&mut self, need: &Need) -> Poll<Outcome> {
+    fn advance(&mut self, need: &Need, now: Instant) -> Poll<Fetched> {
         match (&mut *self, need) {
-            (Self::NotBegun, Need::StatusFile(path, _, node)) => {
+            (Self::NotBegun, Need::StatusEntry(StatusEntry(path, _, node))) => {
                 let bytes = file::read_small(path).map_err(|error| unreadable(path, error))?;
-                *self = Self::StatusFile(status_file::Search::new(bytes, node).into());
+                *self = Self::StatusFile(Search::new(bytes, node).into());
             }
-            (Self::NotBegun, Need::SocketTable(path)) => {
+            (Self::NotBegun, Need::Connections(Connections(path, _))) => {
                 let file = file::open_regular(path).map_err(|error| unreadable(path, error))?;
-                *self = Self::SocketTable(file, SocketTable::new());
+                *self = Self::SocketTable(file, SocketTable::new(now));
             }
-            (Self::StatusFile(search), Need::StatusFile(path, _, node)) => {
+            (Self::StatusFile(search), Need::StatusEntry(need)) => {
                 let found = ready!(search.advance());
-                return Poll::Ready(Ok(Fact::Verdict(status_file::judge(path, node, found))));
+                return Poll::Ready(need.fetched(Ok(found)));
             }
-            (Self::SocketTable(file, table), Need::SocketTable(path)) => {
-                return read_table(file, table, path);
+            (Self::SocketTable(file, table), Need::Connections(need)) => {
+                return read_table(file, table, &need.0).map(|table| need.fetched(table));
             }
             _ => return Poll::Pending,
         }
-        self.advance(need)
+        self.advance(need, now)
     }
 }
 
-fn read_table(file: &mut File, table: &mut SocketTable, path: &Path) -> Poll<Outcome> {
+fn read_table(
+    file: &mut File,
+    table: &mut SocketTable,
+    path: &Path,
+) -> Poll<Result<SocketTable, Failure>> {
     let mut page = [0; 4096];
     for _ in 0..PAGES_PER_SLICE {
         let count = file
@@ -115,8 +119,8 @@ fn read_table(file: &mut File, table: &mut SocketTable, path: &Path) -> Poll<Out
         let cause = match (table.has_heading, count) {
             _ if table.rows > ROW_LIMIT => "it has over 200,000 connections",
             (Some(true), 0) => {
-                let table = std::mem::replace(table, SocketTable::new());
-                return Poll::Ready(Ok(Fact::SocketTable(table)));
+                let empty = SocketTable::new(table.read_at);
+                return Poll::Ready(Ok(std::mem::replace(table, empty)));
             }
             (Some(false), _) | (None, 0) => "this is not a table of unix sockets",
             _ => continue,

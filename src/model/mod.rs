@@ -1,10 +1,14 @@
 //! Plain values that every layer shares. Pure.
 
 mod address;
+pub mod call;
 pub mod check;
 pub mod duration;
 pub mod evidence;
+pub mod need;
+pub mod policy;
 pub mod reason;
+pub mod report;
 mod rpc_status;
 pub mod secret;
 pub mod socket_table;

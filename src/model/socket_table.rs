@@ -3,7 +3,9 @@
 //! The accepted end of a connection is a row with its listener's path. Paths are kept as hashes,
 //! so that a table costs 12 bytes a row whatever they hold.
 
+use std::collections::BinaryHeap;
 use std::hash::Hasher;
+use std::time::Instant;
 
 use fnv::FnvHasher;
 
@@ -18,6 +20,8 @@ const LINE_LIMIT: usize = 256;
 
 #[derive(Debug)]
 pub struct SocketTable {
+    /// When the reading began.
+    pub read_at: Instant,
     /// Each row is the two halves of a hash, and an inode.
     buckets: Vec<Vec<[u32; 3]>>,
     /// The inode of the kubelet's pod-resources listener, which lives as long as the kubelet.
@@ -29,8 +33,9 @@ pub struct SocketTable {
 }
 
 impl SocketTable {
-    pub fn new() -> Self {
+    pub fn new(read_at: Instant) -> Self {
         Self {
+            read_at,
             buckets: vec![Vec::new(); BUCKETS],
             kubelet: None,
             rows: 0,
@@ -88,14 +93,15 @@ impl SocketTable {
         Some(())
     }
 
-    /// The inodes of the connections to the listener that was bound to `path`.
+    /// The sorted inodes of the connections to the listener that was bound to `path`.
     pub fn connections(&self, path: &[u8]) -> Vec<u32> {
         let before_break = path.split(|byte| *byte == b'\n').next().unwrap_or(path);
         let hash = halves(before_break);
         let bucket = self.buckets.get(hash[1] as usize % BUCKETS);
         let rows = bucket.into_iter().flatten();
-        rows.filter_map(|&[high, low, inode]| ([high, low] == hash).then_some(inode))
-            .collect()
+        let inodes = rows.filter_map(|&[high, low, inode]| ([high, low] == hash).then_some(inode));
+        // A heap takes far less code than the standard library's sort.
+        inodes.collect::<BinaryHeap<u32>>().into_sorted_vec()
     }
 
     /// The inodes of the other ends of those that a plugprobe made.
@@ -158,7 +164,7 @@ pub mod tests {
         ]
         .concat();
         for size in 1..200 {
-            let mut table = SocketTable::new();
+            let mut table = SocketTable::new(Instant::now());
             text.as_bytes()
                 .chunks(size)
                 .for_each(|piece| table.push(piece));
@@ -171,7 +177,7 @@ pub mod tests {
 
     #[test]
     fn only_a_listener_in_pod_resources_is_the_kubelet() {
-        let mut table = SocketTable::new();
+        let mut table = SocketTable::new(Instant::now());
         table.push(connection(1, "/k/pod-resources/123").as_bytes());
         table.push(listener(2, "/k/pod-resources/agent.sock").as_bytes());
         table.push(listener(3, "/k/other/123").as_bytes());

@@ -1,7 +1,6 @@
 //! The messages of `proto/`. `make proto` rewrites `generated/`.
 
-// Requests with no fields are sent as no bytes, so their types go unused.
-#![allow(dead_code, clippy::enum_variant_names)]
+#![allow(clippy::enum_variant_names)]
 
 pub mod csi {
     include!("generated/csi.v1.rs");

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use crate::compat::livenessprobe::Livenessprobe;
-use crate::engine::SELF;
 use crate::extension::Lookup;
+use crate::model::check::SELF;
 use crate::monitor::Monitor;
 
 /// The server lends this to each connection in turn.
@@ -15,8 +15,6 @@ pub struct Backend {
     pub is_stopping: bool,
     /// Takes the place of the usual HTTP routes.
     pub livenessprobe: Option<Livenessprobe>,
-    /// Whether new names can appear.
-    pub finds_plugins: bool,
     has_hinted_at_tls: bool,
 }
 
@@ -27,7 +25,6 @@ impl Backend {
             explain,
             is_stopping: false,
             livenessprobe: None,
-            finds_plugins: false,
             has_hinted_at_tls: false,
         }
     }
@@ -42,7 +39,7 @@ impl Backend {
         }
         let extension = self.monitor.extension.as_ref();
         let mut lookup = extension.map_or_else(Lookup::default, |own| own.look_up(service, now));
-        lookup.may_change |= self.finds_plugins;
+        lookup.may_change |= self.monitor.checker.discovers();
         lookup
     }
 

@@ -3,8 +3,9 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::engine::{BUCKETS, CheckId, Health, Record};
+use crate::engine::{BUCKETS, Engine, Record};
 use crate::extension::PIECE;
+use crate::model::check::CheckId;
 use crate::model::duration::seconds;
 use crate::model::reason::Code;
 use crate::model::text::{excerpt, label};
@@ -68,7 +69,7 @@ const FAMILIES: [Family; 8] = [
         "plugprobe_check_last_run_timestamp_seconds",
         "gauge",
         "When the last run ended.",
-        |of| of.add_time(of.record.latest.as_ref()?.ended()),
+        |of| of.add_time(of.record.latest.as_ref()?.ended),
     ),
     (
         "plugprobe_check_last_change_timestamp_seconds",
@@ -84,7 +85,7 @@ const FAMILIES: [Family; 8] = [
             let record = of.record;
             for (code, count) in Code::ALL.iter().zip(&record.failures) {
                 // With a zero for each code, a node's plugins would be thousands of idle series.
-                if *count > 0 || record.id == record.root {
+                if *count > 0 || record.group.is_none() {
                     of.add(&code_label(*code), count);
                 }
             }
@@ -109,7 +110,7 @@ impl Scrape {
     pub fn write(
         &mut self,
         text: &mut String,
-        health: &Health,
+        engine: &Engine,
         now: Instant,
         date: SystemTime,
     ) -> bool {
@@ -133,12 +134,11 @@ impl Scrape {
                 Some(_) => page.family = name,
             }
             let after = self.after.take();
-            for record in health
+            for record in engine
                 .records()
-                .iter()
-                .skip_while(|record| Some(record.id) <= after)
+                .skip_while(|record| Some(&record.id) <= after.as_ref())
             {
-                let check = format!("check={}", label(&record.name));
+                let check = format!("check={}", label(&record.id.name));
                 write(&mut Samples {
                     page: &mut page,
                     record,
@@ -147,7 +147,7 @@ impl Scrape {
                     date,
                 });
                 if page.text.len() >= PIECE {
-                    self.after = Some(record.id);
+                    self.after = Some(record.id.clone());
                     *text += &page.text;
                     return true;
                 }

@@ -223,7 +223,7 @@ impl Server {
 
     /// Clients may not take these: a check that cannot connect would be a false "dead".
     fn descriptor_reserve(&self) -> usize {
-        let checks = self.backend.monitor.health().records().len();
+        let checks = self.backend.monitor.engine().records().count();
         OWN_DESCRIPTORS + DESCRIPTORS_PER_CHECK * checks.min(RESERVED_CHECKS)
     }
 
@@ -232,10 +232,10 @@ impl Server {
     }
 
     /// Stops accepting, and has every connection wind down. Answers are due by `cut_off`.
-    pub fn stop(&mut self, cut_off: Instant) {
+    pub fn stop(&mut self, cut_off: Instant, now: Instant) {
         self.listeners.clear();
         self.backend.is_stopping = true;
-        self.backend.monitor.stop(cut_off);
+        self.backend.monitor.stop(cut_off, now);
         self.connections.iter().for_each(Connection::wake);
     }
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::engine::{Health, Scope};
+use crate::engine::{Engine, Scope};
 use crate::model::text;
-use crate::monitor::{Monitor, Question};
+use crate::monitor::{Monitor, PendingAnswer};
 use crate::sys::{Task, Token, earliest};
 
 /// For when systemd's queue is full, or its socket is not there.
@@ -35,7 +35,7 @@ struct Watchdog {
 
 enum Feeding {
     Due(Instant),
-    Asking(Question),
+    Asking(PendingAnswer),
 }
 
 impl Systemd {
@@ -80,7 +80,7 @@ impl Systemd {
         if self.is_failing && !is_own {
             return;
         }
-        let status = summarise(monitor.health()).filter(|status| *status != self.status);
+        let status = summarise(monitor.engine()).filter(|status| *status != self.status);
         let outcome = self.send_owed(status);
         if let (Err(error), false) = (outcome, self.is_failing) {
             log::warn!(
@@ -133,31 +133,31 @@ impl Watchdog {
         match &self.state {
             Feeding::Due(time) if now < *time => None,
             Feeding::Due(_) => {
-                let question = monitor.ask(Scope::Liveness, Some(self.period / 2), task, now);
-                self.state = Feeding::Asking(question);
+                let pending = monitor.request(Scope::Liveness, Some(self.period / 2), task, now);
+                self.state = Feeding::Asking(pending);
                 None
             }
-            Feeding::Asking(question) => {
-                let Poll::Ready(findings) = question.poll() else {
+            Feeding::Asking(pending) => {
+                let Poll::Ready(answer) = pending.poll() else {
                     return None;
                 };
-                self.state = Feeding::Due(now + monitor.engine.interval().min(self.period / 4));
-                let answer = (monitor.health()).judge(Scope::Liveness, &mut findings.iter(), now);
-                Some(answer.is_ok())
+                self.state = Feeding::Due(now + monitor.engine().interval().min(self.period / 4));
+                let verdict = (monitor.engine()).judge(&Scope::Liveness, &mut answer.iter(), now);
+                Some(verdict.is_ok())
             }
         }
     }
 }
 
 /// It says SERVING only once every check has passed. `None` before any has run.
-fn summarise(health: &Health) -> Option<String> {
+fn summarise(engine: &Engine) -> Option<String> {
     let (mut parts, mut has_run) = (Vec::new(), false);
-    for record in health.records() {
+    for record in engine.records() {
         has_run |= record.current().is_some();
         match record.current() {
             Some(Ok(())) => {}
-            Some(Err(failure)) => parts.push(format!("{}: NOT_SERVING: {failure}", record.name)),
-            None => parts.push(format!("{}: not checked yet", record.name)),
+            Some(Err(failure)) => parts.push(format!("{}: NOT_SERVING: {failure}", record.id.name)),
+            None => parts.push(format!("{}: not checked yet", record.id.name)),
         }
     }
     has_run.then(|| match parts.is_empty() {

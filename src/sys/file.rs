@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 
-use crate::model::evidence::FileId;
+use crate::model::need::{FileId, FileIdentity, FileInfo};
 
 const SMALL_FILE_LIMIT: u64 = 4 * 1024 * 1024;
 
@@ -39,20 +38,31 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// A new file can get an old one's inode, so the time that it was written counts too.
-pub fn identify(file: &fs::Metadata) -> FileId {
-    let written = (file.mtime() as u64).wrapping_mul(1_000_000_000) ^ file.mtime_nsec() as u64;
-    // A writer can set the time of a regular file back, but not the time of that change.
+pub fn describe(path: &Path, file: &fs::Metadata) -> FileInfo {
+    let nanos =
+        |seconds: i64, nanos: i64| (seconds as u64).wrapping_mul(1_000_000_000) ^ nanos as u64;
+    let written = nanos(file.mtime(), file.mtime_nsec());
+    // Not every file system records a birth. A socket's time of writing is its birth too, unless
+    // somebody has touched the file.
+    let birth = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::BTIME).ok();
+    let birth = birth.filter(|found| found.stx_mask & StatxFlags::BTIME.bits() != 0);
+    let identity = FileIdentity {
+        device: file.dev(),
+        inode: file.ino(),
+        born: birth.map_or(written, |found| {
+            nanos(found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into())
+        }),
+    };
+    // A writer can set a file's time of writing back, but not the time of that change.
     let changed = match file.is_file() {
-        true => (file.ctime() as u64).wrapping_mul(1_000_000_000) ^ file.ctime_nsec() as u64,
-        false => 0,
+        true => nanos(file.ctime(), file.ctime_nsec()),
+        false => written,
     };
     let owner = u64::from(file.uid()) << 32 | u64::from(file.gid());
-    let shape = file.len() << 16 | u64::from(file.mode());
-    FileId([file.ino(), file.dev(), written, changed, owner, shape])
-}
-
-pub fn age(file: &fs::Metadata) -> Duration {
+    let version = [changed, owner, file.len() << 16 | u64::from(file.mode())];
     let age = file.modified().ok().and_then(|time| time.elapsed().ok());
-    age.unwrap_or_default()
+    FileInfo {
+        id: FileId { identity, version },
+        age: age.unwrap_or_default(),
+    }
 }

@@ -6,11 +6,12 @@ SECTIONS {
     *(.text.unlikely.* .text.*7raw_vec* .text.*short_backtrace* .text.*13SplitInternal* .text.*7Display3fmt*)
     *libc.a:isoc99_sscanf.o(.text*) *libc.a:vfscanf-internal.o(.text*)
     /* Status files. */
-    *(.text.*libyaml_safer* .text.*5check11status_file* .text.*5check11status_list*)
+    *(.text.*libyaml_safer* .text.*5check11status_file* .text.*11status_list*)
     /* Other commands and checks. */
     *(.text.*6compat* .text.*3cli4wait* .text.*3cli4help*)
     *(.text.*7command4list* .text.*7command4wait* .text.*7command7install* .text.*6engine4gate*)
     *(.text.*5check3csi* .text.*5check4http* .text.*5check6device* .text.*5check7plugins* .text.*10reflection*)
+    *(.text.*9discovery* .text.*10discovered* .text.*6plugin10connection* .text.*6plugin8presence*)
     *(.text.*5fetch3get* .text.*5fetch7reading* .text.*11http_client* .text.*11http_server* .text.*8httparse*)
     *(.text.*6server4http* .text.*6server7metrics* .text.*6server7systemd* .text.*12socket_table*)
     /* What the standard library needs to run a thread. */

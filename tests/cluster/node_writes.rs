@@ -214,11 +214,10 @@ fn wait_goes_on_only_once_it_has_had_its_passes_and_the_taint_is_gone() {
     let mut wait = api
         .node
         .spawn(&format!("wait {flags} -- /bin/echo through"));
-    let read = api.next(NODE);
+    reply(api.next(NODE), &tainted(&["ours"]));
+    let patch = api.next(NODE);
     assert!(plugin.count(CSI_PROBE) >= 5);
-    reply(read, &tainted(&["ours"]));
-    api.next(NODE)
-        .respond(429, &[("retry-after", "1")], "later");
+    patch.respond(429, &[("retry-after", "1")], "later");
     reply(api.next(NODE), &tainted(&["ours"]));
     let (request, _) = next_patch(&api, NODE, "application/json-patch+json");
     leave_time();

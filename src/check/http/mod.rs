@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use http::{HeaderName, HeaderValue};
 
-use super::node::Node;
+use super::node_config::NodeConfig;
 use super::settings::Settings;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Report, Stop};
-use crate::model::evidence::{Call, Get, Reply, Request};
+use crate::model::call::{Call, CallKind, Get, Reply};
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop};
 use crate::model::reason::{Code, Failure};
+use crate::model::report::Report;
 use crate::model::text::excerpt;
 
 mod url;
@@ -21,11 +23,11 @@ use url::Url;
 const REQUEST_LIMIT: u8 = 10;
 const NEEDS_TLS: &str = "https needs the cluster build of plugprobe (--features cluster)";
 
-pub fn build(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
     Http::build(false, settings)
 }
 
-pub fn build_secure(settings: &Settings<'_>, _: &Node) -> Result<Box<dyn Check>, String> {
+pub fn build_secure(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
     crate::LOAD_TLS.ok_or(NEEDS_TLS)?;
     Http::build(true, settings)
 }
@@ -73,10 +75,8 @@ impl Http {
             headers: self.headers.clone(),
             redirects,
         };
-        Call {
-            request: Request::Get(Rc::new(get)),
-            ..Call::empty(self.socket.as_ref().unwrap_or(&url.address).clone(), "")
-        }
+        let address = self.socket.as_ref().unwrap_or(&url.address);
+        Call::new(address.clone(), CallKind::Get(Rc::new(get)))
     }
 }
 
@@ -86,17 +86,17 @@ impl Check for Http {
         loop {
             let call = self.call(&url, redirects);
             let fail = |code, cause: &str| Failure::new(code, cause).during(&call);
-            let answer = evidence.call(&call)?;
-            let Reply { message, page, .. } = answer.reply();
-            let next = match page.status {
-                301..=303 | 307 | 308 if !page.location.is_empty() => url
-                    .follow(&page.location)
+            let reply = evidence.call(&call)?;
+            let Reply { message, http, .. } = &*reply;
+            let next = match http.status {
+                301..=303 | 307 | 308 if !http.location.is_empty() => url
+                    .follow(&http.location)
                     .map_err(|cause| fail(Code::Protocol, cause))?,
                 200..=399 => None,
                 status => Err(fail(Code::NotReady, &describe(status, message)))?,
             };
             redirects += 1;
-            url = match (next, &page.fault) {
+            url = match (next, &http.fault) {
                 (None, None) => return Ok(Report::SERVING),
                 (None, Some(fault)) => Err(fail(Code::Protocol, fault))?,
                 _ if redirects == REQUEST_LIMIT => {
@@ -104,10 +104,7 @@ impl Check for Http {
                 }
                 (Some(next), _) if next.is_secure && crate::LOAD_TLS.is_none() => {
                     let cause = ["the redirect is not followed: ", NEEDS_TLS].concat();
-                    return Ok(Report {
-                        unknown: Some(fail(Code::Unknown, &cause)),
-                        ..Report::SERVING
-                    });
+                    return Ok(Report::unknown(&format!("{call}: {cause}")));
                 }
                 (Some(next), _) => next,
             };

@@ -1,117 +1,100 @@
-//! One instance of a plugin, from its answer to GetInfo to a report.
+//! One instance of a plugin, from its reply to GetInfo to a report.
 
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::connection::KubeletConnections;
 use super::rules::{self, CSI, DRA};
-use super::view::View;
-use crate::check::node::Node;
-use crate::model::Address;
-use crate::model::RpcStatus;
-use crate::model::check::{Evidence, Plugin, Report, SLOW, Stop};
-use crate::model::evidence::{Call, Policy, Request, Topic};
+use super::{devices, endpoint};
+use crate::check::node_config::NodeConfig;
+use crate::model::call::{Call, CallKind, Reply};
+use crate::model::evidence::{Evidence, SLOW, Stop, catch, catch_report};
+use crate::model::need::{Cluster, KubeletVersion, Topic};
+use crate::model::policy::Policy;
 use crate::model::reason::{Code, Failure};
+use crate::model::report::{Plugin, Report};
 use crate::model::text::excerpt;
+use crate::model::{Address, RpcStatus};
 use crate::proto::csi::ProbeResponse;
 use crate::proto::device::DevicePluginOptions;
 use crate::proto::dra::NodePrepareResourcesResponse;
-use crate::proto::registration::{GET_INFO, PluginInfo};
+use crate::proto::registration::GET_INFO;
 
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
-
-/// A new connection that has waited less than this has not had its chance.
+/// A new connection is not called silent before it has waited this long.
 const GREETING_PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Examiner {
-    node: Node,
-    view: View,
-    /// The last answer to GetInfo, as sent and as read. A plugin says the same at every check.
-    last_info: (Vec<u8>, Rc<PluginInfo>),
-    /// Where an answer's endpoint may be here, once it has been found sound.
-    last_places: Option<(Rc<PluginInfo>, Vec<Rc<Path>>)>,
+    pub node: NodeConfig,
+    kubelet: KubeletConnections,
 }
 
 impl Examiner {
-    pub fn new(node: &Node) -> Self {
+    pub fn new(node: &NodeConfig) -> Self {
         Self {
             node: node.clone(),
-            view: View::new(node),
-            last_info: Default::default(),
-            last_places: None,
+            kubelet: KubeletConnections::default(),
         }
     }
 
-    /// Call before any call to a plugin.
-    pub fn begin(&self, evidence: &mut dyn Evidence) -> Result<(), Stop> {
-        self.view.begin(evidence)
-    }
-
-    /// A connection that we keep would be one more to tell from the kubelet's.
+    /// If we look for the kubelet's connection, one that we kept open would be in the way.
     fn may_keep(&self) -> bool {
         self.node.socket_table.is_none()
     }
 
     pub fn get_info(
-        &mut self,
+        &self,
         evidence: &mut dyn Evidence,
         socket: &Rc<Path>,
-        policy: Policy,
+        policy: &'static Policy,
         may_keep: bool,
     ) -> Result<Rc<Plugin>, Stop> {
         let call = Call {
             may_keep: may_keep && self.may_keep(),
-            ..Call::on_socket(socket, GET_INFO, policy)
+            ..info_call(socket, policy)
         };
-        let answer = evidence.call(&call)?;
-        let reply = answer.reply();
-        if reply.message != self.last_info.0 {
-            self.last_info = (reply.message.clone(), Rc::new(answer.decode(&call)?));
-        }
+        let reply = evidence.call(&call)?;
         Ok(Rc::new(Plugin {
             socket: Rc::clone(socket),
-            info: Rc::clone(&self.last_info.1),
-            latency: Some(reply.took),
+            info: Rc::new(reply.decode(&call)?),
+            latency: evidence.latency(),
             bound: reply.bound.clone(),
         }))
     }
 
-    /// Fails only by waiting: any other failure is in the report, beside the plugin.
+    /// Its only error is [`Stop::Waiting`]. A failure is in the report, which names the plugin.
     pub fn examine(
         &mut self,
         evidence: &mut dyn Evidence,
         plugin: Rc<Plugin>,
     ) -> Result<Report, Stop> {
-        let mut report = Report::settle(self.judge(evidence, &plugin)).ok_or(Stop::Waiting)?;
+        let mut report = catch_report(self.examine_by_type(evidence, &plugin))?;
         if plugin.latency.is_some_and(|latency| latency > INFO_LIMIT) {
             let text =
                 "the answer took over the 1s that the kubelet allows; give the plugin more CPU";
-            let slow = Failure::advisory(Code::Slow, text).during(&info_call(&plugin.socket));
+            let slow = Failure::advisory(Code::Slow, text).during(&info_step(&plugin.socket));
             report.verdict = report.verdict.and(Err(slow));
         }
-        report.plugin = Some(plugin);
-        Ok(report)
+        Ok(report.of(Some(plugin)))
     }
 
-    fn judge(&mut self, evidence: &mut dyn Evidence, plugin: &Plugin) -> Result<Report, Stop> {
+    fn examine_by_type(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        plugin: &Plugin,
+    ) -> Result<Report, Stop> {
         let info = &plugin.info;
-        let places = match &mut self.last_places {
-            Some((known, places)) if Rc::ptr_eq(known, info) => places,
-            last => {
-                if let Some(cause) = rules::refusal(info) {
-                    return Err(refused(plugin, &cause));
-                }
-                let places = places(&self.node, &info.endpoint);
-                &last.insert((Rc::clone(info), places)).1
-            }
-        };
-        let service = locate(evidence, places)?.unwrap_or(&plugin.socket).clone();
+        if let Some(cause) = rules::refusal(info) {
+            return Err(refused(plugin, &cause));
+        }
+        let service = endpoint::locate(evidence, &self.node.directories, plugin)?;
         match info.r#type.as_str() {
             DRA => self.examine_dra(evidence, plugin, &service),
             CSI => {
                 probe_csi(evidence, &Address::Unix(service))?;
-                (self.view).add_cluster(evidence, Report::SERVING, Topic::CsiNode, &info.name)
+                self.ask_cluster(evidence, Topic::CsiNode(info.name.clone()))
             }
             _ => self.examine_device(evidence, &Address::Unix(service), Some((&info.name, 1))),
         }
@@ -123,33 +106,27 @@ impl Examiner {
         plugin: &Plugin,
         service: &Rc<Path>,
     ) -> Result<Report, Stop> {
-        let offered = || excerpt(&plugin.info.supported_versions.join(", "));
-        let Some((method, suits_all)) = rules::prepare_method(&plugin.info.supported_versions)
-        else {
+        let versions = &plugin.info.supported_versions;
+        let offered = || excerpt(&versions.join(", "));
+        let Some((method, suits_every_kubelet)) = rules::prepare_method(versions) else {
             let text = format!("no known API version among those offered: {}", offered());
-            return Err(
-                (Failure::new(Code::Mismatch, text).during(&info_call(&plugin.socket))).into(),
-            );
+            Err(Failure::new(Code::Mismatch, text).during(&info_step(&plugin.socket)))?
         };
         let call = Call {
             may_keep: self.may_keep(),
-            ..Call::on_socket(service, method, Policy::Exclusive)
+            ..Call::on_socket(service, method, &Policy::EXCLUSIVE)
         };
-        let answer = match prepare(evidence, &call) {
-            Err(Stop::Failed(failure))
-                if plugin.info.endpoint.is_empty()
-                    && (failure.rpc_status.as_ref())
-                        .is_some_and(|status| status.code == RpcStatus::UNIMPLEMENTED) =>
-            {
+        let reply = match catch(prepare(evidence, &call))? {
+            Err(failure) if plugin.info.endpoint.is_empty() && is_unimplemented(&failure) => {
                 let cause = "the endpoint is empty, so the kubelet calls Prepare on this socket, \
                     which does not serve it";
                 return Err(refused(plugin, cause));
             }
-            answer => answer?,
+            reply => reply?,
         };
-        answer.decode::<NodePrepareResourcesResponse>(&call)?;
-        if !suits_all
-            && let Some(minor) = evidence.kubelet_version()?
+        reply.decode::<NodePrepareResourcesResponse>(&call)?;
+        if !suits_every_kubelet
+            && let Some(minor) = kubelet_version(evidence)?
             && !rules::release_speaks(minor, method)
         {
             let cause = format!(
@@ -158,8 +135,10 @@ impl Examiner {
             );
             return Err(refused(plugin, &cause));
         }
-        let report = (self.view).connection(evidence, &call, &answer, Some(plugin))?;
-        (self.view).add_cluster(evidence, report, Topic::ResourceSlices, &plugin.info.name)
+        let report = (self.kubelet).judge(evidence, &self.node, &call, &reply, Some(plugin))?;
+        report.and_then(|| {
+            self.ask_cluster(evidence, Topic::ResourceSlices(plugin.info.name.clone()))
+        })
     }
 
     /// `wanted` is a resource's name, and how many healthy devices of it the kubelet must have.
@@ -169,97 +148,82 @@ impl Examiner {
         address: &Address,
         wanted: Option<(&str, usize)>,
     ) -> Result<Report, Stop> {
-        let call = Call::empty(
-            address.clone(),
-            "/v1beta1.DevicePlugin/GetDevicePluginOptions",
-        );
-        let answer = evidence.call(&call)?;
-        answer.decode::<DevicePluginOptions>(&call)?;
-        let report = self.view.connection(evidence, &call, &answer, None)?;
-        self.view.add_devices(evidence, report, wanted)
-    }
-}
-
-/// An endpoint is a path on the host, whose kubelet root may be mounted elsewhere here. An empty
-/// one has no place: it stands for the registration socket.
-fn places(node: &Node, endpoint: &str) -> Vec<Rc<Path>> {
-    let (mut places, path) = (Vec::new(), Path::new(endpoint));
-    let mounts = [
-        (&node.plugins, "plugins"),
-        (&node.registry, "plugins_registry"),
-        (&node.device_plugins, "device-plugins"),
-    ];
-    for directory in path.ancestors().skip(1) {
-        let name = directory.file_name();
-        for (mount, usual) in mounts {
-            if name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()) {
-                places.extend(
-                    path.strip_prefix(directory)
-                        .map(|rest| mount.join(rest).into()),
-                );
-            }
-        }
-    }
-    places.extend((!endpoint.is_empty()).then(|| path.into()));
-    places.dedup();
-    places
-}
-
-fn locate<'a>(
-    evidence: &mut dyn Evidence,
-    places: &'a [Rc<Path>],
-) -> Result<Option<&'a Rc<Path>>, Stop> {
-    for place in places.iter().filter(|_| places.len() > 1) {
-        match evidence.socket(place) {
-            Err(Stop::Waiting) => return Err(Stop::Waiting),
-            Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
-            _ => return Ok(Some(place)),
-        }
-    }
-    // The first is the one that the operator can mend.
-    Ok(places.first())
-}
-
-/// A Prepare can wait for long on an old connection, which says nothing of whether the plugin still
-/// takes new ones. So that is asked beside it.
-fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<crate::check::ask::Answer, Stop> {
-    let answer = evidence.call(call);
-    if evidence.waited() >= SLOW {
-        let greeting = Call {
-            request: Request::Greeting,
-            ..Call::empty(call.address.clone(), "")
+        let method = "/v1beta1.DevicePlugin/GetDevicePluginOptions";
+        let call = Call::empty(address.clone(), method);
+        let reply = evidence.call(&call)?;
+        reply.decode::<DevicePluginOptions>(&call)?;
+        let report = (self.kubelet).judge(evidence, &self.node, &call, &reply, None)?;
+        let (Some(socket), Some((resource, least))) = (&self.node.pod_resources, wanted) else {
+            return Ok(report);
         };
-        match evidence.call(&greeting) {
-            Err(Stop::Failed(failure)) if failure.code != Code::Timeout => {
-                return Err(failure.into());
-            }
-            Err(Stop::Failed(failure)) if evidence.waited() >= GREETING_PATIENCE => {
-                return Err(failure.into());
-            }
-            _ => {}
-        }
+        report.and_then(|| {
+            let count = devices::judge(evidence, socket, resource, least)?;
+            Ok(self.kubelet.excuse_while_starting(count, evidence))
+        })
     }
-    answer
+
+    fn ask_cluster(&self, evidence: &mut dyn Evidence, topic: Topic) -> Result<Report, Stop> {
+        if !self.node.has_cluster_view {
+            return Ok(Report::SERVING);
+        }
+        Ok(match catch(evidence.get(Cluster(topic)))? {
+            Ok(verdict) => Report::new((*verdict).clone()),
+            Err(no_evidence) => Report::unknown(no_evidence.text()),
+        })
+    }
+}
+
+/// A Prepare can wait for long on a connection that is already open. That says nothing of whether
+/// the plugin still takes new connections, so a slow Prepare has a new one tried beside it.
+fn prepare(evidence: &mut dyn Evidence, call: &Call) -> Result<Rc<Reply>, Stop> {
+    let reply = evidence.call(call);
+    let has_ended = match &reply {
+        Err(Stop::Failed(failure)) => !matches!(failure.code, Code::Busy | Code::Timeout),
+        other => other.is_ok(),
+    };
+    if has_ended || evidence.latency() < Some(SLOW) {
+        return reply;
+    }
+    match evidence.call(&Call::new(call.address.clone(), CallKind::Greeting)) {
+        Err(Stop::Failed(failure))
+            if failure.code != Code::Timeout || evidence.latency() >= Some(GREETING_PATIENCE) =>
+        {
+            Err(failure.into())
+        }
+        _ => reply,
+    }
 }
 
 pub fn probe_csi(evidence: &mut dyn Evidence, address: &Address) -> Result<(), Stop> {
     let call = Call {
-        timeout: Some(evidence.timeout()),
+        timeout: Some(evidence.clock().timeout),
         ..Call::empty(address.clone(), "/csi.v1.Identity/Probe")
     };
-    match evidence.call(&call)?.decode::<ProbeResponse>(&call)?.ready {
-        Some(ready) if !ready.value => {
-            Err((Failure::new(Code::NotReady, "the driver is not ready").during(&call)).into())
-        }
-        _ => Ok(()),
+    let ProbeResponse { ready } = evidence.call(&call)?.decode(&call)?;
+    if ready.is_some_and(|ready| !ready.value) {
+        Err(Failure::new(Code::NotReady, "the driver is not ready").during(&call))?;
     }
+    Ok(())
 }
 
-/// A restart would give the same answer, so this stays out of liveness.
+pub fn kubelet_version(evidence: &mut dyn Evidence) -> Result<Option<u32>, Stop> {
+    Ok(catch(evidence.get(KubeletVersion()))?.map_or(None, |minor| *minor))
+}
+
+fn is_unimplemented(failure: &Failure) -> bool {
+    (failure.rpc_status.as_ref()).is_some_and(|status| status.code == RpcStatus::UNIMPLEMENTED)
+}
+
+/// The kubelet refuses this plugin. A restart would not change that, so liveness is spared.
 fn refused(plugin: &Plugin, cause: &str) -> Stop {
-    (Failure::advisory(Code::Mismatch, cause).during(&info_call(&plugin.socket))).into()
+    (Failure::advisory(Code::Mismatch, cause).during(&info_step(&plugin.socket))).into()
 }
 
-pub fn info_call(socket: &Rc<Path>) -> Call {
-    Call::on_socket(socket, GET_INFO, Policy::Plain)
+pub fn info_call(socket: &Rc<Path>, policy: &'static Policy) -> Call {
+    Call::on_socket(socket, GET_INFO, policy)
+}
+
+/// GetInfo, for a reason to name.
+pub fn info_step(socket: &Rc<Path>) -> Call {
+    info_call(socket, &Policy::PLAIN)
 }

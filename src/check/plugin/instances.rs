@@ -1,55 +1,74 @@
 //! Several sockets that may each be the plugin. One that passes is enough.
 
 use crate::model::Address;
-use crate::model::check::{Evidence, Report, Stop};
+use crate::model::evidence::{Evidence, Stop};
+use crate::model::need::Matches;
 use crate::model::reason::{Code, Failure};
-use crate::model::text::matches_pattern;
+use crate::model::report::Report;
 
+/// Keeps the result of the instance that comes nearest to working, as that explains the most.
 #[derive(Default)]
 pub struct Instances {
-    /// With its rank.
-    best: Option<(u8, Result<Report, Stop>)>,
+    best: Option<(Nearness, Result<Report, Stop>)>,
+}
+
+/// From the worst to the best. An instance that has said who it is beats one that has not.
+#[derive(PartialEq, PartialOrd)]
+enum Nearness {
+    NoSocket,
+    Dead {
+        is_identified: bool,
+    },
+    Broken {
+        is_identified: bool,
+    },
+    Busy,
+    /// It works, but the kubelet cannot use it.
+    Unusable,
+    Waiting,
+    PassedWithUnknown,
+    Passed,
 }
 
 impl Instances {
-    pub fn add(&mut self, outcome: Result<Report, Stop>) {
-        let failure = match &outcome {
-            Ok(report) => report.verdict.as_ref().err(),
-            Err(Stop::Failed(failure)) => Some(failure),
-            Err(Stop::Waiting) => None,
+    pub fn add(&mut self, result: Result<Report, Stop>) {
+        let nearness = match &result {
+            Err(Stop::Waiting) => Nearness::Waiting,
+            Err(Stop::Failed(failure)) => Nearness::of(failure, false),
+            Ok(report) => match report.failure() {
+                Some(failure) => Nearness::of(failure, true),
+                None if report.unknown.is_some() => Nearness::PassedWithUnknown,
+                None => Nearness::Passed,
+            },
         };
-        // Of failures, the one that is nearest to a working plugin explains the most.
-        let rank = match (&outcome, failure) {
-            (Err(Stop::Waiting), _) => 10,
-            (Ok(report), None) => 11 + u8::from(report.unknown.is_none()),
-            (_, Some(failure)) if failure.spares_liveness => 9,
-            (_, Some(failure)) if failure.code == Code::Busy => 8,
-            (_, failure) => {
-                let is_identified = outcome.is_ok();
-                u8::from(is_identified)
-                    + match failure.map(|failure| failure.code) {
-                        Some(Code::Missing) if !is_identified => 0,
-                        Some(Code::Refused) => 2,
-                        _ => 4,
-                    }
-            }
-        };
-        if self.best.as_ref().is_none_or(|(best, _)| *best < rank) {
-            self.best = Some((rank, outcome));
+        if self.best.as_ref().is_none_or(|(best, _)| *best < nearness) {
+            self.best = Some((nearness, result));
         }
     }
 
     pub fn has_passed(&self) -> bool {
-        matches!(&self.best, Some((_, Ok(report))) if report.verdict.is_ok())
+        (self.best.as_ref()).is_some_and(|(best, _)| *best > Nearness::Waiting)
     }
 
     pub fn is_waiting(&self) -> bool {
-        matches!(self.best, Some((_, Err(Stop::Waiting))))
+        matches!(self.best, Some((Nearness::Waiting, _)))
     }
 
     /// `None` if there was no instance.
     pub fn conclude(self) -> Option<Result<Report, Stop>> {
-        self.best.map(|(_, outcome)| outcome)
+        self.best.map(|(_, result)| result)
+    }
+}
+
+impl Nearness {
+    fn of(failure: &Failure, is_identified: bool) -> Self {
+        match failure.code {
+            _ if failure.spares_liveness => Self::Unusable,
+            Code::Busy => Self::Busy,
+            Code::Missing if !is_identified => Self::NoSocket,
+            Code::Refused => Self::Dead { is_identified },
+            _ => Self::Broken { is_identified },
+        }
     }
 }
 
@@ -65,22 +84,18 @@ pub fn any_match(
         return examine(evidence, address);
     };
     let pattern = super::names::base(path);
-    let Some(parent) = path.parent().filter(|_| pattern.contains('*')) else {
+    let Some(directory) = path.parent().filter(|_| pattern.contains('*')) else {
         return examine(evidence, address);
     };
-    let directory = parent.join(".");
-    let listing = evidence.listing(&directory)?;
+    let listing = evidence.get(Matches(directory.into(), pattern.into()))?;
     let mut instances = Instances::default();
-    for socket in &listing.sockets {
-        let name = super::names::base(socket);
-        if socket.parent() == Some(&directory) && matches_pattern(pattern, name) {
-            instances.add(examine(evidence, &Address::Unix(parent.join(name).into())));
-        }
+    for (socket, _) in &listing.sockets {
+        instances.add(examine(evidence, &Address::Unix(socket.clone())));
     }
     instances.conclude().unwrap_or_else(|| {
-        let cause = match listing.is_cut {
-            true => "no socket matches, but the directory holds too many files to look at all",
-            false => "no socket matches",
+        let cause = match &listing.gap {
+            Some(gap) => format!("no socket matches, but {gap}"),
+            None => "no socket matches".into(),
         };
         Err(Failure::new(Code::Missing, cause).during(address).into())
     })

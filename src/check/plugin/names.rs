@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use hmac_sha256::Hash;
 
-use crate::model::check::Plugin;
+use crate::model::report::Plugin;
+use crate::model::text::base64;
 use crate::proto::registration::PluginInfo;
 
 const SUFFIX: &str = "-reg.sock";
@@ -58,7 +59,7 @@ impl Pod {
         let mark = service.strip_prefix("dra-").unwrap_or_default();
         let is_marked = match mark.strip_suffix(".sock") {
             Some(uid) => is_uid(uid) || is_among(&Self::new(&self.driver, uid).registrations, name),
-            // A word can look like a hash, so the other name has to agree.
+            // An ordinary word can look like a hash, so the registration's name must have one too.
             None => is_short_hash(mark) && looks_rolling(&self.driver, name),
         };
         match is_marked || holds_uuid(&service.replace(&self.driver, "")) {
@@ -83,7 +84,7 @@ pub fn suggests(driver: &str, name: &str) -> bool {
     rest.is_some_and(|rest| rest.starts_with('-') || rest == ".sock")
 }
 
-/// Whether a registration socket's name has the shape of some pod's.
+/// Whether a registration socket is named as in a rolling update: with a pod's UID, or its hash.
 pub fn looks_rolling(driver: &str, name: &str) -> bool {
     let middle = |prefix: &str| {
         name.strip_prefix(prefix)?
@@ -95,7 +96,7 @@ pub fn looks_rolling(driver: &str, name: &str) -> bool {
 }
 
 /// What can be said of a socket that has not answered GetInfo. `kind` is empty in the registry.
-pub fn guess(socket: &Path, kind: &str) -> Plugin {
+pub fn guess(socket: &Rc<Path>, kind: &str) -> Plugin {
     let name = base(socket);
     let name = match (kind, name.strip_suffix(SUFFIX)) {
         ("", Some(_)) if looks_rolling("", name) => "",
@@ -104,7 +105,7 @@ pub fn guess(socket: &Path, kind: &str) -> Plugin {
         _ => without_time(name.strip_suffix(".sock").unwrap_or(name)),
     };
     Plugin {
-        socket: socket.into(),
+        socket: Rc::clone(socket),
         info: Rc::new(PluginInfo {
             r#type: kind.into(),
             name: name.into(),
@@ -125,6 +126,7 @@ pub fn of_plugin(plugin: &Plugin) -> String {
     }
 }
 
+/// Takes a pod's UID, or its hash, off the end of a name.
 fn without_mark(stem: &str) -> &str {
     let cut = |length: usize| {
         let (driver, mark) = stem.split_at_checked(stem.len().checked_sub(length + 1)?)?;
@@ -167,7 +169,7 @@ fn is_hash(text: &str, length: usize, last_letters: &str) -> bool {
 
 fn holds_uuid(name: &str) -> bool {
     let is_uuid = |window: &[u8]| {
-        window.iter().enumerate().all(|(place, byte)| match place {
+        window.iter().enumerate().all(|(index, byte)| match index {
             8 | 13 | 18 | 23 => *byte == b'-',
             _ => byte.is_ascii_hexdigit(),
         })
@@ -177,14 +179,7 @@ fn holds_uuid(name: &str) -> bool {
 
 /// Encodes the first `count` bytes, with no padding.
 fn base64url(bytes: &[u8], count: usize) -> String {
-    let bit = |place: usize| match bytes.get(place / 8) {
-        Some(byte) if place < count * 8 => usize::from(byte >> (7 - place % 8) & 1),
-        _ => 0,
-    };
-    (0..(count * 8).div_ceil(6))
-        .map(|letter| (0..6).fold(0, |value, offset| value << 1 | bit(letter * 6 + offset)))
-        .filter_map(|value| BASE64URL.chars().nth(value))
-        .collect()
+    base64(bytes.get(..count).unwrap_or(bytes), *b"-_")
 }
 
 #[cfg(test)]
@@ -237,7 +232,7 @@ mod tests {
     #[test]
     fn a_silent_socket_keeps_the_name_that_its_file_gives() {
         let pod = Pod::new(DRIVER, UID);
-        let name = |file: &str, kind| guess(Path::new(file), kind).info.name.clone();
+        let name = |file: &str, kind| guess(&Path::new(file).into(), kind).info.name.clone();
         assert_eq!(name("gpu.nvidia.com-reg.sock", ""), DRIVER);
         assert_eq!(
             pod.registrations.map(|file| name(&file, "")),

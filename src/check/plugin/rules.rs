@@ -7,6 +7,7 @@ use crate::proto::registration::PluginInfo;
 pub const DRA: &str = "DRAPlugin";
 pub const CSI: &str = "CSIPlugin";
 pub const DEVICE: &str = "DevicePlugin";
+pub const TYPES: [&str; 3] = [DRA, CSI, DEVICE];
 
 const V1: &str = "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodePrepareResources";
 const V1BETA1: &str = "/k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/NodePrepareResources";
@@ -60,7 +61,7 @@ fn is_diallable(endpoint: &str) -> bool {
             && !endpoint.bytes().any(is_special))
 }
 
-/// The Prepare that the kubelet calls, and whether every release would.
+/// The Prepare method that the kubelet calls, and whether every kubelet release can use the plugin.
 pub fn prepare_method(offered: &[String]) -> Option<(&'static str, bool)> {
     let offers = |wanted: &str| offered.iter().any(|version| version == wanted);
     let current = offered.iter().find_map(|version| match version.as_str() {

@@ -6,13 +6,15 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::examine::{Examiner, info_call};
+use super::examine::{Examiner, info_step};
 use super::instances::Instances;
 use super::names::{self, Owner, Pod};
-use crate::check::node::Node;
-use crate::model::check::{Evidence, Plugin, Report, Stop};
-use crate::model::evidence::{FileId, Policy};
+use crate::check::node_config::NodeConfig;
+use crate::model::evidence::{Evidence, Stop, catch};
+use crate::model::need::{FileId, Registry};
+use crate::model::policy::Policy;
 use crate::model::reason::{Code, Failure};
+use crate::model::report::{Plugin, Report};
 use crate::model::text::{excerpt, quoted};
 
 pub struct Search {
@@ -24,33 +26,38 @@ pub struct Search {
     /// Where the registration socket is expected when no pod's name is on it.
     plain: Rc<Path>,
     pod: Option<Pod>,
-    /// With whether it carried our pod's UID.
-    last_found: Option<(Rc<Path>, bool)>,
-    /// In order: socket files that have said that they are another plugin's, and whether that was
-    /// another pod of our driver. They are not asked again.
-    foreign: Vec<(FileId, bool)>,
+    /// The socket that passed last. It is asked first.
+    last_found: Option<(Rc<Path>, Owner)>,
+    /// Sorted by file. These are not asked again.
+    foreign: Vec<Foreign>,
+}
+
+/// A socket that has said that it is another plugin's, or another pod's.
+struct Foreign {
+    file: FileId,
+    is_our_driver: bool,
 }
 
 /// What one evaluation has found.
 #[derive(Default)]
-struct Findings {
+struct Progress {
     instances: Instances,
-    /// Our pod has sockets in its own name, so no plain one can be ours.
+    /// Some socket carries our pod's UID, so one with a plain name cannot be ours.
     is_rolling: bool,
     has_seen_own: bool,
     has_seen_another_pod: bool,
-    /// Of a socket that may be ours and could not be asked.
+    /// Why a socket that may be ours could not be asked.
     obstacle: Option<Failure>,
 }
 
 impl Search {
-    pub fn new(kind: &'static str, driver: &str, pod_uid: Option<&str>, node: &Node) -> Self {
+    pub fn new(kind: &'static str, driver: &str, pod_uid: Option<&str>, node: &NodeConfig) -> Self {
         Self {
             kind,
             driver: driver.into(),
-            registry: node.registry.clone(),
-            directory: node.plugins.join(driver),
-            plain: node.registry.join(names::plain(driver)).into(),
+            registry: node.directories.registry.clone(),
+            directory: node.directories.plugins.join(driver),
+            plain: node.directories.registry.join(names::plain(driver)).into(),
             pod: pod_uid.map(|uid| Pod::new(driver, uid)),
             last_found: None,
             foreign: Vec::new(),
@@ -64,30 +71,32 @@ impl Search {
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
     ) -> Result<Report, Stop> {
-        let mut findings = Findings::default();
+        let mut progress = Progress::default();
         let mut tried = Vec::new();
-        if let Some((socket, is_marked)) = self.last_found.clone()
-            && (is_marked || self.pod.is_none())
+        if let Some((socket, owner)) = self.last_found.clone()
+            && (owner == Owner::OurPod || self.pod.is_none())
         {
-            self.try_usual(evidence, examiner, socket, &mut tried, &mut findings);
+            self.try_usual(evidence, examiner, socket, &mut tried, &mut progress);
         }
-        if is_open(evidence, &findings) {
-            for socket in self.usual_names(evidence, &mut findings)? {
-                self.try_usual(evidence, examiner, socket, &mut tried, &mut findings);
+        if should_look_further(evidence, &progress) {
+            for socket in self.usual_names(evidence, &mut progress)? {
+                self.try_usual(evidence, examiner, socket, &mut tried, &mut progress);
             }
         }
-        // A pod has one instance. With no pod, another may be live while this one is not.
-        if is_open(evidence, &findings) && !(self.pod.is_some() && findings.has_seen_own) {
-            self.try_others(evidence, examiner, &tried, &mut findings)?;
+        // Our pod has only one instance. With no pod UID, any other instance may still pass.
+        if should_look_further(evidence, &progress)
+            && !(self.pod.is_some() && progress.has_seen_own)
+        {
+            self.try_others(evidence, examiner, &tried, &mut progress)?;
         }
-        self.conclude(findings)
+        self.conclude(progress)
     }
 
-    /// With a pod UID, which names count depends on which exist.
+    /// The sockets that carry our pod's UID, if any does. Otherwise the one with the plain name.
     fn usual_names(
         &self,
         evidence: &mut dyn Evidence,
-        findings: &mut Findings,
+        progress: &mut Progress,
     ) -> Result<Vec<Rc<Path>>, Stop> {
         let (mut usual, mut is_waiting) = (Vec::new(), false);
         if let Some(pod) = &self.pod {
@@ -99,12 +108,12 @@ impl Search {
                     Err(Stop::Waiting) => is_waiting = true,
                     Err(Stop::Failed(failure)) if failure.code != Code::NotASocket => {}
                     _ if *directory == self.registry => usual.push(path),
-                    _ => findings.is_rolling = true,
+                    _ => progress.is_rolling = true,
                 }
             }
         }
-        findings.is_rolling |= !usual.is_empty();
-        if !findings.is_rolling {
+        progress.is_rolling |= !usual.is_empty();
+        if !progress.is_rolling {
             usual.extend(self.last_found.iter().map(|(socket, _)| socket.clone()));
             usual.push(self.plain.clone());
         }
@@ -121,22 +130,22 @@ impl Search {
         examiner: &mut Examiner,
         socket: Rc<Path>,
         tried: &mut Vec<Rc<Path>>,
-        findings: &mut Findings,
+        progress: &mut Progress,
     ) {
-        if tried.contains(&socket) || !is_open(evidence, findings) {
+        if tried.contains(&socket) || !should_look_further(evidence, progress) {
             return;
         }
-        match examiner.get_info(evidence, &socket, Policy::Plain, true) {
+        match examiner.get_info(evidence, &socket, &Policy::PLAIN, true) {
             Ok(plugin) if self.is_wanted(&plugin) => {
-                self.examine(evidence, examiner, plugin, findings);
+                self.examine(evidence, examiner, plugin, progress);
             }
-            Ok(other) => findings.instances.add(Err(self.mismatch(&other).into())),
-            // Which name is missed is said at the end.
+            Ok(other) => progress.instances.add(Err(self.mismatch(&other).into())),
+            // `conclude` decides which missing socket the reason names.
             Err(Stop::Failed(failure)) if failure.code == Code::Missing && socket != self.plain => {
             }
-            Err(stop) => findings.instances.add(Err(stop)),
+            Err(stop) => progress.instances.add(Err(stop)),
         }
-        if is_open(evidence, findings) {
+        if should_look_further(evidence, progress) {
             tried.push(socket);
         }
     }
@@ -146,30 +155,28 @@ impl Search {
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
         tried: &[Rc<Path>],
-        findings: &mut Findings,
+        progress: &mut Progress,
     ) -> Result<(), Stop> {
-        let listing = match evidence.listing(&self.registry) {
-            Err(Stop::Waiting) => return Err(Stop::Waiting),
-            Err(Stop::Failed(failure)) => {
-                findings.instances.add(Err(failure.into()));
+        let listing = match catch(evidence.get(Registry(self.registry.clone())))? {
+            Ok(listing) => listing,
+            Err(failure) => {
+                progress.instances.add(Err(failure.into()));
                 return Ok(());
             }
-            Ok(listing) => listing,
         };
-        if listing.is_cut {
-            let text = "the registry holds too many files to look at all";
-            findings.obstacle = Some(Failure::new(Code::Missing, text));
+        if let Some(gap) = &listing.gap {
+            progress.obstacle = Some(Failure::new(Code::Missing, gap));
         }
         if self.foreign.len() > 2 * listing.sockets.len() + 16 {
             self.foreign.clear();
         }
         for is_likely in [true, false] {
-            for socket in &listing.sockets {
+            for (socket, file) in &listing.sockets {
                 let is_known = tried
                     .iter()
                     .any(|path| path.as_os_str() == socket.as_os_str());
-                if !is_known && self.is_likely(socket, findings) == is_likely {
-                    self.try_other(evidence, examiner, socket, is_likely, findings);
+                if !is_known && self.is_likely(socket, progress) == is_likely {
+                    self.try_other(evidence, examiner, socket, file.id, is_likely, progress);
                 }
             }
         }
@@ -181,49 +188,47 @@ impl Search {
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
         socket: &Rc<Path>,
+        file: FileId,
         is_likely: bool,
-        findings: &mut Findings,
+        progress: &mut Progress,
     ) {
-        let unasked = evidence.unasked();
-        let outcome = evidence.socket(socket).and_then(|(file, _)| {
-            let place = match self
-                .foreign
-                .binary_search_by_key(&file.0, |(known, _)| known.0)
-            {
-                Ok(place) => {
-                    let known = self.foreign.get(place);
-                    findings.has_seen_another_pod |= known.is_some_and(|(_, is_pod)| *is_pod);
-                    return Ok(());
+        let index = self.foreign.partition_point(|known| known.file < file);
+        if let Some(known) = self.foreign.get(index).filter(|known| known.file == file) {
+            progress.has_seen_another_pod |= known.is_our_driver;
+            return;
+        }
+        let policy = if is_likely {
+            &Policy::PLAIN
+        } else {
+            &Policy::SEARCH
+        };
+        match examiner.get_info(evidence, socket, policy, false) {
+            Ok(plugin) => {
+                let is_our_driver = self.is_wanted(&plugin);
+                if !is_our_driver || self.owner(&plugin) == Owner::AnotherPod {
+                    self.foreign.insert(
+                        index,
+                        Foreign {
+                            file,
+                            is_our_driver,
+                        },
+                    );
                 }
-                Err(place) => place,
-            };
-            let policy = if is_likely {
-                Policy::Plain
-            } else {
-                Policy::Search
-            };
-            let plugin = examiner.get_info(evidence, socket, policy, false)?;
-            let is_wanted = self.is_wanted(&plugin);
-            if !is_wanted || self.owner(&plugin) == Owner::AnotherPod {
-                self.foreign.insert(place, (file, is_wanted));
+                if is_our_driver {
+                    self.examine(evidence, examiner, plugin, progress);
+                }
             }
-            if is_wanted {
-                self.examine(evidence, examiner, plugin, findings);
-            }
-            Ok(())
-        });
-        match outcome {
             Err(Stop::Failed(failure)) if !is_likely => {
-                if failure.code == Code::Denied || evidence.unasked() > unasked {
-                    findings.obstacle = Some(failure);
-                } else if failure.code == Code::Timeout && findings.obstacle.is_none() {
+                let was_asked = evidence.latency().is_some();
+                if failure.code == Code::Denied || !was_asked {
+                    progress.obstacle = Some(failure);
+                } else if failure.code == Code::Timeout && progress.obstacle.is_none() {
                     // The kubelet would have given up on it too, so the plugin is still missing.
-                    findings.obstacle = Some(Failure::new(Code::Missing, failure.text()));
+                    progress.obstacle = Some(Failure::new(Code::Missing, failure.text()));
                 }
             }
             Err(Stop::Failed(failure)) if failure.code == Code::Missing => {}
-            Err(stop) => findings.instances.add(Err(stop)),
-            Ok(()) => {}
+            Err(stop) => progress.instances.add(Err(stop)),
         }
     }
 
@@ -232,43 +237,43 @@ impl Search {
         evidence: &mut dyn Evidence,
         examiner: &mut Examiner,
         plugin: Rc<Plugin>,
-        findings: &mut Findings,
+        progress: &mut Progress,
     ) {
         let owner = self.owner(&plugin);
-        if owner == Owner::AnotherPod || (owner == Owner::Unmarked && findings.is_rolling) {
-            findings.has_seen_another_pod = true;
+        if owner == Owner::AnotherPod || (owner == Owner::Unmarked && progress.is_rolling) {
+            progress.has_seen_another_pod = true;
             return;
         }
-        findings.has_seen_own = true;
-        let had_passed = findings.instances.has_passed();
+        progress.has_seen_own = true;
+        let had_passed = progress.instances.has_passed();
         let outcome = examiner.examine(evidence, Rc::clone(&plugin));
-        findings.instances.add(outcome);
-        if findings.instances.has_passed() && !had_passed {
-            self.last_found = Some((plugin.socket.clone(), owner == Owner::OurPod));
+        progress.instances.add(outcome);
+        if progress.instances.has_passed() && !had_passed {
+            self.last_found = Some((plugin.socket.clone(), owner));
         }
     }
 
-    fn conclude(&self, findings: Findings) -> Result<Report, Stop> {
+    fn conclude(&self, progress: Progress) -> Result<Report, Stop> {
         let expected = match &self.pod {
-            Some(pod) if findings.is_rolling || findings.has_seen_another_pod => {
+            Some(pod) if progress.is_rolling || progress.has_seen_another_pod => {
                 self.registry.join(&pod.registrations[0]).into()
             }
             _ => self.plain.clone(),
         };
         let absent = |others| {
             Failure::new(Code::Missing, format!("no such socket{others}"))
-                .during(&info_call(&expected))
+                .during(&info_step(&expected))
         };
-        let failure = match findings.instances.conclude() {
+        let failure = match progress.instances.conclude() {
             Some(Err(Stop::Failed(failure))) if failure.code != Code::Missing => failure,
-            None | Some(Err(Stop::Failed(_))) if findings.has_seen_another_pod => {
+            None | Some(Err(Stop::Failed(_))) if progress.has_seen_another_pod => {
                 absent("; only another pod's was found")
             }
             Some(Err(Stop::Failed(failure))) => failure,
             Some(outcome) => return outcome,
             None => absent(""),
         };
-        Err(Stop::Failed(match findings.obstacle {
+        Err(Stop::Failed(match progress.obstacle {
             Some(obstacle) if failure.code == Code::Missing => {
                 let code = match obstacle.code {
                     Code::Timeout => Code::Timeout,
@@ -284,12 +289,12 @@ impl Search {
         }))
     }
 
-    /// Whether its name makes its failure the plugin's.
-    fn is_likely(&self, socket: &Path, findings: &Findings) -> bool {
+    /// Whether the socket's name looks like our plugin's. If so, its failure counts as the plugin's.
+    fn is_likely(&self, socket: &Path, progress: &Progress) -> bool {
         let name = names::base(socket);
         match &self.pod {
             Some(pod) if pod.owner(name, "") == Owner::OurPod => true,
-            Some(_) if findings.is_rolling || names::looks_rolling(&self.driver, name) => false,
+            Some(_) if progress.is_rolling || names::looks_rolling(&self.driver, name) => false,
             _ => names::suggests(&self.driver, name),
         }
     }
@@ -319,11 +324,11 @@ impl Search {
             self.kind,
             quoted(&self.driver)
         );
-        Failure::new(Code::Mismatch, text).during(&info_call(&other.socket))
+        Failure::new(Code::Mismatch, text).during(&info_step(&other.socket))
     }
 }
 
-/// Whether to look further: nothing has passed, and what is being asked has had its head start.
-fn is_open(evidence: &dyn Evidence, findings: &Findings) -> bool {
-    !findings.instances.has_passed() && (!findings.instances.is_waiting() || evidence.is_slow())
+/// Nothing has passed yet, and any socket that is being asked has had its head start.
+fn should_look_further(evidence: &mut dyn Evidence, progress: &Progress) -> bool {
+    !progress.instances.has_passed() && (!progress.instances.is_waiting() || evidence.is_slow())
 }

@@ -10,6 +10,7 @@ use super::api::{ApiRequest, escape};
 use super::events::Event;
 use super::json::{kept, nullable, parse};
 use super::pacing::{BackOff, RateLimit};
+use crate::engine::{Engine, Request, Scope};
 use crate::model::reason::{Code, Failure};
 
 mod condition;
@@ -18,7 +19,7 @@ mod name;
 mod taint;
 
 use condition::{Condition, Reporter, WRITE_BURST, WRITE_PAUSE};
-pub use health::{Health, RECENT, recent_until};
+use health::Health;
 pub use name::{NameCheck, warn_of_unknown_name};
 pub use taint::Taint;
 
@@ -26,6 +27,8 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct NodeWriter {
     name: String,
+    /// The subscription to all checks.
+    readiness: Option<Request>,
     /// `None` until the checks have first run.
     health: Option<Health>,
     /// Up to when the passes behind it are recent enough to lift the taint.
@@ -107,6 +110,7 @@ impl NodeWriter {
         };
         Self {
             name,
+            readiness: None,
             health: None,
             recent_until: now,
             reporter: condition_type.map(|r#type| Reporter::new(r#type, now)),
@@ -124,8 +128,23 @@ impl NodeWriter {
         }
     }
 
+    /// Reads the checks' reports, and says whether there is something new to write. With
+    /// `has_gate`, it is the gate of `wait` that says when there have been enough passes.
+    pub fn follow_checks(&mut self, engine: &mut Engine, has_gate: bool, now: Instant) -> bool {
+        let subscribe = || engine.subscribe(Scope::Readiness, now);
+        let readiness = self.readiness.get_or_insert_with(subscribe);
+        let health = Health::of(engine, readiness, now);
+        let has_new_health = health.is_some_and(|health| self.set_health(health));
+        let has_new_passes = self.is_node_fresh
+            && match engine.confirm_passes(1, now) {
+                Some(_) if has_gate => false,
+                until => self.set_recent(until.unwrap_or(now), now),
+            };
+        has_new_health || has_new_passes
+    }
+
     /// Says whether that is news.
-    pub fn set_health(&mut self, health: Health) -> bool {
+    fn set_health(&mut self, health: Health) -> bool {
         if health != Health::Passing {
             (self.is_taint_gone, self.is_node_fresh) = (false, false);
         }
@@ -134,9 +153,9 @@ impl NodeWriter {
         is_news
     }
 
-    /// Says whether a patch may have been waiting for that.
+    /// Says whether the patch was waiting for that.
     pub fn set_recent(&mut self, until: Instant, now: Instant) -> bool {
-        std::mem::replace(&mut self.recent_until, until) <= now && self.is_node_fresh
+        std::mem::replace(&mut self.recent_until, until) <= now && now < until && self.is_node_fresh
     }
 
     /// Why the taint is not known to be gone, if it is not.
@@ -298,4 +317,4 @@ impl Requester for NodeWriter {
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

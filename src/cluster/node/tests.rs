@@ -4,7 +4,7 @@ use super::*;
 use crate::cluster::status::ApiStatus;
 
 /// A writer, and a Node that takes its patches.
-struct Script {
+pub struct Script {
     writer: NodeWriter,
     node: Value,
     start: Instant,
@@ -33,6 +33,28 @@ impl Script {
             now,
             events: Vec::new(),
         }
+    }
+
+    /// For the simulation of a whole node.
+    pub fn with_taint(now: Instant) -> Self {
+        let mut script = Self::new(Some("Ok"), Some("a"), &[taint("a", "NoSchedule")]);
+        script.writer.recent_until = now;
+        script
+    }
+
+    /// Lets the writer see the checks and make one request. Says whether that lifted the taint.
+    pub fn follow(&mut self, engine: &mut Engine, now: Instant) -> bool {
+        self.now = now;
+        self.writer.follow_checks(engine, false, now);
+        let was_tainted = self.is_tainted();
+        if let Some(request) = self.writer.poll_request(now) {
+            self.answer(&request);
+        }
+        was_tainted && !self.is_tainted()
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.node["spec"]["taints"] != json!([])
     }
 
     fn ask(&mut self) -> ApiRequest {
@@ -221,12 +243,18 @@ fn the_taint_stays_if_a_check_fails_between_the_read_and_the_patch() {
 #[test]
 fn only_a_recent_pass_lifts_the_taint() {
     let mut script = Script::new(None, Some("a"), &[taint("a", "NoSchedule")]);
-    script.writer.set_recent(script.now + RECENT, script.now);
+    script
+        .writer
+        .set_recent(script.now + Duration::from_secs(1), script.now);
     script.writer.set_health(Health::Passing);
     script.ask();
     script.refuse(503, Some(Duration::from_secs(3)));
     assert_eq!(script.run(Health::Passing, 60), 0);
-    assert!(script.writer.set_recent(script.now + RECENT, script.now));
+    assert!(
+        script
+            .writer
+            .set_recent(script.now + Duration::from_secs(1), script.now)
+    );
     assert_eq!(script.run(Health::Passing, 0), 1);
     assert_eq!(script.node["spec"]["taints"], json!([]));
 }

@@ -188,7 +188,7 @@ impl Reflector {
     fn handle_piece(&mut self, piece: Piece, store: &mut Store) -> Result<(), String> {
         match (piece, &self.phase) {
             (Piece::Item(json), Phase::List(_)) => store.stage(&parse(&json)?),
-            (Piece::Item(_), Phase::Watch) => Err("a list came in index of a watch")?,
+            (Piece::Item(_), Phase::Watch) => Err("a list came in place of a watch")?,
             (Piece::Document(json), Phase::List(listing)) => {
                 let page = parse::<Raw>(&json)?.metadata;
                 let (token, version) = (page.r#continue, page.resource_version);

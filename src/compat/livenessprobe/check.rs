@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::check::probe_csi;
+use crate::check::plugin::probe_csi;
 use crate::model::Address;
-use crate::model::check::{Check, Evidence, Plugin, Report, Stop};
-use crate::model::evidence::Call;
+use crate::model::call::Call;
+use crate::model::check::Check;
+use crate::model::evidence::{Evidence, Stop, catch};
 use crate::model::reason::{Code, Failure};
+use crate::model::report::{Plugin, Report};
 use crate::model::text::excerpt;
 use crate::proto::csi::GetPluginInfoResponse;
 use crate::proto::registration::PluginInfo;
@@ -29,8 +31,7 @@ impl Check for NameAndProbe {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         if self.plugin.is_none() {
             let call = Call::empty(self.address.clone(), "/csi.v1.Identity/GetPluginInfo");
-            let answer = evidence.call(&call)?;
-            let GetPluginInfoResponse { name } = answer.decode(&call)?;
+            let GetPluginInfoResponse { name } = evidence.call(&call)?.decode(&call)?;
             if name.is_empty() {
                 Err(Failure::new(Code::Mismatch, "driver name is empty").during(&call))?;
             }
@@ -42,17 +43,10 @@ impl Check for NameAndProbe {
                     ..PluginInfo::default()
                 }
                 .into(),
-                latency: Some(answer.reply().took),
+                latency: evidence.latency(),
             }));
         }
-        let verdict = match probe_csi(evidence, &self.address) {
-            Ok(()) => Ok(()),
-            Err(Stop::Failed(failure)) => Err(failure),
-            Err(waiting) => return Err(waiting),
-        };
-        Ok(Report {
-            plugin: self.plugin.clone(),
-            ..Report::new(verdict)
-        })
+        let verdict = catch(probe_csi(evidence, &self.address))?;
+        Ok(Report::new(verdict).of(self.plugin.clone()))
     }
 }

@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use super::Livenessprobe;
 use super::check::NameAndProbe;
 use crate::app::Plan;
+use crate::check::{NodeConfig, Parsed};
+use crate::checker::Checks;
 use crate::cli::environment::Variables;
 use crate::cli::flags::COMMANDS;
 use crate::command::{Command, Serve, Setup};
 use crate::compat::go_flags::{self, SignedDuration, Slot};
 use crate::model::Address;
-use crate::model::check::{Options, Spec};
+use crate::model::check::Options;
 
 const USAGE: &str = "\
 Usage: plugprobe [FLAG]...
@@ -20,7 +22,7 @@ Answers /healthz for a CSI driver, as livenessprobe does, and also runs under th
   --probe-timeout D            (3s)
   --health-port PORT           (9808)
   --metrics-address HOST:PORT  (no metrics)
-  --http-endpoint HOST:PORT    for both health and metrics, in index of the last two
+  --http-endpoint HOST:PORT    for both health and metrics, in place of the last two
   --metrics-path PATH          (/metrics)
   --v N                        5 or more logs each call; other logging flags are ignored
 ";
@@ -101,7 +103,8 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
     } else {
         return Err("--http-endpoint excludes --health-port and --metrics-address".into());
     };
-    let check = Spec {
+    let check = Parsed {
+        selection: None,
         name: "csi".into(),
         check: Box::new(NameAndProbe::new(Address::parse_csi(&driver)?)),
         options: Options {
@@ -109,9 +112,11 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
             ..Options::default()
         },
     };
+    let mut checks = Checks::default();
+    checks.add(check, &NodeConfig::default())?;
     let setup = Setup {
         plan: Plan {
-            checks: vec![check],
+            checks,
             interval: std::time::Duration::from_secs(1),
             logs_changes: true,
             ..Plan::default()

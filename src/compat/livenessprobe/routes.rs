@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::engine::Finding;
+use crate::engine::RunReport;
 use crate::model::duration::seconds;
 use crate::model::reason::{Code, Failure};
 use crate::model::text::label;
@@ -60,14 +60,14 @@ impl Livenessprobe {
 
     /// A driver that is not there is dialled until the time is up, so a quick restart fails nothing.
     /// One that is just going can still take a connection, and then drops it.
-    pub fn next_try(finding: &Finding, deadline: Instant, now: Instant) -> Option<Instant> {
-        let is_absent = (finding.failure())
+    pub fn next_try(run: &RunReport, deadline: Instant, now: Instant) -> Option<Instant> {
+        let is_absent = (run.failure())
             .is_some_and(|failure| is_unreachable(failure) || failure.code == Code::Protocol);
         Some(now + REDIAL_PAUSE).filter(|time| is_absent && *time + REDIAL_PAUSE < deadline)
     }
 
-    pub fn respond(&mut self, finding: &Finding) -> Response {
-        let (code, error) = match finding.failure() {
+    pub fn respond(&mut self, run: &RunReport) -> Response {
+        let (code, error) = match run.failure() {
             None => ("OK".into(), None),
             Some(failure) if is_unreachable(failure) => {
                 (String::new(), Some("context deadline exceeded".into()))
@@ -82,12 +82,12 @@ impl Livenessprobe {
                 (code, Some(error))
             }
         };
-        if let Some(plugin) = finding.report.plugin.as_ref().filter(|_| !code.is_empty()) {
+        if let Some(plugin) = run.report.plugin.as_ref().filter(|_| !code.is_empty()) {
             if self.series.is_empty() {
                 let took = plugin.latency.unwrap_or_default();
                 self.observe("unknown-driver", "OK", "GetPluginInfo", took);
             }
-            self.observe(&plugin.info.name, &code, "Probe", finding.took);
+            self.observe(&plugin.info.name, &code, "Probe", run.took());
         }
         match error {
             None => Response::health(true, "ok"),

@@ -54,6 +54,7 @@ pub mod health_check_response {
         }
     }
 }
+#[allow(dead_code, reason = "an empty request is no bytes")]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct HealthListRequest {}
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -7,10 +7,11 @@ use http::HeaderName;
 use prost::Message;
 
 use super::reply::Reply;
-use crate::engine::{Finding, Health, RESERVED, Scope};
+use crate::engine::{Answer, Engine, Scope};
 use crate::model::RpcStatus;
+use crate::model::check::RESERVED;
 use crate::model::text;
-use crate::monitor::{Question, Subscription};
+use crate::monitor::{PendingAnswer, Subscription};
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
@@ -22,8 +23,8 @@ const REASON: HeaderName = HeaderName::from_static("plugprobe-reason");
 
 /// A Check or a List that waits for its verdicts.
 pub enum Asking {
-    Check(Question, Scope),
-    List(Question),
+    Check(PendingAnswer),
+    List(PendingAnswer),
     /// The answer was there to be looked up.
     Known(Result<(), String>),
 }
@@ -35,11 +36,9 @@ impl Asking {
         server: &mut ServerContext<'_>,
     ) -> Result<Self, RpcStatus> {
         let (service, monitor) = (service(request)?, &mut server.backend.monitor);
-        if let Some(scope) = monitor.health().scope(&service) {
-            return Ok(Self::Check(
-                monitor.ask(scope, patience, server.task, server.now),
-                scope,
-            ));
+        if let Some(scope) = monitor.engine().scope(&service) {
+            let pending = monitor.request(scope, patience, server.task, server.now);
+            return Ok(Self::Check(pending));
         }
         let answer = server.backend.look_up(&service, server.now).answer;
         answer
@@ -48,12 +47,12 @@ impl Asking {
     }
 
     pub fn list(patience: Option<Duration>, server: &mut ServerContext<'_>) -> Self {
-        Self::List(
-            server
-                .backend
-                .monitor
-                .ask(Scope::Readiness, patience, server.task, server.now),
-        )
+        Self::List(server.backend.monitor.request(
+            Scope::Readiness,
+            patience,
+            server.task,
+            server.now,
+        ))
     }
 
     pub fn advance(
@@ -64,13 +63,14 @@ impl Asking {
         let (monitor, now) = (&server.backend.monitor, server.now);
         let answer = match self {
             Self::Known(answer) => answer.clone(),
-            Self::Check(question, scope) => {
-                let findings = ready!(question.poll());
-                monitor.health().judge(*scope, &mut findings.iter(), now)
+            Self::Check(pending) => {
+                let answer = ready!(pending.poll());
+                monitor
+                    .engine()
+                    .judge(&pending.scope, &mut answer.iter(), now)
             }
-            Self::List(question) => {
-                let findings = ready!(question.poll());
-                reply.send(&list(monitor.health(), &findings, now));
+            Self::List(pending) => {
+                reply.send(&list(monitor.engine(), &ready!(pending.poll()), now));
                 return Poll::Ready(Ok(()));
             }
         };
@@ -80,22 +80,23 @@ impl Asking {
                 return Poll::Ready(Err(RpcStatus::new(RpcStatus::UNAVAILABLE, reason)));
             }
         }
-        reply.send(&response(serving(&answer)));
+        reply.send(&response(serving(answer.is_ok())));
         Poll::Ready(Ok(()))
     }
 }
 
-fn list(health: &Health, findings: &[Finding], now: Instant) -> HealthListResponse {
+fn list(engine: &Engine, answer: &Answer, now: Instant) -> HealthListResponse {
     let mut list = HealthListResponse::default();
-    let names = findings.iter().map(|finding| &*finding.name);
-    for name in RESERVED.into_iter().chain(names) {
-        if let Some(scope) = health.scope(name) {
-            let mut covered = findings
-                .iter()
-                .filter(|finding| scope.covers_finding(finding));
-            let answer = health.judge(scope, &mut covered, now);
+    let failing = answer.iter().filter(|run| run.failure().is_some());
+    let failing = failing.filter_map(|run| Some((engine.record(&run.check)?, run)));
+    let failing: Vec<_> = failing.collect();
+    for name in (RESERVED.into_iter()).chain(answer.iter().map(|run| &*run.check.name)) {
+        if let Some(scope) = engine.scope(name) {
+            let is_serving = !failing.iter().any(|(record, run)| {
+                scope.covers(record) && engine.failure_in(&scope, run, now).is_some()
+            });
             list.statuses
-                .insert(name.into(), response(serving(&answer)));
+                .insert(name.into(), response(serving(is_serving)));
         }
     }
     list
@@ -137,18 +138,23 @@ impl Watching {
         };
         let (monitor, now) = (&mut server.backend.monitor, server.now);
         // A plugin can come and go under a watcher.
-        let scope = monitor.health().scope(&self.name);
-        if scope != self.subscription.as_ref().map(|known| known.scope) {
+        let scope = monitor.engine().scope(&self.name);
+        if scope.as_ref() != self.subscription.as_ref().map(|known| &known.request.scope) {
             self.subscription = scope.map(|scope| monitor.subscribe(scope, server.task, now));
         }
         let status = match &self.subscription {
             _ if server.backend.is_stopping => Some(ServingStatus::NotServing),
-            Some(subscription) => monitor.latest(subscription, now).as_ref().map(serving),
+            Some(subscription) => (monitor.engine().judge_latest(&subscription.request, now))
+                .map(|verdict| serving(verdict.is_ok())),
             None => {
-                let interval = monitor.engine.interval();
+                let interval = monitor.engine().interval();
                 let lookup = server.backend.look_up(&self.name, now);
                 self.next_look = lookup.may_change.then(|| now + interval);
-                Some((lookup.answer.as_ref()).map_or(ServingStatus::ServiceUnknown, serving))
+                Some(
+                    (lookup.answer.as_ref()).map_or(ServingStatus::ServiceUnknown, |verdict| {
+                        serving(verdict.is_ok())
+                    }),
+                )
             }
         };
         if let Some(status) = status
@@ -176,8 +182,8 @@ fn service(request: &[u8]) -> Result<String, RpcStatus> {
         .service)
 }
 
-fn serving(answer: &Result<(), String>) -> ServingStatus {
-    if answer.is_ok() {
+fn serving(is_serving: bool) -> ServingStatus {
+    if is_serving {
         ServingStatus::Serving
     } else {
         ServingStatus::NotServing

@@ -7,7 +7,7 @@ use super::routes::{self, Query, Route};
 use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::Scope;
 use crate::extension::Page;
-use crate::monitor::Question;
+use crate::monitor::PendingAnswer;
 use crate::server::context::ServerContext;
 use crate::server::metrics::Scrape;
 use crate::transport::http_server::Response;
@@ -25,10 +25,10 @@ enum State {
     #[default]
     Idle,
     Ready(Response),
-    Asking(Question, Query),
+    Asking(PendingAnswer, Query),
     /// As livenessprobe, until `deadline`.
     Probing {
-        question: Option<Question>,
+        pending: Option<PendingAnswer>,
         next_try: Instant,
         deadline: Instant,
     },
@@ -48,7 +48,7 @@ impl Handler {
         let (state, page) = match &backend.livenessprobe {
             Some(own) => {
                 let probing = State::Probing {
-                    question: None,
+                    pending: None,
                     next_try: now,
                     deadline: now + own.timeout,
                 };
@@ -65,8 +65,11 @@ impl Handler {
                     (State::Ready(head), page)
                 }
                 Route::Ask(query) => {
-                    let question = backend.monitor.ask(query.scope, None, server.task, now);
-                    (State::Asking(question, query), None)
+                    let pending =
+                        backend
+                            .monitor
+                            .request(query.scope.clone(), None, server.task, now);
+                    (State::Asking(pending, query), None)
                 }
             },
         };
@@ -82,29 +85,30 @@ impl Handler {
         let (backend, now) = (&mut *server.backend, server.now);
         let mut response = match (&mut self.state, &mut backend.livenessprobe) {
             (State::Ready(response), _) => std::mem::replace(response, Response::text("", "")),
-            (State::Asking(question, query), _) => {
-                query.respond(backend.monitor.health(), &ready!(question.poll()), now)
+            (State::Asking(pending, query), _) => {
+                query.respond(backend.monitor.engine(), &ready!(pending.poll()), now)
             }
             (
                 State::Probing {
-                    question,
+                    pending,
                     next_try,
                     deadline,
                 },
                 Some(own),
             ) if *next_try <= now => {
                 let patience = Some(deadline.saturating_duration_since(now));
-                let ask = || (backend.monitor).ask(Scope::Readiness, patience, server.task, now);
-                let findings = ready!(question.get_or_insert_with(ask).poll());
-                let Some(finding) = findings.first() else {
+                let ask =
+                    || (backend.monitor).request(Scope::Readiness, patience, server.task, now);
+                let answer = ready!(pending.get_or_insert_with(ask).poll());
+                let Some(run) = answer.first() else {
                     return Poll::Pending;
                 };
-                match Livenessprobe::next_try(finding, *deadline, now) {
+                match Livenessprobe::next_try(run, *deadline, now) {
                     Some(time) if !backend.is_stopping => {
-                        (*question, *next_try) = (None, time);
+                        (*pending, *next_try) = (None, time);
                         return Poll::Pending;
                     }
-                    _ => own.respond(finding),
+                    _ => own.respond(run),
                 }
             }
             _ => return Poll::Pending,
@@ -115,11 +119,11 @@ impl Handler {
     }
 
     pub fn write_page(&mut self, text: &mut String, server: &ServerContext<'_>) {
-        let (health, date) = (
-            server.backend.monitor.health(),
+        let (engine, date) = (
+            server.backend.monitor.engine(),
             server.event_loop.wall_time(),
         );
-        (self.scrape).take_if(|scrape| !scrape.write(text, health, server.now, date));
+        (self.scrape).take_if(|scrape| !scrape.write(text, engine, server.now, date));
         if self.scrape.is_some() {
             return;
         }
@@ -140,7 +144,7 @@ impl Handler {
     pub fn deadline(&self) -> Option<Instant> {
         match self.state {
             State::Probing {
-                question: None,
+                pending: None,
                 next_try,
                 ..
             } => Some(next_try),

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::time::Instant;
 
-use crate::engine::{Finding, Health, SELF, Scope};
+use crate::engine::{Answer, Engine, Scope};
 use crate::extension::Page;
+use crate::model::check::SELF;
 use crate::model::duration;
 use crate::server::backend::Backend;
 use crate::server::metrics;
@@ -70,7 +71,7 @@ pub fn route(
         }
         path => (path.strip_prefix("/healthz/"), "healthz"),
     };
-    if let Some(scope) = service.and_then(|service| backend.monitor.health().scope(service)) {
+    if let Some(scope) = service.and_then(|service| backend.monitor.engine().scope(service)) {
         let is_verbose = query
             .split('&')
             .any(|pair| pair.split('=').next() == Some("verbose"));
@@ -96,17 +97,17 @@ fn plain(answer: Result<(), String>) -> Response {
 }
 
 impl Query {
-    pub fn respond(&self, health: &Health, findings: &[Finding], now: Instant) -> Response {
-        let answer = health.judge(self.scope, &mut findings.iter(), now);
+    pub fn respond(&self, engine: &Engine, answer: &Answer, now: Instant) -> Response {
+        let verdict = engine.judge(&self.scope, &mut answer.iter(), now);
         let Some(word) = self.verbose else {
-            return plain(answer);
+            return plain(verdict);
         };
         let mut body = String::new();
-        for finding in findings {
-            let (name, record) = (&finding.name, health.record(finding.check));
+        for run in answer.iter() {
+            let (name, record) = (&run.check.name, engine.record(&run.check));
             let last_failure = record.and_then(|record| record.last_failure.as_ref());
-            let remark = match (finding.failure(), &finding.report.unknown, last_failure) {
-                (Some(failure), ..) if health.counted(self.scope, finding, now).is_some() => {
+            let remark = match (run.failure(), &run.report.unknown, last_failure) {
+                (Some(failure), ..) if engine.failure_in(&self.scope, run, now).is_some() => {
                     let _ = writeln!(body, "[-]{name} failed: {failure}");
                     continue;
                 }
@@ -123,7 +124,7 @@ impl Query {
             };
             let _ = writeln!(body, "[+]{name} ok{remark}");
         }
-        let outcome = if answer.is_ok() { "passed" } else { "failed" };
-        Response::health(answer.is_ok(), format!("{body}{word} check {outcome}\n"))
+        let outcome = if verdict.is_ok() { "passed" } else { "failed" };
+        Response::health(verdict.is_ok(), format!("{body}{word} check {outcome}\n"))
     }
 }

@@ -20,6 +20,9 @@ use document::Document;
 use input::Input;
 pub use outcome::{Entry, Malformed};
 
+/// The node's entry if the file has one, or the file's fault.
+pub type Found = Result<Option<Entry>, Malformed>;
+
 const EVENTS_PER_SLICE: usize = 2048;
 const BYTES_PER_SLICE: u64 = 64 * 1024;
 
@@ -27,7 +30,7 @@ const BYTES_PER_SLICE: u64 = 64 * 1024;
 pub struct Search {
     parser: Parser<BufReader<Input>>,
     document: Document,
-    outcome: Poll<Result<Option<Entry>, Malformed>>,
+    outcome: Poll<Found>,
 }
 
 impl Search {
@@ -44,14 +47,14 @@ impl Search {
 
     /// Does a few milliseconds of work at most, so that the event loop can serve others between
     /// slices. Only a single scalar or run of comments cannot be split.
-    pub fn advance(&mut self) -> Poll<Result<Option<Entry>, Malformed>> {
+    pub fn advance(&mut self) -> Poll<Found> {
         if self.outcome.is_pending() {
             self.outcome = self.read_slice();
         }
         self.outcome.clone()
     }
 
-    fn read_slice(&mut self) -> Poll<Result<Option<Entry>, Malformed>> {
+    fn read_slice(&mut self) -> Poll<Found> {
         let mut start = None;
         for _ in 0..EVENTS_PER_SLICE {
             let event = self.parser.parse()?;

@@ -6,7 +6,7 @@
 
 use std::io::{self, Read};
 
-use super::outcome::{Fault, Malformed, Place};
+use super::outcome::{Fault, Malformed, Position};
 
 /// Ends a last line that has no break. YAML keeps this rare break as it is, so it can be taken off
 /// a block scalar again.
@@ -34,7 +34,7 @@ pub struct Input {
     file: Vec<u8>,
     encoding: Encoding,
     offset: usize,
-    place: Place,
+    position: Position,
     previous: char,
     tag: Tag,
     directives: usize,
@@ -52,7 +52,7 @@ impl Input {
             file,
             encoding,
             offset,
-            place: Place::default(),
+            position: Position::default(),
             previous: '\n',
             tag: Tag::None,
             directives: 0,
@@ -67,22 +67,23 @@ impl Input {
             self.previous = ADDED_BREAK;
             return Ok(unfinished.then_some(ADDED_BREAK));
         }
-        let (next, width) = decode(rest, self.encoding).map_err(|cause| self.place.fault(cause))?;
+        let (next, width) =
+            decode(rest, self.encoding).map_err(|cause| self.position.fault(cause))?;
         if !is_allowed(next) {
-            return Err(self.place.fault("control characters are not allowed"));
+            return Err(self.position.fault("control characters are not allowed"));
         }
         if next == ',' && self.tag == Tag::Complete {
             self.tag = Tag::None;
             return Ok(Some(' '));
         }
-        if next == '%' && self.place.column == 0 {
+        if next == '%' && self.position.column == 0 {
             self.directives += 1;
             if self.directives > MAX_DIRECTIVES {
-                return Err(self.place.fault("more than 64 directives"));
+                return Err(self.position.fault("more than 64 directives"));
             }
         }
         // Past the start yaml.v2 takes the mark for text, where this parser would skip it.
-        let stray_mark = next == BYTE_ORDER_MARK && self.place != Place::default();
+        let stray_mark = next == BYTE_ORDER_MARK && self.position != Position::default();
         self.offset += width;
         self.pass(next);
         Ok(Some(if stray_mark {
@@ -102,10 +103,10 @@ impl Input {
             _ => Tag::None,
         };
         if !is_break(next) {
-            self.place.column += 1;
+            self.position.column += 1;
         } else if (self.previous, next) != ('\r', '\n') {
-            self.place.line += 1;
-            self.place.column = 0;
+            self.position.line += 1;
+            self.position.column = 0;
         }
         self.previous = next;
     }

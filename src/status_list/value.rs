@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use super::outcome::{Entry, Fault, Place};
+use super::outcome::{Entry, Fault, Position};
 use super::scalar::{Kind, Scalar};
 
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub enum Value {
     Mapping(Mapping),
     Sequence(Sequence),
     /// What an alias finds while its anchor's collection, which starts here, is still open.
-    Unfinished(Place),
+    Unfinished(Position),
 }
 
 /// The keys of an entry that a mapping sets.
@@ -47,7 +47,7 @@ pub struct Sequence {
 
 impl Value {
     /// The verdict of a file that consists of this value.
-    pub fn to_verdict(&self, at: Place) -> Result<Option<Entry>, Fault> {
+    pub fn to_verdict(&self, at: Position) -> Result<Option<Entry>, Fault> {
         let listing = match self {
             Self::Mapping(mapping) => mapping.as_file.clone()?,
             _ => self.null_or(None, at, "the file must be a mapping with the key nodes")?,
@@ -61,21 +61,21 @@ impl Value {
         })
     }
 
-    fn to_listing(&self, at: Place) -> Result<Listing, Fault> {
+    fn to_listing(&self, at: Position) -> Result<Listing, Fault> {
         match self {
             Self::Sequence(sequence) => sequence.as_nodes.clone(),
             _ => self.null_or(Listing::Absent, at, "nodes must be a list"),
         }
     }
 
-    fn to_fields(&self, at: Place) -> Result<Fields, Fault> {
+    fn to_fields(&self, at: Position) -> Result<Fields, Fault> {
         match self {
             Self::Mapping(mapping) => mapping.as_entry.clone(),
             _ => self.null_or(Fields::default(), at, "an entry of nodes must be a mapping"),
         }
     }
 
-    fn to_restarted(&self, at: Place) -> Result<bool, Fault> {
+    fn to_restarted(&self, at: Position) -> Result<bool, Fault> {
         let cause = "restarted must be true or false, without quotes";
         match self.to_scalar(at, cause)?.kind {
             Kind::Bool(restarted) => Ok(restarted),
@@ -83,14 +83,14 @@ impl Value {
         }
     }
 
-    fn to_merged(&self, at: Place) -> Mapping {
+    fn to_merged(&self, at: Position) -> Mapping {
         match self {
             Self::Mapping(mapping) => mapping.clone(),
             _ => Mapping::faulty(self.misfit(at, "<< needs a mapping or a list of mappings")),
         }
     }
 
-    fn to_scalar(&self, at: Place, cause: &'static str) -> Result<&Scalar, Fault> {
+    fn to_scalar(&self, at: Position, cause: &'static str) -> Result<&Scalar, Fault> {
         match self {
             Self::Scalar(scalar) if scalar.kind != Kind::Mistagged => Ok(scalar),
             _ => Err(self.misfit(at, cause)),
@@ -98,14 +98,14 @@ impl Value {
     }
 
     /// Null fits everywhere, and stands for the empty value.
-    fn null_or<T>(&self, empty: T, at: Place, cause: &'static str) -> Result<T, Fault> {
+    fn null_or<T>(&self, empty: T, at: Position, cause: &'static str) -> Result<T, Fault> {
         match self {
             Self::Scalar(scalar) if scalar.kind == Kind::Null => Ok(empty),
             _ => Err(self.misfit(at, cause)),
         }
     }
 
-    fn misfit(&self, at: Place, cause: &'static str) -> Fault {
+    fn misfit(&self, at: Position, cause: &'static str) -> Fault {
         at.fault(match self {
             Self::Unfinished(_) => "an alias stands inside its own anchor",
             Self::Scalar(scalar) if scalar.kind == Kind::Mistagged => {
@@ -116,7 +116,7 @@ impl Value {
     }
 
     /// An alias differs from its anchor in two ways: it is no merge key, and no list to merge.
-    pub fn aliased(&self, at: Place) -> Self {
+    pub fn aliased(&self, at: Position) -> Self {
         let mut copy = self.clone();
         match &mut copy {
             Self::Scalar(scalar) => scalar.is_merge_key = false,
@@ -136,7 +136,7 @@ impl Fields {
         }
     }
 
-    fn set(&mut self, key: &str, value: &Value, at: Place) -> Result<(), Fault> {
+    fn set(&mut self, key: &str, value: &Value, at: Position) -> Result<(), Fault> {
         match key {
             "node_name" => {
                 let name = value.to_scalar(at, "node_name must be a string")?;
@@ -172,7 +172,7 @@ impl Mapping {
 
     /// Pairs apply in the order written. So the last of two equal keys wins, and a merge overrides
     /// the keys above it, against the YAML specification but as in yaml.v2.
-    pub fn insert(&mut self, key: &Value, key_at: Place, value: &Value, at: Place) {
+    pub fn insert(&mut self, key: &Value, key_at: Position, value: &Value, at: Position) {
         match (key.to_scalar(key_at, "a key must be a string"), value) {
             (Err(fault), _) => self.merge(Self::faulty(fault), true),
             (Ok(key), Value::Sequence(list)) if key.is_merge_key => {
@@ -205,7 +205,7 @@ impl Sequence {
     };
 
     /// The first item wins, both as a node's entry and among merged mappings.
-    pub fn push(&mut self, item: &Value, at: Place) {
+    pub fn push(&mut self, item: &Value, at: Position) {
         update(&mut self.as_nodes, |listing| {
             let fields = item.to_fields(at)?;
             Ok(match listing {

@@ -1,4 +1,4 @@
-//! What a search ends with: the node's entry, or a fault and its place.
+//! What a search ends with: the node's entry, or a fault and its position.
 
 use std::{fmt, io};
 
@@ -21,18 +21,21 @@ pub struct Malformed {
 
 /// A position that counts from 0, kept small because every anchor holds a few.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     pub line: u32,
     pub column: u32,
 }
 
-impl Place {
+impl Position {
     pub fn fault(self, cause: &'static str) -> Fault {
-        Fault { place: self, cause }
+        Fault {
+            position: self,
+            cause,
+        }
     }
 }
 
-impl From<Mark> for Place {
+impl From<Mark> for Position {
     fn from(mark: Mark) -> Self {
         Self {
             line: u32::try_from(mark.line).unwrap_or(u32::MAX),
@@ -44,15 +47,15 @@ impl From<Mark> for Place {
 /// A `Malformed` that is free to make and to copy: most are about a use that never comes.
 #[derive(Clone, Copy)]
 pub struct Fault {
-    pub place: Place,
+    pub position: Position,
     pub cause: &'static str,
 }
 
 impl From<Fault> for Malformed {
-    fn from(Fault { place, cause }: Fault) -> Self {
+    fn from(Fault { position, cause }: Fault) -> Self {
         Self {
-            line: place.line as usize + 1,
-            column: place.column as usize + 1,
+            line: position.line as usize + 1,
+            column: position.column as usize + 1,
             cause: cause.to_owned(),
         }
     }
@@ -60,8 +63,8 @@ impl From<Fault> for Malformed {
 
 impl From<libyaml_safer::Error> for Malformed {
     fn from(error: libyaml_safer::Error) -> Self {
-        let place = Place::from(error.problem_mark().unwrap_or_default());
-        let mut malformed = Self::from(place.fault(match error.problem() {
+        let position = Position::from(error.problem_mark().unwrap_or_default());
+        let mut malformed = Self::from(position.fault(match error.problem() {
             "found character that cannot start any token" => {
                 "a tab, @, ` or other sign that cannot start a key or value"
             }
@@ -69,7 +72,7 @@ impl From<libyaml_safer::Error> for Malformed {
         }));
         let earlier = error
             .context_mark()
-            .filter(|start| start.line < place.line.into());
+            .filter(|start| start.line < position.line.into());
         if let (Some(context), Some(start)) = (error.context(), earlier) {
             // An unclosed quote or bracket is noticed far from where it opens.
             let line = start.line + 1;

@@ -6,7 +6,7 @@ use std::task::Poll;
 use libyaml_safer::{Event, EventData, MappingStyle, ScalarStyle, SequenceStyle};
 
 use super::input::ADDED_BREAK;
-use super::outcome::{Entry, Fault, Place};
+use super::outcome::{Entry, Fault, Position};
 use super::scalar::Scalar;
 use super::value::{Mapping, Sequence, Value};
 
@@ -19,11 +19,11 @@ const MAX_TAG_PREFIX_BYTES: usize = 1024;
 /// A mapping or sequence whose end has not come yet.
 struct Collection {
     value: Value,
-    start: Place,
+    start: Position,
     anchor: Option<String>,
     in_brackets: bool,
     /// A mapping's key that waits for its value.
-    key: Option<(Value, Place)>,
+    key: Option<(Value, Position)>,
 }
 
 pub struct Document {
@@ -46,7 +46,7 @@ impl Document {
 
     /// Ready at the end of the first document: yaml.v2 reads no further.
     pub fn accept(&mut self, event: Event) -> Result<Poll<Option<Entry>>, Fault> {
-        let at = Place::from(event.start_mark);
+        let at = Position::from(event.start_mark);
         match event.data {
             EventData::StreamStart { .. } => {}
             EventData::DocumentStart {
@@ -104,7 +104,7 @@ impl Document {
         &self,
         mut text: String,
         style: ScalarStyle,
-        at: Place,
+        at: Position,
     ) -> Result<String, Fault> {
         let in_brackets = self.open.last().is_some_and(|parent| parent.in_brackets);
         match style {
@@ -124,7 +124,7 @@ impl Document {
         value: Value,
         anchor: Option<String>,
         in_brackets: bool,
-        start: Place,
+        start: Position,
     ) -> Result<(), Fault> {
         if self.open.len() == MAX_DEPTH {
             return Err(start.fault("nested more than 64 deep"));
@@ -160,7 +160,7 @@ impl Document {
         self.add(value, start);
     }
 
-    fn define(&mut self, anchor: Option<String>, value: &Value, at: Place) -> Result<(), Fault> {
+    fn define(&mut self, anchor: Option<String>, value: &Value, at: Position) -> Result<(), Fault> {
         if let Some(name) = anchor {
             self.anchors.insert(name, Box::new(value.clone()));
         }
@@ -171,7 +171,7 @@ impl Document {
     }
 
     /// Hands a finished value to the collection that holds it.
-    fn add(&mut self, value: Value, at: Place) {
+    fn add(&mut self, value: Value, at: Position) {
         let Some(parent) = self.open.last_mut() else {
             self.verdict = value.to_verdict(at);
             return;

@@ -1,0 +1,58 @@
+//! Whether the checks' passes are recent enough to open a gate or lift a taint.
+
+use std::time::{Duration, Instant};
+
+use super::machine::Engine;
+use super::slot::Slot;
+
+/// A pass may be acted on for this long after its peer replied. The promise is one second, and the
+/// other half allows for a pause of our process that is too short to notice.
+const RECENT: Duration = Duration::from_millis(500);
+
+impl Engine {
+    /// If every check has passed `successes` times in a row, and recently, gives the time up to
+    /// which that may be acted on.
+    ///
+    /// If all have passed but some passes are old, it has the checks run again. Call it again after
+    /// each [`Self::poll`].
+    pub fn confirm_passes(&mut self, successes: u32, now: Instant) -> Option<Instant> {
+        let mut until = now + RECENT;
+        for record in self.records() {
+            let run = record
+                .latest
+                .as_ref()
+                .filter(|_| record.passes >= successes)?;
+            until = until.min(run.last_heard + RECENT);
+        }
+        if now < until {
+            return Some(until);
+        }
+        if self.confirming_until.is_none() {
+            self.plan_runs_to_end_together(now);
+        }
+        None
+    }
+
+    /// Two slow checks might never pass within the same half second by chance. So the slowest
+    /// starts now, and each other check starts as much later as it is quicker.
+    fn plan_runs_to_end_together(&mut self, now: Instant) {
+        let longest = self.slots.iter().map(Slot::last_duration).max();
+        let end = now + longest.unwrap_or_default();
+        for slot in &mut self.slots {
+            slot.planned_run = Some(end - slot.last_duration());
+        }
+        self.confirming_until = Some(end + RECENT);
+    }
+}
+
+impl Slot {
+    /// The rounds leave out a slow check while passes are being confirmed. A round's run would
+    /// still be in flight when the planned run is to start, and would take its place.
+    pub(super) fn is_slow(&self) -> bool {
+        self.last_duration() >= RECENT / 2
+    }
+
+    fn last_duration(&self) -> Duration {
+        (self.record.latest.as_ref()).map_or(Duration::ZERO, |run| run.took())
+    }
+}
