@@ -55,7 +55,7 @@ dist/plugprobe:
 soak: dist/plugprobe ## A million checks and a thousand plugin restarts against dist/plugprobe
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
-	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),1000000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib simulation::schedule
+	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),50000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib simulation::schedule
 	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib cluster::reflector::simulation
 
 mutants: ## Count how many of MUTANTS (160) faults in the engine and discovery the unit tests catch

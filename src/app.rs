@@ -142,6 +142,11 @@ impl App {
                 Output::Finished(run) => {
                     has_news = true;
                     log_run(&run);
+                    if self.logs_changes
+                        && let Some(found) = monitor.checker.announce(&run)
+                    {
+                        log::info!("{}: {found}", run.check.name);
+                    }
                 }
                 Output::Removed => has_news = true,
                 Output::Changed(id, change) => {
@@ -165,7 +170,7 @@ impl App {
             Need::KubeletVersion(need) => {
                 Some(need.fetched(Ok(self.kubelet_version.or(monitor.heard_kubelet))))
             }
-            Need::Cluster(_) => {
+            need if need.is_of_cluster() => {
                 (monitor.extension.as_mut()).and_then(|own| own.supply(&fetch.need, now))
             }
             _ => {
@@ -194,6 +199,6 @@ fn log_change(record: &Record, change: &Change) {
         _ if record.options.is_quiet => {}
         Change::Failed(failure) => log::warn!("{name}: NOT_SERVING: {failure}"),
         Change::Recovered(outage) => log::info!("{name}: SERVING again after {}", rounded(*outage)),
-        Change::Unknown(cause) => log::warn!("{name}: {cause}"),
+        Change::Remarked(cause) => log::warn!("{name}: {cause}"),
     }
 }

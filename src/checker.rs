@@ -1,10 +1,11 @@
 //! The engine and discovery, joined. Pure, so the simulation drives the same code as the loop does.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::check::{NodeConfig, Parsed};
 use crate::discovery::{Change, Discovery, Group};
-use crate::engine::{Engine, Output};
+use crate::engine::{Engine, Output, RunReport};
 use crate::model::check::{CheckId, CheckSpec, RESERVED};
 use crate::model::need::{Fetch, FetchEvent, Need};
 use crate::model::text::quoted;
@@ -25,7 +26,7 @@ pub struct Checker {
 }
 
 impl Checks {
-    pub fn add(&mut self, parsed: Parsed, node: &NodeConfig) -> Result<(), String> {
+    pub fn add(&mut self, parsed: Parsed, node: &Rc<NodeConfig>) -> Result<(), String> {
         let names = self.specs.iter().map(|spec| &*spec.id.name);
         if names.chain(RESERVED).any(|taken| taken == parsed.name) {
             let name = quoted(&parsed.name);
@@ -87,6 +88,12 @@ impl Checker {
             }
         }
         &mut self.engine
+    }
+
+    /// A line for the log, if this run of a `plugins:` argument has found something new.
+    pub fn announce(&mut self, run: &RunReport) -> Option<String> {
+        let discovery = self.discovery.as_mut().filter(|_| run.failure().is_none());
+        discovery?.announce(&run.check)
     }
 
     /// Whether checks can come and go.

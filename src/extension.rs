@@ -25,6 +25,9 @@ pub trait Extension {
     /// that the extension gave them no longer hold, and for as long as it has a taint to remove.
     fn open_gate(&mut self, until: Instant, now: Instant) -> Verdict;
 
+    /// What `status` should say beside the checks: why a taint stays.
+    fn note(&self) -> Option<String>;
+
     /// The answer for a service name that is no check's.
     fn look_up(&self, service: &str, now: Instant) -> Lookup;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::node_config::NodeConfig;
-use super::plugin::{self, CSI, Examiner, Search, any_match};
+use super::plugin::{self, CSI, Demands, Examiner, Search, any_match};
 use super::settings::Settings;
 use crate::model::Address;
 use crate::model::check::Check;
@@ -14,7 +14,7 @@ use crate::model::need::FileAt;
 use crate::model::reason::{Code, Failure};
 use crate::model::report::{Plugin, Report};
 
-pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let target = settings.target;
     let could_be_name = plugin::is_driver_name(target) && !target.contains(".sock");
     Ok(Box::new(Csi {
@@ -23,7 +23,7 @@ pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check
             name: target.into(),
             registry: node.directories.registry.clone(),
             search: Search::new(CSI, target, None, node),
-            examiner: Examiner::new(node),
+            examiner: Examiner::new(node, Demands::default()),
             last_seen: None,
         }),
     }))

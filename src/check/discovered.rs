@@ -1,13 +1,15 @@
-//! The check of one plugin that discovery has found, or that is required.
+//! The check of one plugin, resource or plugin's pod that discovery has found, or that is required.
 
-use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
-use super::plugin::{Examiner, Instances, names};
+use super::plugin::{Examiner, Instances, names, pods};
 use crate::model::Address;
 use crate::model::check::Check;
+use crate::model::duration::rounded;
 use crate::model::evidence::{Evidence, Stop, catch, catch_report};
-use crate::model::need::{AllSockets, FileIdentity, NewSocketsIdentified, NodeListing};
+use crate::model::inventory::CAN_ASK_CLUSTER;
+use crate::model::need::{AllSockets, FileIdentity, NewSocketsIdentified, NodeListing, PluginPods};
 use crate::model::policy::Policy;
 use crate::model::reason::{Code, Failure};
 use crate::model::report::{Plugin, Report};
@@ -16,14 +18,28 @@ use crate::model::report::{Plugin, Report};
 /// others, and gets only a second. That bounds our connections, however many are silent.
 const CROWD: usize = 64;
 
-/// What discovery knows of the plugins of one name.
-#[derive(PartialEq)]
+/// The name of a pod's check is this, and then `NAMESPACE/NAME`.
+pub const POD_PREFIX: &str = "pod/";
+
+/// What discovery knows of one name.
+#[derive(Default, PartialEq)]
 pub struct Subject {
     pub name: Rc<str>,
-    pub is_required: bool,
+    pub kind: SubjectKind,
     pub instances: Vec<Instance>,
     /// The type of a required plugin that had this name, and whose sockets are all gone.
     pub lost_type: Option<String>,
+    /// For a required plugin with no socket: its last instance, and when that was last listed.
+    pub last_seen: Option<(Rc<Plugin>, Instant)>,
+}
+
+/// What a subject is judged by if it has no socket.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum SubjectKind {
+    #[default]
+    Plugin,
+    Resource,
+    Pod,
 }
 
 #[derive(Clone, PartialEq)]
@@ -37,29 +53,54 @@ pub struct Instance {
 
 pub struct Discovered {
     pub subject: Rc<Subject>,
-    /// Shared, so that what it knows of the kubelet outlasts any one check.
-    pub examiner: Rc<RefCell<Examiner>>,
+    pub examiner: Examiner,
 }
 
 impl Check for Discovered {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
+        if CAN_ASK_CLUSTER && self.subject.kind == SubjectKind::Pod {
+            return judge_pod(evidence, &self.subject.name);
+        }
         // Discovery sees this listing first. It replaces this check if the sockets have changed.
-        let directories = Rc::clone(&self.examiner.borrow().node.directories);
-        let listing = evidence.get(AllSockets(directories))?;
+        let listing = evidence.get(AllSockets(Rc::clone(&self.examiner.node.directories)))?;
         let report = self.judge(evidence, &listing)?;
         if report.failure().is_some() {
             // A new socket may be this plugin's next instance, under a file name of any shape.
             let _ = catch(evidence.get(NewSocketsIdentified()))?;
         }
+        if self.examiner.node.has_plugin_pods()
+            && let Ok(pods) = catch(evidence.get(PluginPods()))?
+        {
+            return Ok(pods::name_owner(&pods, report));
+        }
         Ok(report)
     }
+}
+
+fn judge_pod(evidence: &mut dyn Evidence, check: &str) -> Result<Report, Stop> {
+    let pods = match catch(evidence.get(PluginPods()))? {
+        Ok(pods) => pods,
+        Err(no_evidence) => return Ok(Report::unknown(no_evidence.text())),
+    };
+    let name = check.strip_prefix(POD_PREFIX);
+    // If the pod has gone, discovery removes this check.
+    let pod = pods.iter().find(|pod| Some(&*pod.name) == name);
+    Ok(pod.map_or(Report::SERVING, |pod| Report {
+        pod: Some(Rc::clone(&pod.name)),
+        ..pod.report.clone()
+    }))
 }
 
 impl Discovered {
     /// One instance that passes is enough. But plugins of two types can share a name without being
     /// instances of each other, so each type must have one.
-    fn judge(&self, evidence: &mut dyn Evidence, listing: &NodeListing) -> Result<Report, Stop> {
-        let instances = &self.subject.instances;
+    fn judge(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        listing: &NodeListing,
+    ) -> Result<Report, Stop> {
+        let subject = Rc::clone(&self.subject);
+        let instances = &subject.instances;
         if instances.is_empty() {
             return self.judge_absence(evidence, listing);
         }
@@ -86,41 +127,53 @@ impl Discovered {
     }
 
     fn judge_absence(
-        &self,
+        &mut self,
         evidence: &mut dyn Evidence,
         listing: &NodeListing,
     ) -> Result<Report, Stop> {
-        let Subject {
-            name, is_required, ..
-        } = &*self.subject;
-        let text = match is_required {
+        let (subject, clock) = (Rc::clone(&self.subject), evidence.clock());
+        let (name, node) = (&subject.name, &self.examiner.node);
+        if subject.kind == SubjectKind::Resource && node.can_count_devices() {
+            return self.examiner.count_devices(evidence, name);
+        }
+        if self.examiner.demands.is_optional {
             // Discovery is about to remove this check, or to give it a new socket.
-            false if !evidence.clock().is_overdue => return Err(Stop::Waiting),
-            false => "the plugin is no longer on this node",
-            // The listing may have left it out, so try the socket's usual name.
-            true if listing.registry.gap.is_some() && !name.contains('*') => {
-                let directories = Rc::clone(&self.examiner.borrow().node.directories);
-                let socket = directories.registry.join(names::plain(name));
-                let instance = Instance {
-                    plugin: Rc::new(names::guess(&socket.into(), "")),
-                    file: FileIdentity::default(),
-                    is_in_registry: true,
-                };
-                return self.examine(evidence, &instance, false);
+            let gone = Failure::new(Code::Missing, "the plugin is no longer on this node");
+            return clock.is_overdue.then(|| gone.into()).ok_or(Stop::Waiting);
+        }
+        // The listing may have left it out, so try the socket's usual name.
+        if listing.registry.gap.is_some() && !name.contains('*') {
+            let socket = node.directories.registry.join(names::plain(name));
+            let instance = Instance {
+                plugin: Rc::new(names::guess(&socket.into(), "")),
+                file: FileIdentity::default(),
+                is_in_registry: true,
+            };
+            return self.examine(evidence, &instance, false);
+        }
+        let history = match &subject.last_seen {
+            Some((_, time)) => {
+                let ago = rounded(clock.now.saturating_duration_since(*time));
+                format!("it was last seen {ago} ago")
             }
-            true => "this plugin is required, and has no socket on this node",
+            None if name.contains('/') && !node.can_count_devices() => {
+                "to require a resource by its name, give --cluster-view or --pod-resources".into()
+            }
+            None => "it has not been seen since plugprobe started".into(),
         };
-        Ok(Failure::new(Code::Missing, text).into())
+        let text = format!("this plugin is required, and has no socket on this node; {history}");
+        let plugin = (subject.last_seen.as_ref()).map(|(plugin, _)| Rc::clone(plugin));
+        Ok(Report::from(Failure::new(Code::Missing, text)).of(plugin))
     }
 
     /// Its only error is [`Stop::Waiting`].
     fn examine(
-        &self,
+        &mut self,
         evidence: &mut dyn Evidence,
         instance: &Instance,
         is_crowded: bool,
     ) -> Result<Report, Stop> {
-        let (examiner, known) = (&mut *self.examiner.borrow_mut(), &instance.plugin);
+        let (examiner, known) = (&mut self.examiner, &instance.plugin);
         let result = if instance.is_in_registry {
             let policy = match is_crowded && known.latency.is_none() {
                 true => &Policy::SEARCH,

@@ -1,14 +1,16 @@
 //! `dra:DRIVER`: GetInfo on the registration socket, then an empty NodePrepareResources.
 
+use std::rc::Rc;
+
 use super::node_config::NodeConfig;
-use super::plugin::{DRA, Examiner, Search};
-use super::settings::Settings;
+use super::plugin::{DRA, DeepSettings, Demands, Examiner, Search};
+use super::settings::{Settings, parse_count};
 use crate::model::check::Check;
 use crate::model::evidence::{Evidence, Stop};
 use crate::model::report::Report;
 use crate::model::text::{is_name_byte, quoted};
 
-pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let driver = settings.target;
     if !driver.bytes().all(is_name_byte) {
         return Err(format!(
@@ -16,9 +18,21 @@ pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check
             quoted(driver)
         ));
     }
+    let deep =
+        |for_liveness| DeepSettings::parse(settings, for_liveness, node.is_serving).map(Some);
+    let demands = Demands {
+        least: settings.get("min").map(parse_count).transpose()?,
+        deep: match settings.get("deep").unwrap_or("false") {
+            "false" => None,
+            "true" => deep(false)?,
+            "liveness" => deep(true)?,
+            _ => Err("deep should be true, liveness or false")?,
+        },
+        ..Demands::default()
+    };
     Ok(Box::new(Dra {
         search: Search::new(DRA, driver, node.pod_uid.as_deref(), node),
-        examiner: Examiner::new(node),
+        examiner: Examiner::new(node, demands),
     }))
 }
 

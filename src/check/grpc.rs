@@ -1,5 +1,7 @@
 //! `grpc:ADDRESS[,service=S]`: the standard health Check says SERVING.
 
+use std::rc::Rc;
+
 use prost::Message;
 
 use super::node_config::NodeConfig;
@@ -12,7 +14,7 @@ use crate::model::reason::{Code, Failure};
 use crate::model::report::Report;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
 
-pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let request = HealthCheckRequest {
         service: settings.get("service").unwrap_or_default().into(),
     };

@@ -1,6 +1,8 @@
 //! What each kind of check asks for, and what it makes of the answers. Nothing here touches a
 //! socket, a file or the clock. A new kind is one file and its row in [`KINDS`].
 
+use std::rc::Rc;
+
 use crate::model::check::{Check, Options};
 use crate::model::secret;
 use crate::model::text::{quoted, suggestion};
@@ -19,21 +21,21 @@ mod settings;
 mod status_file;
 mod tcp;
 
-pub use node_config::NodeConfig;
-pub use plugins::{Selection, list_sockets};
+pub use node_config::{ClusterEvidence, NodeConfig};
+pub use plugins::{Selection, survey};
 use settings::Settings;
 
 #[rustfmt::skip]
 pub const KINDS: &[Kind] = &[
-    kind("dra:DRIVER", "", dra::build, "GetInfo, then an empty NodePrepareResources"),
-    kind("csi:SOCKET|DRIVER", "", csi::build, "Identity/Probe; with a name, its registrar too"),
-    kind("device:SOCKET", "resource min", device::build, "GetDevicePluginOptions"),
-    kind("plugins:", "require exclude forget", plugins::build, "every plugin on the node"),
-    kind("grpc:ADDRESS", "service", grpc::build, "grpc.health.v1 Check"),
+    kind("dra:DRIVER", "deep deep-interval deep-grace min", dra::build, "a DRA driver answers GetInfo and an empty NodePrepareResources"),
+    kind("csi:SOCKET|DRIVER", "", csi::build, "a CSI driver answers Probe; given its name, its registrar answers too"),
+    kind("device:SOCKET", "resource min", device::build, "a device plugin answers GetDevicePluginOptions"),
+    kind("plugins:", "require min exclude forget skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check"),
+    kind("grpc:ADDRESS", "service", grpc::build, "a gRPC health service says SERVING"),
     kind("http://HOST:PORT/PATH", "header socket", http::build, "GET gives 200 to 399"),
-    kind("https://HOST:PORT/PATH", "header socket", http::build_secure, "the same, in the cluster build"),
+    kind("https://HOST:PORT/PATH", "header socket", http::build_secure, "GET over TLS gives 200 to 399 (cluster build only)"),
     kind("tcp://HOST:PORT", "", tcp::build, "a connection opens"),
-    kind("status-file:PATH", "enabled", status_file::build, "this node's entry has restarted: true"),
+    kind("status-file:PATH", "enabled", status_file::build, "this node's entry in the file says restarted: true"),
 ];
 
 pub struct Kind {
@@ -45,7 +47,7 @@ pub struct Kind {
     pub help: &'static str,
 }
 
-type Build = fn(&Settings<'_>, &NodeConfig) -> Result<Box<dyn Check>, String>;
+type Build = fn(&Settings<'_>, &Rc<NodeConfig>) -> Result<Box<dyn Check>, String>;
 
 const fn kind(
     usage: &'static str,
@@ -74,12 +76,34 @@ pub struct Parsed {
     pub options: Options,
     /// For `plugins:`.
     pub selection: Option<Selection>,
+    /// The name to take if another check has the same one by default.
+    pub spare_name: Option<String>,
+    /// Says which options can have no effect.
+    pub warnings: Vec<String>,
+}
+
+impl Parsed {
+    pub fn new(name: &str, check: Box<dyn Check>, options: Options) -> Self {
+        Self {
+            name: name.into(),
+            check,
+            options,
+            selection: None,
+            spare_name: None,
+            warnings: Vec::new(),
+        }
+    }
 }
 
 /// Reads `[NAME=]KIND:TARGET[,OPTION=VALUE]...`.
-pub fn parse(text: &str, node: &NodeConfig, defaults: Options) -> Result<Parsed, String> {
+pub fn parse(text: &str, node: &Rc<NodeConfig>, defaults: Options) -> Result<Parsed, String> {
     let form = "a check is [NAME=]KIND:TARGET, such as dra:gpu.example.com";
-    let (name, word, rest) = split(text).ok_or(form)?;
+    let Some((name, word, rest)) = split(text) else {
+        return Err(match KINDS.iter().find(|kind| kind.name() == text) {
+            Some(kind) => format!("the colon is missing; write {}", kind.usage),
+            None => form.into(),
+        });
+    };
     let Some(kind) = KINDS.iter().find(|kind| kind.name() == word) else {
         let hint = suggestion(word, &mut KINDS.iter().map(Kind::name));
         return Err(format!(
@@ -93,6 +117,7 @@ pub fn parse(text: &str, node: &NodeConfig, defaults: Options) -> Result<Parsed,
         return Err(format!("the target is empty; {form}"));
     }
     let check = (kind.build)(&settings, node)?;
+    let spare_name = settings.get("resource").filter(|_| name.is_none());
     let name = name.unwrap_or(if word == "dra" { settings.target } else { word });
     if name.is_empty() || name.contains(|letter: char| letter == '/' || letter.is_control()) {
         return Err(format!(
@@ -105,12 +130,33 @@ pub fn parse(text: &str, node: &NodeConfig, defaults: Options) -> Result<Parsed,
         skips_liveness: is_group,
         ..settings.options(defaults)?
     };
+    let selection = is_group.then(|| Selection::parse(&settings, node));
     Ok(Parsed {
-        name: name.into(),
-        check,
-        options,
-        selection: is_group.then(|| Selection::parse(&settings)).transpose()?,
+        selection: selection.transpose()?,
+        spare_name: spare_name.map(String::from),
+        warnings: idle_options(name, word, &settings, node),
+        ..Parsed::new(name, check, options)
     })
+}
+
+/// A warning for each option that can have no effect.
+fn idle_options(name: &str, kind: &str, settings: &Settings<'_>, node: &NodeConfig) -> Vec<String> {
+    let is_deep = settings.get("deep").is_some_and(|value| value != "false");
+    let can_count = node.has_cluster_view() || (kind != "dra" && node.can_count_devices());
+    let mut warnings = Vec::new();
+    for (option, _) in settings.in_order() {
+        let cause = match option {
+            "grace" | "busy-grace" | "deep-grace" if !node.is_serving => "outside serve",
+            "grace" | "busy-grace" if kind == "plugins" => "here: plugins: never fails liveness",
+            "busy-grace" if kind != "dra" => "here: only a dra: check can be busy",
+            "deep-interval" | "deep-grace" if !is_deep => "without deep",
+            "min" if !can_count => "without --cluster-view",
+            _ => continue,
+        };
+        warnings.push(format!("{name}: {option} has no effect {cause}"));
+    }
+    warnings.dedup();
+    warnings
 }
 
 /// A check as an error may show it. With no known kind it may be a header, so only its name shows.
@@ -130,6 +176,10 @@ pub fn uses_registry(text: &str) -> bool {
     split(text).is_some_and(|(_, kind, target)| {
         kind == "dra" || kind == "plugins" || (kind == "csi" && !target.contains('/'))
     })
+}
+
+pub fn kind_of(text: &str) -> &str {
+    split(text).map_or("", |(_, kind, _)| kind)
 }
 
 /// The name, the kind and the rest.
@@ -154,7 +204,7 @@ mod tests {
             grace: Duration::from_secs(7),
             ..Options::default()
         };
-        parse(text, &NodeConfig::default(), defaults)
+        parse(text, &Rc::default(), defaults)
     }
 
     fn name(text: &str) -> Result<String, String> {

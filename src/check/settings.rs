@@ -64,14 +64,15 @@ impl<'a> Settings<'a> {
         Ok(Self { target, options })
     }
 
+    /// Each option's name and value, in the order given.
+    pub fn in_order(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.options.iter().rev().copied()
+    }
+
     /// Every use of an option, in the order given.
     pub fn all(&self, option: &str) -> Vec<String> {
-        let uses = self
-            .options
-            .iter()
-            .rev()
-            .filter(|(name, _)| *name == option);
-        uses.map(|(_, value)| String::from(*value)).collect()
+        let uses = self.in_order().filter(|(name, _)| *name == option);
+        uses.map(|(_, value)| value.into()).collect()
     }
 
     /// The last use counts.
@@ -104,6 +105,10 @@ impl<'a> Settings<'a> {
             false => Ok(options),
         }
     }
+}
+
+pub fn parse_count(text: &str) -> Result<u64, &'static str> {
+    text.parse().or(Err("min should be a whole number"))
 }
 
 /// Targets and values appear in reasons and in the log, so a secret must not pass as part of one.

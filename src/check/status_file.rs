@@ -1,6 +1,7 @@
 //! `status-file:PATH[,enabled=false]`: this node's first entry has `restarted: true`.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::node_config::NodeConfig;
 use super::settings::Settings;
@@ -12,7 +13,7 @@ use crate::model::report::Report;
 use crate::model::text::{excerpt, quoted};
 use crate::status_list::Found;
 
-pub fn build(settings: &Settings<'_>, node: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let node = match settings.get("enabled") {
         None | Some("true") => Some(
             node.name

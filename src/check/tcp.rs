@@ -1,5 +1,7 @@
 //! `tcp://HOST:PORT`: as the kubelet's `tcpSocket`, a connection can be opened.
 
+use std::rc::Rc;
+
 use super::node_config::NodeConfig;
 use super::settings::Settings;
 use crate::model::Address;
@@ -8,7 +10,7 @@ use crate::model::check::Check;
 use crate::model::evidence::{Evidence, Stop};
 use crate::model::report::Report;
 
-pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let address = (settings.target.strip_prefix("//"))
         .and_then(|address| Address::parse_tcp(address, None).ok())
         .ok_or("a TCP check is tcp://HOST:PORT")?;

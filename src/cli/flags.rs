@@ -38,34 +38,36 @@ macro_rules! flags {
 #[cfg(feature = "cluster")]
 pub(crate) use flags;
 
-pub const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
+pub const COMMANDS: [&str; 7] = [
+    "serve", "check", "wait", "status", "list", "probe", "install",
+];
 pub const CHECKING: &str = "serve check wait";
 pub const LOOKING: &str = "serve check wait list";
 
 flags! {
     Flag:
-    DriverName("--driver-name", "D", CHECKING, "DRIVER_NAME", "the same as the check dra:D"),
-    KubeletRoot("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "parent of the next three (/var/lib/kubelet)"),
-    RegistryDirectory("--kubelet-registrar-directory-path", "DIR", LOOKING, "KUBELET_REGISTRAR_DIRECTORY_PATH", "(ROOT/plugins_registry)"),
-    PluginsDirectory("--kubelet-plugins-directory-path", "DIR", LOOKING, "KUBELET_PLUGINS_DIRECTORY_PATH", "(ROOT/plugins)"),
-    DevicePluginsDirectory("--kubelet-device-plugins-directory-path", "DIR", LOOKING, "", "(ROOT/device-plugins)"),
-    KubeletSockets("--kubelet-sockets", "FILE", LOOKING, "", "the host's /proc/1/net/unix, to see whether the kubelet is connected"),
-    KubeletVersion("--kubelet-version", "V", LOOKING, "", "such as 1.34 (what its probes say)"),
-    PodResources("--pod-resources", "DIR", LOOKING, "", "ROOT/pod-resources, to count a device plugin's healthy devices"),
-    RestartUnregistered("--restart-unregistered", "D", "serve", "", "fail liveness D after the kubelet drops a plugin (never)"),
-    PodUid("--pod-uid", "UID", CHECKING, "POD_UID", "picks this pod's sockets in a rolling update"),
-    NodeName("--node-name", "NAME", LOOKING, "KUBE_NODE_NAME NODE_NAME", "for the checks that need it"),
-    Timeout("--timeout", "D", LOOKING, "", "longest wait for one verdict (10s)"),
-    HealthcheckPort("--healthcheck-port", "PORT", "serve", "HEALTHCHECK_PORT", "0: any; negative: off (51515 without --listen)"),
-    Listen("--listen", "ADDRESS", "serve", "", "HOST:PORT or unix:PATH; repeatable"),
-    Explain("--explain", "", "serve", "", "fail Check as UNAVAILABLE, so the reason reaches pod events"),
-    Grace("--grace", "D", "serve", "", "liveness rides out any failure shorter than D (0)"),
-    BusyGrace("--busy-grace", "D", "serve", "", "the same, for busy alone (0)"),
-    Interval("--interval", "D", "serve wait", "", "run the checks this often, asked or not (wait: 100ms)"),
-    Deadline("--deadline", "D", "wait", "", "give up after D, with the last reason's exit code"),
-    Successes("--successes", "N", "wait", "", "passes in a row that are needed (1)"),
-    Json("--json", "", "check list", "", "print one JSON document"),
-    ExitOne("--exit-one", "", "check", "", "exit 1 for any failing check"),
+    DriverName("--driver-name", "DRIVER", CHECKING, "DRIVER_NAME", "What to check\nthe same as the check dra:DRIVER"),
+    PodUid("--pod-uid", "UID", CHECKING, "POD_UID", "this pod's UID, to pick its own sockets in a rolling update"),
+    NodeName("--node-name", "NAME", LOOKING, "KUBE_NODE_NAME NODE_NAME", "this node's name, for status-file: and the API server"),
+    Timeout("--timeout", "TIME", "serve check wait list status", "", "Time\nthe longest wait for a verdict (default 10s; 30s in status)"),
+    Interval("--interval", "TIME", "serve wait", "", "run the checks this often, asked or not (default 100ms in wait; in serve 10s with plugins:, else only when asked)"),
+    Grace("--grace", "TIME", CHECKING, "", "serve's liveness ignores a failure shorter than this (default 0)"),
+    BusyGrace("--busy-grace", "TIME", CHECKING, "", "serve's liveness lets a DRA driver be busy this long (default 0)"),
+    Deadline("--deadline", "TIME", "wait", "", "give up after this long, with a failure's exit code (default never)"),
+    Successes("--successes", "N", "wait", "", "how many passes in a row each check needs (default 1)"),
+    HealthcheckPort("--healthcheck-port", "PORT", "serve status", "HEALTHCHECK_PORT", "The server\nits TCP port; 0 for any, negative for none (default 51515, unless --listen is given)"),
+    Listen("--listen", "ADDRESS", "serve", "", "listen on HOST:PORT or unix:PATH; repeatable"),
+    Explain("--explain", "", "serve", "", "fail a gRPC Check with its reason, which then reaches pod events"),
+    Json("--json", "", "check list status", "", "Output\nprint one JSON document"),
+    ExitOne("--exit-one", "", "check", "", "exit 1 for any failure, and print the failures first"),
+    KubeletRoot("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "The kubelet's directories\nthe kubelet's ROOT, as mounted here (default /var/lib/kubelet)"),
+    RegistryDirectory("--kubelet-registrar-directory-path", "DIR", LOOKING, "KUBELET_REGISTRAR_DIRECTORY_PATH", "where plugins register (default ROOT/plugins_registry)"),
+    PluginsDirectory("--kubelet-plugins-directory-path", "DIR", LOOKING, "KUBELET_PLUGINS_DIRECTORY_PATH", "where plugins serve (default ROOT/plugins)"),
+    DevicePluginsDirectory("--kubelet-device-plugins-directory-path", "DIR", LOOKING, "", "where device plugins serve (default ROOT/device-plugins if it exists, else /var/lib/kubelet/device-plugins)"),
+    KubeletSockets("--kubelet-sockets", "FILE", LOOKING, "", "Evidence from the kubelet\nthe host's /proc/1/net/unix, to see whether the kubelet is connected"),
+    KubeletVersion("--kubelet-version", "VERSION", LOOKING, "", "such as 1.34; serve also learns it from the kubelet's probes"),
+    PodResources("--pod-resources", "DIR", LOOKING, "", "ROOT/pod-resources, to count each resource's healthy devices"),
+    RestartUnregistered("--restart-unregistered", "TIME", "serve", "", "fail liveness this long after the kubelet drops a plugin (default never)"),
 }
 
 pub struct FlagSpec {
@@ -76,6 +78,7 @@ pub struct FlagSpec {
     pub commands: &'static str,
     /// The first that is set counts.
     pub variables: &'static str,
+    /// The first flag of a group has the group's heading on a line before this.
     pub help: &'static str,
 }
 
@@ -89,10 +92,16 @@ pub trait AnyFlag: Copy {
 }
 
 pub fn of(command: &str) -> impl Iterator<Item = &'static FlagSpec> {
-    built().filter(move |spec| spec.commands.split(' ').any(|taker| taker == command))
+    built().filter(move |spec| spec.is_for(command))
 }
 
-fn built() -> impl Iterator<Item = &'static FlagSpec> {
+impl FlagSpec {
+    pub fn is_for(&self, command: &str) -> bool {
+        self.commands.split(' ').any(|taker| taker == command)
+    }
+}
+
+pub fn built() -> impl Iterator<Item = &'static FlagSpec> {
     FLAGS.iter().chain(cluster::FLAGS)
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::app::Plan;
 use crate::check::{self, NodeConfig, Parsed, Selection};
 use crate::cluster;
-use crate::command::{Check, Command, List, Serve, Setup, Wait};
+use crate::command::{Check, Command, List, Serve, Setup, Status, Wait};
 use crate::compat::{grpc_health_probe, livenessprobe};
 use crate::model::Address;
 use crate::model::check::Options;
@@ -19,11 +19,13 @@ use crate::model::text::{quoted, suggestion};
 pub mod environment;
 pub mod flags;
 pub mod help;
+mod idle;
 
 use environment::Variables;
 use flags::{COMMANDS, Flag, Given};
 
 const DEFAULT_PORT: u16 = 51515;
+const DEFAULT_ROOT: &str = "/var/lib/kubelet";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, String> {
@@ -41,7 +43,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
     }
     let Some(command) = words.next().map(flags::unicode).transpose()? else {
         return Err(format!(
-            "no command was given; use one of {}, or --help",
+            "no command was given; use one of {}, or --help; in place of the CSI livenessprobe, give --csi-address",
             COMMANDS.join(", ")
         ));
     };
@@ -83,13 +85,14 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
             exits_one: given.switch(Flag::ExitOne)?,
         })),
         ("list", []) => list(&given).map(Command::List),
+        ("status", [] | [_]) => status(&given).map(Command::Status),
         ("install", [path]) => Ok(Command::Install(path.into())),
         ("install", []) => Err("install needs a PATH".into()),
         (_, operands) => Err(format!(
             "{command} does not take {}",
             quoted(&check::redact(
                 operands
-                    .get(usize::from(command == "install"))
+                    .get(usize::from(command != "list"))
                     .map_or("", String::as_str)
             ))
         )),
@@ -106,10 +109,7 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     for address in given.all(Flag::Listen) {
         listen.push(Address::parse(address).map_err(|error| format!("--listen: {error}"))?);
     }
-    let expected = "a port up to 65535, 0 for any, or negative for none";
-    let port = given.parsed(Flag::HealthcheckPort, expected, |port| {
-        port.parse::<i64>().ok().filter(|port| *port <= 65535)
-    })?;
+    let port = health_port(given)?;
     let port = port.map_or(listen.is_empty().then_some(DEFAULT_PORT), |port| {
         u16::try_from(port).ok()
     });
@@ -142,6 +142,34 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     })
 }
 
+fn health_port(given: &Given<'_>) -> Result<Option<i64>, String> {
+    let expected = "a port up to 65535, 0 for any, or negative for none";
+    given.parsed(Flag::HealthcheckPort, expected, |port| {
+        port.parse().ok().filter(|port| *port <= 65535)
+    })
+}
+
+fn status(given: &Given<'_>) -> Result<Status, String> {
+    let address = match given.operands.first() {
+        Some(address) => Address::parse(address)?,
+        None => {
+            let port = u16::try_from(health_port(given)?.unwrap_or(DEFAULT_PORT.into())).ok();
+            let unknown = "the health port is off or chosen at random; give the server's ADDRESS";
+            Address::Tcp {
+                host: "127.0.0.1".into(),
+                port: port.filter(|port| *port > 0).ok_or(unknown)?,
+            }
+        }
+    };
+    // The server may first have to wait out the timeouts of its own checks.
+    let timeout = (given.positive_duration(Flag::Timeout)?).unwrap_or(3 * DEFAULT_TIMEOUT);
+    Ok(Status {
+        address,
+        json: given.switch(Flag::Json)?,
+        timeout,
+    })
+}
+
 fn wait(given: Given<'_>) -> Result<Wait, String> {
     let mut setup = checking_setup(&given)?;
     setup.plan.interval = given
@@ -162,10 +190,8 @@ fn wait(given: Given<'_>) -> Result<Wait, String> {
 fn list(given: &Given<'_>) -> Result<List, String> {
     let (mut setup, node) = (setup(given)?, node(given)?);
     let parsed = Parsed {
-        name: "list".into(),
-        check: check::list_sockets(&node),
-        options: options(given)?,
         selection: Some(Selection::every_socket()),
+        ..Parsed::new("list", check::survey(&node, false), options(given)?)
     };
     setup.plan.checks.add(parsed, &node)?;
     setup.registry = Some(node.directories.registry.clone());
@@ -192,7 +218,8 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
         );
     }
     let (mut setup, node, options) = (setup(given)?, node(given)?, options(given)?);
-    let mut follows_header = false;
+    let (mut follows_header, mut all) = (false, Vec::new());
+    let blame = |text, error| format!("check {}: {error}", quoted(&check::redact(text)));
     for text in &specs {
         // The shell has split a header's value at a space, so this word may be the secret.
         if follows_header && !check::is_check(text) {
@@ -201,10 +228,17 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             );
         }
         follows_header = has_header(text);
-        let spec = check::parse(text, &node, options)
-            .and_then(|parsed| setup.plan.checks.add(parsed, &node));
-        spec.map_err(|error| format!("check {}: {error}", quoted(&check::redact(text))))?;
+        all.push(check::parse(text, &node, options).map_err(|error| blame(text, error))?);
     }
+    let is_name_shared = all.iter().filter(|own| own.name == "device").count() > 1;
+    for (text, mut parsed) in specs.iter().zip(all) {
+        if let Some(name) = parsed.spare_name.take().filter(|_| is_name_shared) {
+            parsed.name = name;
+        }
+        setup.warnings.append(&mut parsed.warnings);
+        (setup.plan.checks.add(parsed, &node)).map_err(|error| blame(text, error))?;
+    }
+    setup.warnings.extend(idle::warnings(given, &specs));
     cluster::configure(given, &mut setup)?;
     if setup.plan.checks.specs.is_empty() {
         return Err(
@@ -250,26 +284,32 @@ pub fn options(given: &Given<'_>) -> Result<Options, String> {
     })
 }
 
-fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
+fn node(given: &Given<'_>) -> Result<Rc<NodeConfig>, String> {
     let path = |flag| given.text(flag).map(PathBuf::from);
-    let root = path(Flag::KubeletRoot).unwrap_or_else(|| "/var/lib/kubelet".into());
+    let root = path(Flag::KubeletRoot).unwrap_or_else(|| DEFAULT_ROOT.into());
     let directory = |flag, default| path(flag).unwrap_or_else(|| root.join(default));
     if given.has(Flag::RestartUnregistered) && path(Flag::KubeletSockets).is_none() {
         return Err("--restart-unregistered does nothing without --kubelet-sockets".into());
     }
-    Ok(NodeConfig {
+    let mut device_plugins = vec![directory(Flag::DevicePluginsDirectory, "device-plugins")];
+    if path(Flag::DevicePluginsDirectory).is_none() {
+        device_plugins.push(Path::new(DEFAULT_ROOT).join("device-plugins"));
+        device_plugins.dedup();
+    }
+    Ok(Rc::new(NodeConfig {
         name: given.text(Flag::NodeName),
         pod_uid: given.text(Flag::PodUid),
         directories: Rc::new(Directories {
             registry: directory(Flag::RegistryDirectory, "plugins_registry"),
             plugins: directory(Flag::PluginsDirectory, "plugins"),
-            device_plugins: directory(Flag::DevicePluginsDirectory, "device-plugins"),
+            device_plugins,
         }),
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
-        has_cluster_view: cluster::has_view(given)?,
-    })
+        cluster: cluster::evidence(given)?,
+        is_serving: given.command == "serve",
+    }))
 }
 
 #[cfg(test)]

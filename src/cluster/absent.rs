@@ -1,6 +1,7 @@
 //! The `cluster` module of the default build. It has each item that the rest of the program takes
 //! from the real one, and none of them does anything.
 
+use crate::check::ClusterEvidence;
 use crate::cli::flags::{FlagSpec, Given};
 use crate::command::Setup;
 use crate::transport::net::LoadTls;
@@ -17,8 +18,8 @@ pub fn adds_checks(_: &Given<'_>) -> bool {
     false
 }
 
-pub fn has_view(_: &Given<'_>) -> Result<bool, String> {
-    Ok(false)
+pub fn evidence(_: &Given<'_>) -> Result<ClusterEvidence, String> {
+    Ok(ClusterEvidence::default())
 }
 
 pub fn configure(_: &Given<'_>, _: &mut Setup) -> Result<(), String> {

@@ -3,11 +3,11 @@
 use ipnet::IpNet;
 
 use super::agents::Agent;
-use super::node::Taint;
+use super::node::{ConditionRules, Taint};
 use super::objects::{Kind, Query};
 use super::selector::Selector;
 use super::source::Origin;
-use super::view;
+use super::view::{self, PodRules};
 
 /// What kube-proxy leaves to others.
 const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";
@@ -18,7 +18,8 @@ pub struct Config {
     pub agents: Vec<Agent>,
     pub role: Role,
     pub has_view: bool,
-    pub condition_type: Option<String>,
+    pub plugin_pods: Option<PodRules>,
+    pub condition: Option<ConditionRules>,
     pub taint: Option<Taint>,
 }
 
@@ -58,9 +59,13 @@ impl Config {
                 queries.push(query(Kind::EndpointSlice, &proxied, true));
             }
         }
-        if self.has_view {
-            queries.extend(view::KINDS.map(|kind| query(kind, &Selector::default(), true)));
-        }
+        let is_wanted = |kind: &Kind| match kind {
+            Kind::PluginPod => self.plugin_pods.is_some(),
+            Kind::OwnNode => self.has_view || (self.taint.is_some() && !is_gate),
+            _ => self.has_view,
+        };
+        let kinds = view::KINDS.into_iter().filter(is_wanted);
+        queries.extend(kinds.map(|kind| query(kind, &Selector::default(), true)));
         Ok(queries)
     }
 }

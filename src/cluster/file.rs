@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::json::parse;
+use super::json::{ObjectText, parse};
 use super::node::warn_of_unknown_name;
 use super::objects::{Kind, Raw};
 use super::splitter::{Piece, Splitter};
@@ -165,7 +165,8 @@ impl Reading {
                 self.documents += usize::from(matches!(piece, Piece::Document(_)));
                 let raw = read(&piece)
                     .map_err(|cause| format!("in the object that ends here: {cause}"))?;
-                raw.inspect(|raw| self.stage(raw, node, stores));
+                let (Piece::Item(json) | Piece::Document(json)) = &piece;
+                raw.inspect(|raw| self.stage(raw, json, node, stores));
             }
             let (line, column) = self.position;
             self.position = if stretch.ends_with(b"\n") {
@@ -177,15 +178,15 @@ impl Reading {
         Ok(false)
     }
 
-    fn stage(&mut self, raw: &Raw, node: Option<&str>, stores: &mut [Store]) {
+    fn stage(&mut self, raw: &Raw, json: &[u8], node: Option<&str>, stores: &mut [Store]) {
         let kind = Kind::named(&raw.kind);
         if kind == Some(Kind::Node) {
             *self.has_our_node.get_or_insert(false) |= node == Some(&raw.metadata.name);
         }
         stores
             .iter_mut()
-            .filter(|store| Some(store.query.kind) == kind)
-            .for_each(|store| store.stage(raw));
+            .filter(|store| Some(store.query.kind.base()) == kind)
+            .for_each(|store| store.stage(raw, ObjectText::Bare(json)));
     }
 }
 

@@ -9,11 +9,12 @@ use ipnet::IpNet;
 use super::agents::Agent;
 use super::api::{ApiServer, Secrets};
 use super::config::{Config, Role};
-use super::node::Taint;
+use super::node::{ConditionRules, Taint};
 use super::selector::{Selector, is_key};
 use super::source::Origin;
 use super::supplied::Supplied;
-use crate::check::{NodeConfig, Parsed, uses_registry};
+use super::view::PodRules;
+use crate::check::{ClusterEvidence, Parsed, kind_of, uses_registry};
 use crate::cli::flags::{AnyFlag, CHECKING, Flag, FlagSpec, Given, LOOKING, flags, invalid};
 use crate::cli::options;
 use crate::command::Setup;
@@ -27,15 +28,18 @@ use crate::transport::net::TlsOptions;
 // A new flag also needs its name in `flag_names.rs`.
 flags! {
     ClusterFlag:
-    Agent("--agent", "NAME=SELECTOR", CHECKING, "", "a pod that each node should have Ready; repeatable"),
-    AgentGrace("--agent-grace", "[NAME=]D", "serve", "", "how long an agent may be anything but Ready (10m)"),
-    NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (all)"),
-    ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
-    NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "only on this node's addresses in these ranges"),
-    ClusterView("--cluster-view", "", LOOKING, "", "a CSI or DRA driver must be in this node's CSINode or ResourceSlices"),
-    NodeCondition("--node-condition", "TYPE", "serve", "", "keep this Node condition True while all checks pass"),
+    ClusterView("--cluster-view", "", LOOKING, "", "Evidence from the API server\nalso check the node's CSINode, ResourceSlices and resources"),
+    PluginPods("--plugin-pods", "", CHECKING, "", "with plugins:, each plugin's pod must be running and ready"),
+    PluginPodStart("--plugin-pod-start", "TIME", CHECKING, "", "how long such a pod has to become ready (default 3m)"),
+    NodeCondition("--node-condition", "TYPE", "serve", "", "Writing to the Node\nkeep this Node condition True while all checks pass"),
+    ConditionGrace("--condition-grace", "TIME", "serve", "", "turn it False only for a failure that lasts this long (default 0)"),
     RemoveTaint("--remove-taint", "KEY[:EFFECT]", "serve wait", "", "take this taint off the node once all checks pass"),
-    ApiServer("--api-server", "URL", LOOKING, "", "(the pod's own, with its service account)"),
+    Agent("--agent", "NAME=SELECTOR", CHECKING, "", "Agents and Services\na pod that each node should have Ready; repeatable"),
+    AgentGrace("--agent-grace", "[NAME=]TIME", "serve", "", "how long an agent may be anything but Ready (default 10m)"),
+    NodeSelector("--node-selector", "SELECTOR", "serve", "", "the nodes that should have the agents (default all)"),
+    ServiceHealth("--service-health", "", "serve", "", "open each Service's healthCheckNodePort"),
+    NodeportAddresses("--nodeport-addresses", "CIDR,...", "serve", "", "open those ports only on addresses in these ranges"),
+    ApiServer("--api-server", "URL", LOOKING, "", "Reaching the API server\nthe API server (default the pod's own, with its service account)"),
     TokenFile("--token-file", "FILE", LOOKING, "", "the bearer token for --api-server"),
     CaFile("--ca-file", "FILE", LOOKING, "", "the certificates that --api-server is verified by"),
     Objects("--objects", "FILE", LOOKING, "", "take the objects from kubectl's JSON, not from a server"),
@@ -43,6 +47,8 @@ flags! {
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_AGENT_GRACE: Duration = Duration::from_secs(600);
+/// Time to pull a large image.
+const DEFAULT_POD_START: Duration = Duration::from_secs(180);
 const KUBERNETES_CONDITIONS: [&str; 5] = [
     "Ready",
     "MemoryPressure",
@@ -57,22 +63,27 @@ pub fn adds_checks(given: &Given<'_>) -> bool {
     given.has(ClusterFlag::Agent) || given.has(ClusterFlag::ServiceHealth)
 }
 
-pub fn has_view(given: &Given<'_>) -> Result<bool, String> {
-    given.switch(ClusterFlag::ClusterView)
+pub fn evidence(given: &Given<'_>) -> Result<ClusterEvidence, String> {
+    Ok(ClusterEvidence {
+        view: given.switch(ClusterFlag::ClusterView)?,
+        plugin_pods: given.switch(ClusterFlag::PluginPods)?,
+        past_outage: given.has(ClusterFlag::NodeCondition),
+    })
 }
 
 /// Adds the cluster and its checks to `setup`, if the flags ask for them.
 pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
     let (service_health, agents) = (given.switch(ClusterFlag::ServiceHealth)?, agents(given)?);
     let has_tables = service_health || !agents.is_empty();
-    let (condition_type, taint) = (condition_type(given)?, taint(given)?);
+    let (condition, taint) = (condition_rules(given)?, taint(given)?);
     let writer = [ClusterFlag::NodeCondition, ClusterFlag::RemoveTaint].into_iter();
     let writer = writer
         .filter(|flag| given.has(*flag))
         .map(ClusterFlag::name)
         .next();
-    let has_view = has_view(given)?;
-    let is_wanted = has_tables || has_view || writer.is_some();
+    let (has_view, plugin_pods) = (evidence(given)?.view, pod_rules(given)?);
+    setup.warnings.extend(idle_flags(given));
+    let is_wanted = has_tables || has_view || plugin_pods.is_some() || writer.is_some();
     let needs = [
         (
             "--agent",
@@ -85,7 +96,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
             &[ClusterFlag::NodeportAddresses],
         ),
         (
-            "--agent or --service-health, --cluster-view, --node-condition or --remove-taint",
+            "--agent or --service-health, --cluster-view, --plugin-pods, --node-condition or --remove-taint",
             is_wanted,
             &[
                 ClusterFlag::ApiServer,
@@ -118,17 +129,15 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
             ));
         }
         None if has_view && node.is_none() => return Err(format!("--cluster-view {NEEDS_NODE}")),
+        None if plugin_pods.is_some() && node.is_none() => {
+            return Err(format!("--plugin-pods {NEEDS_NODE}"));
+        }
         _ => {}
     }
     let (plan, options) = (&mut setup.plan, options(given)?);
     let mut add_check = |name: &str, topic, options| {
-        let parsed = Parsed {
-            name: name.into(),
-            check: Box::new(Supplied(topic)),
-            options,
-            selection: None,
-        };
-        plan.checks.add(parsed, &NodeConfig::default())
+        let parsed = Parsed::new(name, Box::new(Supplied(topic)), options);
+        plan.checks.add(parsed, &Rc::default())
     };
     let role = match given.command {
         "serve" if service_health && node.is_none() => {
@@ -160,15 +169,6 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
             Role::Gate
         }
     };
-    let checks = &given.operands;
-    if has_view
-        && !checks.is_empty()
-        && !given.has(Flag::DriverName)
-        && !checks.iter().any(|text| uses_registry(text))
-    {
-        let warning = "--cluster-view does nothing without dra:DRIVER, csi:DRIVER or plugins:";
-        setup.warnings.push(warning.into());
-    }
     // On a new node no plugin has come yet, so none fails.
     let groups = plan.checks.groups.iter();
     let open_ended = groups
@@ -183,18 +183,62 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         agents,
         role,
         has_view,
-        condition_type,
+        plugin_pods,
+        condition,
         taint,
     };
     plan.extension = Some(config.launcher());
     Ok(())
 }
 
-fn condition_type(given: &Given<'_>) -> Result<Option<String>, String> {
+/// A warning for each flag that can have no effect.
+fn idle_flags(given: &Given<'_>) -> impl Iterator<Item = String> {
+    let checks = || given.operands.iter();
+    let has_driver = checks().len() == 0
+        || given.has(Flag::DriverName)
+        || checks().any(|text| uses_registry(text) || text.contains(",resource="));
+    let has_plugins = checks().any(|text| kind_of(text) == "plugins");
+    let flags = [
+        (
+            ClusterFlag::ClusterView,
+            has_driver,
+            "dra:DRIVER, csi:DRIVER or plugins:",
+        ),
+        (ClusterFlag::PluginPods, has_plugins, "plugins:"),
+        (
+            ClusterFlag::PluginPodStart,
+            given.has(ClusterFlag::PluginPods),
+            "--plugin-pods",
+        ),
+        (
+            ClusterFlag::ConditionGrace,
+            given.has(ClusterFlag::NodeCondition),
+            "--node-condition",
+        ),
+    ];
+    let idle = flags
+        .into_iter()
+        .filter(|(flag, is_used, _)| given.has(*flag) && !is_used);
+    idle.map(|(flag, _, needed)| format!("{} has no effect without {needed}", flag.name()))
+}
+
+fn pod_rules(given: &Given<'_>) -> Result<Option<PodRules>, String> {
+    let time_to_start = given.duration(ClusterFlag::PluginPodStart)?;
+    Ok(given.switch(ClusterFlag::PluginPods)?.then(|| PodRules {
+        time_to_start: time_to_start.unwrap_or(DEFAULT_POD_START),
+        own_uid: given.text(Flag::PodUid),
+    }))
+}
+
+fn condition_rules(given: &Given<'_>) -> Result<Option<ConditionRules>, String> {
     let expected = "a name of your own, such as PluginsReady or example.com/GPUReady";
-    given.parsed(ClusterFlag::NodeCondition, expected, |name| {
+    let r#type = given.parsed(ClusterFlag::NodeCondition, expected, |name| {
         (is_key(name) && !KUBERNETES_CONDITIONS.contains(&name)).then(|| name.into())
-    })
+    })?;
+    let grace = given
+        .duration(ClusterFlag::ConditionGrace)?
+        .unwrap_or_default();
+    Ok(r#type.map(|r#type| ConditionRules { r#type, grace }))
 }
 
 fn taint(given: &Given<'_>) -> Result<Option<Taint>, String> {

@@ -22,6 +22,26 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     })
 }
 
+/// An object's text, from which a kind can read more than all kinds share.
+#[derive(Clone, Copy)]
+pub enum ObjectText<'a> {
+    Bare(&'a [u8]),
+    InEvent(&'a [u8]),
+}
+
+impl ObjectText<'_> {
+    pub fn parse<T: DeserializeOwned>(self) -> Option<T> {
+        #[derive(Deserialize)]
+        struct Event<T> {
+            object: T,
+        }
+        match self {
+            Self::Bare(json) => parse(json).ok(),
+            Self::InEvent(json) => parse::<Event<T>>(json).ok().map(|event| event.object),
+        }
+    }
+}
+
 /// Go writes an empty list or map as `null`.
 pub fn nullable<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     input: D,

@@ -4,7 +4,7 @@
 //! The default build has `absent.rs` in place of this module, with the same public items.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::engine::{Engine, Request, Scope};
 use crate::extension::{Extension, Launcher, Lookup, Page};
@@ -43,15 +43,17 @@ mod view;
 use config::{Config, Role};
 use events::Event;
 pub use flag_names::FLAG_NAMES;
-pub use flags::{FLAGS, adds_checks, configure, has_view};
+pub use flags::{FLAGS, adds_checks, configure, evidence};
 #[cfg(test)]
 pub use node::tests::Script as FakeNodeObject;
+use node::{NodeWriter, Watched};
 use objects::Kind;
 use ports::{Budget, Ports};
 use requesters::Requesters;
 use source::{Origin, Source};
 use store::{Store, SyncState};
 use tables::Tables;
+use view::PodRules;
 
 pub const FEATURES: &str = "default,cluster";
 pub const LOAD_TLS: Option<LoadTls> = Some(tls::load);
@@ -72,6 +74,10 @@ struct Cluster {
     tables: Tables,
     /// Until when checks wait for the view, and a task that is woken then.
     view_due: (Option<Instant>, Task),
+    /// `None` without `--plugin-pods`.
+    pod_rules: Option<PodRules>,
+    /// What the calendar said, and when.
+    date: (SystemTime, Instant),
     has_doubted_name: bool,
     ports: Option<Ports>,
     /// `None` if the objects come from a file.
@@ -97,6 +103,13 @@ impl Cluster {
         let is_for_tables = |store: &&Store| !view::KINDS.contains(&store.query.kind);
         let table_stores = stores.iter().filter(is_for_tables).count();
         (0..table_stores).for_each(|store| _ = source.start(store));
+        // The Node is watched for a taint that comes late, even if no check asks about it.
+        let own_node = stores
+            .iter()
+            .position(|store| store.query.kind == Kind::OwnNode);
+        if config.taint.is_some() && matches!(config.role, Role::Serve { .. }) {
+            own_node.map(|store| source.start(store));
+        }
         let node = config.node.unwrap_or_default();
         let requesters = match &config.origin {
             Origin::File(_) => None,
@@ -105,13 +118,15 @@ impl Cluster {
                 if let Some(secrets) = &server.secrets {
                     tls::load(&secrets.tls)?;
                 }
-                let (server, node) = (Rc::clone(server), node.clone());
-                let (condition_type, taint) = (config.condition_type, config.taint);
+                let writes = config.condition.is_some() || config.taint.is_some();
+                let writer = writes.then(|| {
+                    let (seed, now) = (source::seed(), event_loop.now());
+                    NodeWriter::new(node.clone(), config.condition, config.taint, seed, now)
+                });
                 Some(Requesters::new(
-                    server,
-                    node,
-                    condition_type,
-                    taint,
+                    Rc::clone(server),
+                    node.clone(),
+                    writer,
                     event_loop,
                 ))
             }
@@ -125,6 +140,8 @@ impl Cluster {
             stores,
             table_stores,
             view_due: (None, event_loop.task()),
+            pod_rules: config.plugin_pods,
+            date: (event_loop.wall_time(), event_loop.now()),
             has_doubted_name: false,
             tables: Tables::new(config.agents),
             ports: ports.map(|ranges| Ports::new(ranges, event_loop)),
@@ -151,8 +168,28 @@ impl Cluster {
         }
         if let Role::Serve { .. } = self.role {
             self.log_changes();
+            self.show_node_to_writer();
         }
         true
+    }
+
+    fn show_node_to_writer(&mut self) {
+        let store = self
+            .stores
+            .iter()
+            .find(|store| store.query.kind == Kind::OwnNode);
+        if let Some(store) = store
+            && let Some(writer) = self.requesters.as_mut().and_then(|all| all.writer.as_mut())
+        {
+            let watched = match view::own_node(store) {
+                Ok(node) => Watched::Node(node),
+                Err(failure) if failure.code == Code::Denied => Watched::Denied,
+                Err(_) => Watched::Nothing,
+            };
+            if writer.machine.handle_watched(watched) {
+                writer.task.wake();
+            }
+        }
     }
 
     /// A node that has nothing at all may not be this one.
@@ -198,22 +235,52 @@ impl Cluster {
         self.tables.agents.is_ready(agent, &self.node)
     }
 
-    /// A kind is followed only from when it is first asked about: most nodes have no DRA driver.
-    fn judge_driver(
-        &mut self,
-        kind: Kind,
-        driver: &str,
-        now: Instant,
-    ) -> Option<Result<Verdict, Failure>> {
-        let mut stores = self.stores.iter().enumerate();
-        let (index, store) = stores.find(|(_, store)| store.query.kind == kind)?;
-        let (due, task) = &mut self.view_due;
+    /// The store of this kind; `None` while a check should wait for it. A kind is followed only from
+    /// when it is first asked about: most nodes have no DRA driver.
+    fn view(&mut self, kind: Kind, now: Instant) -> Option<&Store> {
+        let index = (self.stores.iter()).position(|store| store.query.kind == kind)?;
         if self.source.start(index) {
-            *due = Some(now + VIEW_PATIENCE);
-            task.wake_at(*due);
+            self.begin_patience(now);
         }
-        let may_wait = matches!(self.role, Role::Gate) || due.is_some_and(|due| now < due);
-        (store.sync_state != SyncState::Syncing || !may_wait).then(|| view::judge(store, driver))
+        let store = self.stores.get(index)?;
+        (store.sync_state != SyncState::Syncing || !self.may_wait(now)).then_some(store)
+    }
+
+    fn begin_patience(&mut self, now: Instant) {
+        let (due, task) = &mut self.view_due;
+        *due = Some(now + VIEW_PATIENCE);
+        task.wake_at(*due);
+    }
+
+    fn may_wait(&self, now: Instant) -> bool {
+        matches!(self.role, Role::Gate) || self.view_due.0.is_some_and(|due| now < due)
+    }
+
+    fn judge_topic(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>> {
+        Some(match topic {
+            Topic::Source => Ok(self.judge_source()),
+            Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => return None,
+            Topic::Agent(agent) => Ok(self.judge_agent(*agent)),
+            Topic::CsiNode(driver) => view::judge_csi_node(self.view(Kind::CsiNode, now)?, driver),
+            Topic::ResourceSlices(driver, least) => {
+                view::judge_slices(self.view(Kind::ResourceSlice, now)?, driver, *least)
+            }
+        })
+    }
+
+    fn writer(&self) -> Option<&NodeWriter> {
+        Some(&self.requesters.as_ref()?.writer.as_ref()?.machine)
+    }
+
+    fn past_outage(&mut self, now: Instant) -> Option<Result<Vec<String>, Failure>> {
+        if self.view_due.0.is_none() {
+            self.begin_patience(now);
+        }
+        let unread = || Failure::new(Code::NotReady, "the Node's condition has not been read yet");
+        match &self.writer()?.past_outage {
+            None if self.may_wait(now) => None,
+            names => Some(names.clone().ok_or_else(unread)),
+        }
     }
 
     fn log_changes(&mut self) {
@@ -269,6 +336,7 @@ impl Cluster {
 
 impl Extension for Cluster {
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        self.date = (event_loop.wall_time(), event_loop.now());
         token == self.view_due.1.token()
             || self.advance_source(token, event_loop)
             || (self.requesters.as_mut()).is_some_and(|each| each.advance(token, event_loop))
@@ -276,16 +344,21 @@ impl Extension for Cluster {
     }
 
     fn supply(&mut self, need: &Need, now: Instant) -> Option<Fetched> {
-        let Need::Cluster(need) = need else {
-            return None;
-        };
-        Some(need.fetched(match &need.0 {
-            Topic::Source => Ok(self.judge_source()),
-            Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => return None,
-            Topic::Agent(agent) => Ok(self.judge_agent(*agent)),
-            Topic::CsiNode(driver) => self.judge_driver(Kind::CsiNode, driver, now)?,
-            Topic::ResourceSlices(driver) => self.judge_driver(Kind::ResourceSlice, driver, now)?,
-        }))
+        match need {
+            Need::Cluster(need) => Some(need.fetched(self.judge_topic(&need.0, now)?)),
+            Need::NodeResources(need) => {
+                let node = view::own_node(self.view(Kind::OwnNode, now)?);
+                Some(need.fetched(node.map(|node| node.resources.clone())))
+            }
+            Need::PluginPods(need) => {
+                let date = self.date.0 + now.saturating_duration_since(self.date.1);
+                let rules = self.pod_rules.clone()?;
+                let store = self.view(Kind::PluginPod, now)?;
+                Some(need.fetched(view::plugin_pods(store, &rules, date)))
+            }
+            Need::PastOutage(need) => Some(need.fetched(self.past_outage(now)?)),
+            _ => None,
+        }
     }
 
     fn follow_checks(&mut self, engine: &mut Engine, now: Instant) {
@@ -313,6 +386,10 @@ impl Extension for Cluster {
         writer
             .and_then(|writer| writer.machine.obstacle())
             .map_or(Ok(()), Err)
+    }
+
+    fn note(&self) -> Option<String> {
+        self.writer()?.why_taint_stays()
     }
 
     fn look_up(&self, service: &str, now: Instant) -> Lookup {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use super::json::{Keep, Labels, first, kept, nullable};
+use super::json::{Keep, Labels, ObjectText, first, kept, nullable};
 use super::selector::Selector;
+use super::view::{OwnNode, PodFacts, ResourceSlice};
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
@@ -27,6 +28,10 @@ pub enum Kind {
     EndpointSlice,
     CsiNode,
     ResourceSlice,
+    /// Our own Node, with its spec and status.
+    OwnNode,
+    /// The pods on our node that run a plugin.
+    PluginPod,
 }
 
 impl Kind {
@@ -42,11 +47,20 @@ impl Kind {
         }
     }
 
+    /// The kind that the API server knows it as.
+    pub fn base(self) -> Self {
+        match self {
+            Self::OwnNode => Self::Node,
+            Self::PluginPod => Self::Pod,
+            other => other,
+        }
+    }
+
     /// Its name in URLs and RBAC rules.
     pub fn resource(self) -> &'static str {
         match self {
-            Self::Node => "nodes",
-            Self::Pod => "pods",
+            Self::Node | Self::OwnNode => "nodes",
+            Self::Pod | Self::PluginPod => "pods",
             Self::Service => "services",
             Self::EndpointSlice => "endpointslices",
             Self::CsiNode => "csinodes",
@@ -57,7 +71,9 @@ impl Kind {
     /// The paths of the API versions that may have it, newest first.
     pub fn groups(self) -> &'static [&'static str] {
         match self {
-            Self::Node | Self::Pod | Self::Service => &["/api/v1"],
+            Self::Node | Self::OwnNode | Self::Pod | Self::PluginPod | Self::Service => {
+                &["/api/v1"]
+            }
             Self::EndpointSlice => &["/apis/discovery.k8s.io/v1"],
             Self::CsiNode => &["/apis/storage.k8s.io/v1"],
             Self::ResourceSlice => &[
@@ -71,8 +87,8 @@ impl Kind {
     /// The field by which the server can select one node's, if it can.
     pub fn node_field(self) -> Option<&'static str> {
         match self {
-            Self::Pod | Self::ResourceSlice => Some("spec.nodeName"),
-            Self::CsiNode => Some("metadata.name"),
+            Self::Pod | Self::PluginPod | Self::ResourceSlice => Some("spec.nodeName"),
+            Self::CsiNode | Self::OwnNode => Some("metadata.name"),
             Self::Node | Self::Service | Self::EndpointSlice => None,
         }
     }
@@ -93,8 +109,11 @@ pub enum Object {
         service: Box<str>,
         ips: Box<[IpAddr]>,
     },
-    /// Those that a CSINode or a ResourceSlice shows on this node.
+    /// Those in this node's CSINode.
     Drivers(Box<[String]>),
+    ResourceSlice(Box<ResourceSlice>),
+    OwnNode(Box<OwnNode>),
+    PluginPod(Box<PodFacts>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,7 +169,6 @@ struct ObjectSpec {
     cluster_ips: Vec<String>,
     #[serde(deserialize_with = "kept")]
     ip_families: Vec<String>,
-    driver: String,
     #[serde(deserialize_with = "kept")]
     drivers: Vec<CsiDriver>,
 }
@@ -219,7 +237,7 @@ impl Keep for Endpoint {
 impl Raw {
     /// `NAMESPACE/NAME`, or the name of an object that has no namespace.
     pub fn key(&self, kind: Kind) -> Box<str> {
-        match kind {
+        match kind.base() {
             Kind::Node | Kind::CsiNode | Kind::ResourceSlice => self.metadata.name.as_str().into(),
             _ => self.namespaced(&self.metadata.name),
         }
@@ -235,7 +253,7 @@ impl Raw {
     }
 
     /// `None` if the object has no bearing on any verdict.
-    pub fn trim(&self, query: &Query) -> Option<Object> {
+    pub fn trim(&self, text: ObjectText<'_>, query: &Query) -> Option<Object> {
         let is_here = |node: &str| query.node.as_deref().is_none_or(|wanted| wanted == node);
         match query.kind {
             _ if !query.selector.matches(&self.metadata.labels) => None,
@@ -248,8 +266,16 @@ impl Raw {
                 let names = self.spec.drivers.iter().map(|driver| driver.name.clone());
                 is_here(&self.metadata.name).then(|| Object::Drivers(names.collect()))
             }
-            Kind::ResourceSlice => (self.spec.node_name.as_deref().is_some_and(is_here))
-                .then(|| Object::Drivers([self.spec.driver.clone()].into())),
+            Kind::OwnNode if !is_here(&self.metadata.name) => None,
+            Kind::OwnNode => Some(Object::OwnNode(OwnNode::read(text)?.into())),
+            Kind::ResourceSlice | Kind::PluginPod
+                if !self.spec.node_name.as_deref().is_some_and(is_here) =>
+            {
+                None
+            }
+            Kind::ResourceSlice => Some(Object::ResourceSlice(ResourceSlice::read(text)?.into())),
+            Kind::PluginPod if self.metadata.deletion_timestamp.is_some() => None,
+            Kind::PluginPod => Some(Object::PluginPod(PodFacts::read(text)?.into())),
             Kind::Pod => {
                 let node = self
                     .spec

@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 use super::api::unary::{Requester, Unary};
 use super::api::{ApiServer, Client};
 use super::events::{Event, Events};
-use super::node::{NameCheck, NodeWriter, Taint};
+use super::node::{NameCheck, NodeWriter};
 use super::source::seed;
 use crate::sys::{EventLoop, Token};
 
@@ -22,15 +22,12 @@ impl Requesters {
     pub fn new(
         server: Rc<ApiServer>,
         node: String,
-        condition_type: Option<String>,
-        taint: Option<Taint>,
+        writer: Option<NodeWriter>,
         event_loop: &mut EventLoop,
     ) -> Self {
         let now = event_loop.now();
-        let writer = (condition_type.is_some() || taint.is_some()).then(|| {
-            let writer = NodeWriter::new(node.clone(), condition_type, taint, seed(), now);
-            carry(writer, &server, event_loop)
-        });
+        let writer = writer.map(|writer| carry(writer, &server, event_loop));
+        writer.iter().for_each(|writer| writer.task.wake());
         Self {
             events: carry(Events::new(&node, seed(), now), &server, event_loop),
             server,
@@ -49,7 +46,7 @@ impl Requesters {
         } else if let Some(writer) = woken(&mut self.writer, token) {
             writer.machine.date = event_loop.wall_time();
             writer.advance(event_loop);
-            if let Some(event) = writer.machine.event.take() {
+            for event in std::mem::take(&mut writer.machine.events) {
                 self.post(event, event_loop.wall_time());
             }
         } else {

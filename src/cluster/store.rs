@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::json::ObjectText;
 use super::objects::{Object, Query, Raw};
 use crate::model::reason::Failure;
 
@@ -52,8 +53,8 @@ impl Store {
         self.staged.clear();
     }
 
-    pub fn stage(&mut self, raw: &Raw) {
-        if let Some(object) = raw.trim(&self.query) {
+    pub fn stage(&mut self, raw: &Raw, text: ObjectText<'_>) {
+        if let Some(object) = raw.trim(text, &self.query) {
             self.staged.insert(raw.key(self.query.kind), object);
         }
     }
@@ -87,10 +88,10 @@ impl Store {
     }
 
     /// Takes one watch event.
-    pub fn update(&mut self, raw: &Raw, is_deleted: bool) {
+    pub fn update(&mut self, raw: &Raw, text: ObjectText<'_>, is_deleted: bool) {
         let (key, new) = (
             raw.key(self.query.kind),
-            raw.trim(&self.query).filter(|_| !is_deleted),
+            raw.trim(text, &self.query).filter(|_| !is_deleted),
         );
         let old = match &new {
             Some(new) => self.objects.insert(key.clone(), new.clone()),

@@ -63,7 +63,7 @@ impl Tables {
             Some(Object::Slice { service, ips }) => {
                 self.services.sync_endpoints(&service, &ips, step)
             }
-            Some(Object::Drivers(_)) | None => {}
+            _ => {}
         }
     }
 }

@@ -1,7 +1,10 @@
 //! `check`: run once, print, exit.
 
-use super::output::{Outcome, run_json, verdict_text};
+use std::rc::Rc;
+
+use super::output::{Outcome, verdict_text};
 use super::setup::Setup;
+use crate::engine::RunReport;
 use crate::model::reason::status_word;
 use crate::model::text::quoted;
 use crate::sys::logging;
@@ -23,10 +26,17 @@ impl Check {
             Some(failure) => failure.code.exit_status(),
         };
         let mut text = String::new();
-        for run in answer.iter() {
+        // node-problem-detector keeps only the first 1,024 bytes, so the failures come first.
+        let comes_first = |run: &&Rc<RunReport>| self.exits_one && run.failure().is_some();
+        let rest = answer.iter().filter(|run| !comes_first(run));
+        for run in answer.iter().filter(comes_first).chain(rest) {
             let (name, joint) = (&run.check.name, if text.is_empty() { "" } else { "," });
             text += &match self.json {
-                true => format!("{joint}{{\"name\":{},{}}}", quoted(name), run_json(run)),
+                true => format!(
+                    "{joint}{{\"name\":{},{}}}",
+                    quoted(name),
+                    run.report.json_fields(run.took())
+                ),
                 false => format!("{name}: {}\n", verdict_text(&run.report)),
             };
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::output::{Outcome, run_json};
+use super::output::Outcome;
 use super::setup::Setup;
 use crate::engine::RunReport;
 use crate::model::duration;
@@ -28,6 +28,7 @@ struct Row<'a> {
 impl List {
     /// A sick plugin is a row like any other, so only a registry that cannot be read fails.
     pub fn run(self) -> Outcome {
+        let registry = self.setup.registry.clone();
         let answer = self.setup.run_once()?;
         if let Some(own) = answer.first()
             && let Some(trouble) = own.report.obstacle()
@@ -44,7 +45,14 @@ impl List {
         // The registry's sockets come first.
         let (devices, mut rows): (Vec<_>, Vec<_>) = rows.partition(Row::is_in_device_plugins);
         rows.extend(devices);
-        logging::print(&if self.json { json(&rows) } else { table(&rows) });
+        logging::print(&match self.json {
+            true => json(&rows),
+            false if rows.is_empty() => format!(
+                "No plugin has a socket in {} or in the kubelet's device-plugins.\n",
+                registry.unwrap_or_default().display()
+            ),
+            false => table(&rows),
+        });
         Ok(0)
     }
 }
@@ -74,7 +82,7 @@ impl Row<'_> {
 
     fn write_details(&self, text: &mut String) {
         let (info, report) = (&self.plugin.info, &self.run.report);
-        let reason = report.obstacle();
+        let reason = report.failure().or(report.remark.as_ref());
         for (label, value) in [
             ("socket", excerpt(&self.plugin.socket.to_string_lossy())),
             ("endpoint", excerpt(&info.endpoint)),
@@ -142,7 +150,7 @@ fn json(rows: &[Row<'_>]) -> String {
             },
             field(&info.endpoint),
             row.is_stale(),
-            run_json(row.run),
+            row.run.report.json_fields(row.run.took()),
         );
     }
     text + "]}\n"

@@ -11,6 +11,7 @@ mod list;
 mod output;
 mod serve;
 mod setup;
+mod status;
 mod wait;
 
 pub use check::Check;
@@ -18,6 +19,7 @@ pub use list::List;
 use output::Outcome;
 pub use serve::Serve;
 pub use setup::Setup;
+pub use status::Status;
 pub use wait::Wait;
 
 pub enum Command {
@@ -25,6 +27,7 @@ pub enum Command {
     Check(Check),
     Wait(Wait),
     List(List),
+    Status(Status),
     Probe(Probe),
     Install(PathBuf),
     /// Help or the version, for standard output.
@@ -40,6 +43,7 @@ impl Command {
             Self::Check(check) => check.run(),
             Self::Wait(wait) => wait.run(),
             Self::List(list) => list.run(),
+            Self::Status(status) => status.run(),
             Self::Probe(probe) => probe.run(),
             Self::Install(path) => install::run(&path),
             Self::Print(text) => {

@@ -1,16 +1,19 @@
-//! The checks that one `plugins:` argument stands for: one for each plugin's name.
+//! The checks that one `plugins:` argument stands for: one for the name of each plugin, resource
+//! and plugin's pod.
 
-use std::cell::RefCell;
+use std::mem::replace;
 use std::rc::Rc;
 
 use super::Change;
-use super::sockets::Sockets;
-use crate::check::discovered::{Discovered, Subject};
-use crate::check::plugin::Examiner;
+use super::inventory::Inventory;
+use super::sockets::{Socket, Sockets};
+use crate::check::discovered::{Discovered, POD_PREFIX, Subject, SubjectKind};
+use crate::check::plugin::{Demands, Examiner, is_resource_name, pods};
 use crate::check::{NodeConfig, Selection};
 use crate::model::check::{CheckId, CheckSpec, Options};
+use crate::model::inventory::PluginPod;
 use crate::model::need::UncheckedSockets;
-use crate::model::text::matches_pattern;
+use crate::model::text::{matches_pattern, one_line};
 
 /// Required plugins are checked beyond this too.
 const PLUGIN_LIMIT: usize = 1024;
@@ -20,12 +23,14 @@ pub struct Group {
     /// Of the argument's own check. The group's checks come right after it, and count for its name.
     owner: CheckId,
     options: Options,
-    pub(super) examiner: Rc<RefCell<Examiner>>,
+    /// Each check gets a sibling of this one.
+    pub(super) examiner: Examiner,
     /// The checks that are in the engine, sorted by their subjects' names.
     members: Vec<Member>,
     /// Each type that a plugin has had whose exact name is required.
     required_types: Vec<(Rc<str>, String)>,
     pub(super) unchecked: UncheckedSockets,
+    has_announced: bool,
 }
 
 struct Member {
@@ -33,18 +38,20 @@ struct Member {
     subject: Rc<Subject>,
     /// Its sockets are gone. It stays only until the new sockets have said whose they are.
     is_leaving: bool,
+    is_announced: bool,
 }
 
 impl Group {
-    pub fn new(selection: Selection, owner: &CheckSpec, node: &NodeConfig) -> Self {
+    pub fn new(selection: Selection, owner: &CheckSpec, node: &Rc<NodeConfig>) -> Self {
         Self {
             selection,
             owner: owner.id.clone(),
             options: owner.options,
-            examiner: Rc::new(RefCell::new(Examiner::new(node))),
+            examiner: Examiner::new(node, Demands::default()),
             members: Vec::new(),
             required_types: Vec::new(),
             unchecked: UncheckedSockets::default(),
+            has_announced: false,
         }
     }
 
@@ -53,11 +60,13 @@ impl Group {
     pub(super) fn update(
         &mut self,
         sockets: &Sockets,
+        inventory: &Inventory,
         may_remove: bool,
         names: &mut Vec<Rc<str>>,
     ) -> Vec<Change> {
-        let mut subjects = self.found_subjects(sockets);
-        self.add_required(&mut subjects);
+        let mut subjects = self.found_subjects(sockets, inventory);
+        self.add_expected(&mut subjects, sockets, inventory);
+        self.add_required(&mut subjects, sockets);
         let (mut changes, mut kept) = (Vec::new(), Vec::new());
         for mut member in std::mem::take(&mut self.members) {
             let Subject {
@@ -75,7 +84,9 @@ impl Group {
                 kept.push(member);
             } else {
                 let forget = self.selection.forget;
-                let is_gone = has_vanished || left.any(|socket| socket.is_leftover(forget));
+                let is_gone = has_vanished
+                    || member.subject.kind != SubjectKind::Plugin
+                    || left.any(|socket| socket.is_leftover(forget, inventory));
                 names.retain(|taken| *taken != member.id.name);
                 changes.push(Change::Remove {
                     id: member.id,
@@ -98,6 +109,7 @@ impl Group {
                     id: self.new_id(&subject.name, names),
                     subject: Rc::new(subject),
                     is_leaving: false,
+                    is_announced: false,
                 },
             };
             changes.push(Change::Insert(self.spec(&member)));
@@ -107,24 +119,21 @@ impl Group {
     }
 
     /// A subject for each name that has a socket which counts, sorted by name.
-    fn found_subjects(&mut self, sockets: &Sockets) -> Vec<Subject> {
+    fn found_subjects(&mut self, sockets: &Sockets, inventory: &Inventory) -> Vec<Subject> {
         let (selection, mut subjects) = (&self.selection, Vec::new());
         self.unchecked = UncheckedSockets::default();
         for socket in sockets.iter() {
             let (instance, name) = (&socket.instance, &socket.name);
             if selection.is_every_socket {
                 let path = instance.plugin.socket.to_string_lossy().into();
-                entry(&mut subjects, &path).map(|subject| subject.instances.push(instance.clone()));
+                entry(&mut subjects, &path).instances.push(instance.clone());
                 continue;
             }
-            let is_selected = !selection.excludes(name) && !socket.is_leftover(selection.forget);
+            let is_selected =
+                !selection.excludes(name) && !socket.is_leftover(selection.forget, inventory);
             let has_room = subjects.len() < PLUGIN_LIMIT || find(&subjects, name).is_ok();
-            let is_required = selection.requires(name);
-            if is_required || (is_selected && has_room) {
-                if let Some(subject) = entry(&mut subjects, name) {
-                    subject.is_required = is_required;
-                    subject.instances.push(instance.clone());
-                }
+            if selection.requires(name) || (is_selected && has_room) {
+                entry(&mut subjects, name).instances.push(instance.clone());
                 continue;
             }
             self.unchecked.is_over_limit |= is_selected;
@@ -135,20 +144,90 @@ impl Group {
         subjects
     }
 
-    /// Adds a subject for each requirement that no socket meets.
-    fn add_required(&mut self, subjects: &mut Vec<Subject>) {
-        for pattern in &self.selection.required {
-            let is_met = |subject: &Subject| {
-                !subject.instances.is_empty() && matches_pattern(pattern, &subject.name)
+    /// Adds a subject for each resource that should have devices, and for each plugin's pod.
+    fn add_expected(&self, subjects: &mut Vec<Subject>, sockets: &Sockets, inventory: &Inventory) {
+        let selection = &self.selection;
+        if selection.is_every_socket {
+            return;
+        }
+        for name in inventory.expected_resources(selection.forget, sockets.device_plugin_count()) {
+            if selection.requires(name) || !selection.excludes(name) {
+                entry(subjects, name).kind = SubjectKind::Resource;
+            }
+        }
+        let owners = self.owners_of_excluded(sockets, inventory);
+        for pod in inventory.pods() {
+            let name: Rc<str> = format!("{POD_PREFIX}{}", pod.name).into();
+            if !selection.excludes(&name) && !self.excludes_pod(pod) && !owners.contains(&pod) {
+                entry(subjects, &name).kind = SubjectKind::Pod;
+            }
+        }
+    }
+
+    /// To exclude a plugin is to exclude its pod.
+    fn owners_of_excluded<'a>(&self, sockets: &Sockets, all: &'a Inventory) -> Vec<&'a PluginPod> {
+        let excluded = sockets
+            .iter()
+            .filter(|socket| !all.pods().is_empty() && self.is_left_out(&socket.name));
+        let owner = |socket: &Socket| pods::owner(all.pods(), &socket.instance.plugin);
+        excluded.filter_map(owner).collect()
+    }
+
+    /// By the pod's name, with or without its namespace, or by its folder under `plugins`. That
+    /// folder often has the plugin's name, and is known even while the plugin is down.
+    fn excludes_pod(&self, pod: &PluginPod) -> bool {
+        let folders = pod
+            .folders
+            .iter()
+            .filter_map(|own| own.rsplit_once("/plugins/"));
+        let names = pod.name.split_once('/').into_iter().chain(folders);
+        self.selection.excludes(&pod.name)
+            || names
+                .map(|(_, name)| name)
+                .any(|name| self.is_left_out(name))
+    }
+
+    fn is_left_out(&self, name: &str) -> bool {
+        self.selection.excludes(name) && !self.selection.requires(name)
+    }
+
+    /// Adds a subject for each requirement that nothing found meets.
+    fn add_required(&mut self, subjects: &mut Vec<Subject>, sockets: &Sockets) {
+        for (pattern, _) in &self.selection.required {
+            let is_match = |subject: &Subject| {
+                (subject.kind == SubjectKind::Resource || !subject.instances.is_empty())
+                    && matches_pattern(pattern, &subject.name)
             };
-            if pattern.contains('*') && subjects.iter().any(is_met) {
+            if pattern.contains('*') && subjects.iter().any(is_match) {
                 continue;
             }
-            let Some(subject) = entry(subjects, &pattern.as_str().into()) else {
-                continue;
-            };
-            subject.is_required = true;
+            let subject = entry(subjects, &pattern.as_str().into());
+            if is_resource_name(pattern) {
+                subject.kind = SubjectKind::Resource;
+            }
             subject.lost_type = lost_type(subject, &mut self.required_types);
+            let before = self.members.iter().map(|member| &member.subject);
+            let mut before = before.filter(|old| matches_pattern(pattern, &old.name));
+            if subject.instances.is_empty() {
+                subject.last_seen = before.find_map(|old| match old.instances.last() {
+                    Some(instance) => Some((Rc::clone(&instance.plugin), sockets.listed[0]?)),
+                    None => old.last_seen.clone(),
+                });
+            }
+        }
+    }
+
+    pub(super) fn announce(&mut self, check: &CheckId) -> Option<String> {
+        let mut names = String::new();
+        for member in self.members.iter_mut().filter(|_| *check == self.owner) {
+            if !member.subject.instances.is_empty() && !replace(&mut member.is_announced, true) {
+                names = names + " " + &member.id.name;
+            }
+        }
+        let is_first = *check == self.owner && !replace(&mut self.has_announced, true);
+        match names.as_str() {
+            "" => is_first.then(|| "found no plugin on this node yet".into()),
+            _ => Some(one_line(&format!("found on this node:{names}"), 2000)),
         }
     }
 
@@ -170,7 +249,7 @@ impl Group {
             options: self.options,
             check: Box::new(Discovered {
                 subject: Rc::clone(&member.subject),
-                examiner: Rc::clone(&self.examiner),
+                examiner: (self.examiner).sibling(self.selection.demands(&member.subject.name)),
             }),
         }
     }
@@ -201,16 +280,15 @@ fn find(subjects: &[Subject], name: &str) -> Result<usize, usize> {
 }
 
 /// The subject of this name. It is added if it is not there.
-fn entry<'a>(subjects: &'a mut Vec<Subject>, name: &Rc<str>) -> Option<&'a mut Subject> {
+#[allow(clippy::indexing_slicing, reason = "it was found or put there")]
+fn entry<'a>(subjects: &'a mut Vec<Subject>, name: &Rc<str>) -> &'a mut Subject {
     let index = find(subjects, name).unwrap_or_else(|index| {
         let subject = Subject {
             name: Rc::clone(name),
-            is_required: false,
-            instances: Vec::new(),
-            lost_type: None,
+            ..Subject::default()
         };
         subjects.insert(index, subject);
         index
     });
-    subjects.get_mut(index)
+    &mut subjects[index]
 }

@@ -2,10 +2,13 @@
 //!
 //! It fetches nothing itself. Show it every fact that the checks have fetched, with
 //! [`Discovery::handle_fetched`], and take the checks to insert and remove with
-//! [`Discovery::poll`]. `sockets.rs` keeps what is known of each socket file, and `group.rs` makes
-//! checks of that.
+//! [`Discovery::poll`]. `sockets.rs` keeps what is known of each socket file, `inventory.rs` what
+//! the node should have, and `group.rs` makes checks of both.
 
 mod group;
+mod inventory;
+#[cfg(test)]
+mod inventory_tests;
 mod sockets;
 #[cfg(test)]
 mod tests;
@@ -17,6 +20,7 @@ use std::time::Instant;
 use crate::model::check::{CheckId, CheckSpec, RESERVED};
 use crate::model::need::{Fetched, Need, TypedNeed, UncheckedSockets};
 pub use group::Group;
+use inventory::Inventory;
 use sockets::Sockets;
 
 pub enum Change {
@@ -28,6 +32,7 @@ pub enum Change {
 
 pub struct Discovery {
     sockets: Sockets,
+    inventory: Inventory,
     /// One for each `plugins:` argument.
     groups: Vec<Group>,
     /// The names of all checks, and the reserved ones.
@@ -42,10 +47,11 @@ pub struct Discovery {
 impl Discovery {
     /// `names` are those of the checks that the user has given.
     pub fn new(groups: Vec<Group>, mut names: Vec<Rc<str>>) -> Option<Self> {
-        let directories = Rc::clone(&groups.first()?.examiner.borrow().node.directories);
+        let directories = Rc::clone(&groups.first()?.examiner.node.directories);
         names.extend(RESERVED.map(Rc::from));
         Some(Self {
             sockets: Sockets::new(directories),
+            inventory: Inventory::default(),
             groups,
             names,
             has_news: true,
@@ -56,6 +62,13 @@ impl Discovery {
 
     pub fn handle_fetched(&mut self, need: &Need, fetched: &Fetched, now: Instant) {
         self.has_news |= self.sockets.handle_fetched(need, fetched, now);
+        let plugins = || self.sockets.device_plugin_count();
+        self.has_news |= (self.inventory.handle_fetched(need, fetched, &plugins, now)).is_some();
+    }
+
+    /// If `check` is a `plugins:` argument, a line for the log on what it has newly found.
+    pub fn announce(&mut self, check: &CheckId) -> Option<String> {
+        self.groups.iter_mut().find_map(|own| own.announce(check))
     }
 
     pub fn poll(&mut self, now: Instant) -> Option<Change> {
@@ -65,7 +78,13 @@ impl Discovery {
             self.identifying_until = self.sockets.identifying_until().filter(|time| now < *time);
             for group in &mut self.groups {
                 let may_remove = self.identifying_until.is_none();
-                (self.changes).extend(group.update(&self.sockets, may_remove, &mut self.names));
+                let (sockets, inventory) = (&self.sockets, &self.inventory);
+                (self.changes).extend(group.update(
+                    sockets,
+                    inventory,
+                    may_remove,
+                    &mut self.names,
+                ));
             }
         }
         self.changes.pop_front()

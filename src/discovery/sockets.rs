@@ -5,8 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::inventory::Inventory;
 use crate::check::discovered::Instance;
-use crate::check::plugin::{DEVICE, endpoint, names};
+use crate::check::plugin::{DEVICE, endpoint, names, pods};
 use crate::model::call::{Call, Reply};
 use crate::model::need::{
     AllSockets, Directories, Fetched, FileId, FileInfo, Need, NodeListing, ReplyTo, TypedNeed,
@@ -24,7 +25,8 @@ pub struct Sockets {
     directories: Rc<Directories>,
     /// Sorted by path.
     all: Vec<Socket>,
-    has_listed: bool,
+    /// When the last two listings came, the later one second.
+    pub listed: [Option<Instant>; 2],
     /// The last listing may have left some out.
     is_partial: bool,
 }
@@ -57,7 +59,7 @@ impl Sockets {
         Self {
             directories,
             all: Vec::new(),
-            has_listed: false,
+            listed: [None; 2],
             is_partial: false,
         }
     }
@@ -65,6 +67,12 @@ impl Sockets {
     /// Those that are plugins.
     pub fn iter(&self) -> impl Iterator<Item = &Socket> {
         self.all.iter().filter(|socket| !socket.is_endpoint)
+    }
+
+    /// How many sockets in `device-plugins` have not refused us.
+    pub fn device_plugin_count(&self) -> usize {
+        let is_live = |own: &&Socket| !own.instance.is_in_registry && own.refusals.is_none();
+        self.all.iter().filter(is_live).count()
     }
 
     /// This very file, if it is still there.
@@ -124,12 +132,12 @@ impl Sockets {
                     path,
                     file,
                     is_in_registry,
-                    self.has_listed,
+                    self.listed[1].is_some(),
                     now,
                 )),
             }
         }
-        (self.has_listed, self.is_partial) = (true, listing.gap().is_some());
+        (self.listed, self.is_partial) = ([self.listed[1], Some(now)], listing.gap().is_some());
         let (count, mut is_listed) = (self.all.len(), is_listed.into_iter());
         self.all.retain(|socket| {
             is_listed.next() == Some(true) || (self.is_partial && socket.is_alive())
@@ -251,11 +259,20 @@ impl Socket {
     }
 
     /// Whether nobody has listened on it for longer than `forget`. The time runs from the first
-    /// refusal, so a plugin that dies under our eyes always fails at least once.
-    pub fn is_leftover(&self, forget: Duration) -> bool {
-        (self.refusals).is_some_and(|Refusals { first, last }| {
-            self.unseen_age.saturating_add(last - first) > forget
-        })
+    /// refusal, so a plugin that dies under our eyes always fails at least once. A socket whose pod
+    /// is still here is no leftover.
+    pub fn is_leftover(&self, forget: Duration, inventory: &Inventory) -> bool {
+        let Some(Refusals { first, last }) = self.refusals else {
+            return false;
+        };
+        // The process before us has seen it die, so its age says nothing of when that was.
+        let unseen = match inventory.was_failing(&self.name) {
+            true => Duration::ZERO,
+            false => self.unseen_age,
+        };
+        let pods = inventory.pods();
+        unseen.saturating_add(last - first) > forget
+            && (pods.is_empty() || pods::owner(pods, &self.instance.plugin).is_none())
     }
 }
 

@@ -164,6 +164,21 @@ impl Engine {
         }
     }
 
+    /// Whether every check runs each interval.
+    pub fn runs_all_checks(&self) -> bool {
+        (self.subscriptions.iter()).any(|request| request.scope == Scope::Readiness)
+    }
+
+    /// The records of the checks that have a run in flight which began by `time`.
+    #[cfg(feature = "cluster")]
+    pub fn running_since(&self, time: Instant) -> impl Iterator<Item = &Record> {
+        let is_running = move |slot: &&Slot| slot.runs.front().is_some_and(|run| run.began <= time);
+        self.slots
+            .iter()
+            .filter(is_running)
+            .map(|slot| &slot.record)
+    }
+
     pub fn has_requests(&self) -> bool {
         !self.requests.is_empty()
     }

@@ -49,8 +49,8 @@ pub enum Change {
     Failed(Failure),
     /// With the length of the outage.
     Recovered(Duration),
-    /// Some evidence cannot be had.
-    Unknown(Failure),
+    /// Something is unknown or unchecked.
+    Remarked(Failure),
 }
 
 impl Record {
@@ -98,10 +98,9 @@ impl Record {
         for (streak, holds) in self.streaks(run.failure()) {
             streak.observe(holds, run.began);
         }
-        let was_unknown = previous.and_then(|previous| previous.report.unknown.clone());
-        let newly_unknown =
-            (run.report.unknown.clone()).filter(|_| run.report.unknown != was_unknown);
-        [change, newly_unknown.map(Change::Unknown)]
+        let old_remark = previous.and_then(|previous| previous.report.remark.clone());
+        let new_remark = (run.report.remark.clone()).filter(|_| run.report.remark != old_remark);
+        [change, new_remark.map(Change::Remarked)]
     }
 
     /// Also takes what a caller was told when it timed out. That can start a grace period. Only a
@@ -144,6 +143,12 @@ impl Record {
         failure.spares_liveness
             || is_within(self.failing_liveness, self.options.grace)
             || (failure.code == Code::Busy && is_within(self.busy, self.options.busy_grace))
+    }
+
+    /// For how long the check had been failing when its last run ended.
+    #[cfg(feature = "cluster")]
+    pub fn outage(&self) -> Option<Duration> {
+        self.failing.length(self.latest.as_ref()?.ended)
     }
 
     /// The verdict as it stands, a caller's time-out included. `None` before the first.

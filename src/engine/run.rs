@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::store::{Reader, Store, WakeFlag};
 use super::timing::Epoch;
 use crate::model::check::CheckId;
-use crate::model::evidence::{Evidence, RunClock, Stop};
+use crate::model::evidence::{Evidence, Recalled, RunClock, Stop};
 use crate::model::need::{Fact, Need};
 use crate::model::reason::Failure;
 use crate::model::report::Report;
@@ -76,6 +76,10 @@ impl Evidence for Evaluation<'_> {
 
     fn latency(&self) -> Option<Duration> {
         self.reader.latency
+    }
+
+    fn recall(&mut self, need: &Need) -> Recalled {
+        self.store.recall(need, self.reader.clock.now)
     }
 
     fn clock(&self) -> RunClock {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::machine::Output;
 use super::timing::FRESH;
-use crate::model::evidence::RunClock;
+use crate::model::evidence::{PastFetch, Recalled, RunClock};
 use crate::model::need::{
     AllSockets, Connections, Fetch, FetchEvent, Fetched, Matches, Need, Registry, ReplyTo, Stage,
     StatusEntry,
@@ -133,6 +133,27 @@ impl Store {
         fetched
     }
 
+    pub fn recall(&mut self, need: &Need, now: Instant) -> Recalled {
+        let Some(entry) = self.entries.get_mut(need) else {
+            // A new socket has taken the path, so nobody will recall what the old one said.
+            for old in self.entries.values_mut() {
+                let is_like = old.need.policy() == need.policy();
+                (old.known).take_if(|_| is_like && old.need.socket() == need.socket());
+            }
+            return Recalled::default();
+        };
+        entry.give_up_late_fetches(now, &mut self.outputs);
+        let since = |time| now.saturating_duration_since(time);
+        Recalled {
+            last: entry.known.as_ref().map(|known| PastFetch {
+                fetched: known.fetched.clone(),
+                age: since(known.arrived),
+                latency: known.latency,
+            }),
+            outstanding: entry.in_flight.first().map(|fetch| since(fetch.since)),
+        }
+    }
+
     pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) -> Option<()> {
         let entry = self.entries.get_mut(&fetch.need)?;
         let index = entry.in_flight.iter().position(|own| own.id == fetch.id)?;
@@ -167,8 +188,9 @@ impl Store {
                 outputs.extend((!is_kept).then_some(Output::Abandon(fetch.id)));
                 is_kept
             });
+            let kept_for = policy.reuse_for.max(policy.recall_for);
             (entry.known)
-                .take_if(|known| known.epoch < oldest_epoch && !known.is_reused(policy, now));
+                .take_if(|known| known.epoch < oldest_epoch && known.arrived + kept_for <= now);
             entry.known.is_some() || !entry.in_flight.is_empty()
         });
         // A sweep takes time by the table's capacity, not by what it holds.
@@ -309,7 +331,7 @@ fn late(need: &Need, stage: Stage) -> Failure {
         Need::Registry(Registry(path)) => unlisted().during(&path.display()),
         Need::Matches(Matches(path, _)) => unlisted().during(&path.display()),
         Need::AllSockets(AllSockets(all)) => unlisted().during(&all.registry.display()),
-        Need::Cluster(_) => timeout("the API server's list has not come in time"),
+        _ if need.is_of_cluster() => timeout("the API server's list has not come in time"),
         _ => timeout("the caller's deadline passed before the check could begin"),
     }
 }

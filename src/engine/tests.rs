@@ -234,10 +234,10 @@ fn the_record_counts_each_run_once_and_logs_each_change_once() {
 
 #[test]
 fn evidence_that_cannot_be_had_is_logged_once() {
-    let mut rig = Rig::with("dra:g", SECOND, |node| node.has_cluster_view = true);
+    let mut rig = Rig::with("dra:g", SECOND, |node| node.cluster.view = true);
     set(&mut rig, Mode::Healthy);
     assert_eq!([rig.says(), rig.says()], ["unknown"; 2]);
-    assert!(matches!(rig.changes[..], [Change::Unknown(_)]));
+    assert!(matches!(rig.changes[..], [Change::Remarked(_)]));
 }
 
 #[test]

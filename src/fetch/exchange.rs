@@ -12,6 +12,7 @@ use super::{Events, files};
 use crate::model::call::{Call, CallKind, Reply};
 use crate::model::need::{Fetch, FetchEvent, FileId, Need, ReplyTo, Stage, TypedNeed};
 use crate::model::reason::{Code, Failure};
+use crate::model::tally::{ALLOCATABLE, Tally};
 use crate::model::text::excerpt;
 use crate::model::{Address, RpcStatus, duration};
 use crate::proto::registration::GET_INFO;
@@ -20,8 +21,8 @@ use crate::transport::grpc::{self, CallError, Channel, status};
 use crate::transport::net::Obstacle;
 use crate::transport::{Connector, Greeting, NO_ANSWER};
 
-/// The largest reply to GetInfo. Thousands of sockets may be asked, and we keep what each says.
-const INFO_LIMIT: usize = 16 * 1024;
+/// The largest reply to GetInfo or to the deep call. We keep those, from up to thousands of sockets.
+const KEPT_REPLY_LIMIT: usize = 16 * 1024;
 
 pub struct Exchange {
     pub fetch: Fetch,
@@ -33,8 +34,10 @@ pub struct Exchange {
     /// The connection is from an earlier call. If it breaks, the plugin may still be well.
     is_reused: bool,
     has_retried: bool,
-    /// As last reported.
+    /// As last reported. `Queued` also stands for "report it again".
     stage: Stage,
+    /// For the kubelet's list of devices.
+    tally: Option<Box<Tally>>,
 }
 
 enum State {
@@ -63,6 +66,7 @@ impl Exchange {
             is_reused,
             has_retried: false,
             stage: Stage::Queued,
+            tally: None,
         }
     }
 
@@ -176,10 +180,21 @@ impl Exchange {
                 }
                 (State::Open(_), _) => return Poll::Ready(Ok(Reply::default())),
                 (State::Calling(channel, sent), _) => {
-                    match ready!(sent.advance(channel, event_loop, &self.task)) {
+                    let outcome = sent.advance(channel, event_loop, &self.task);
+                    let malformed = |cause| Failure::new(Code::Protocol, cause);
+                    if let (Some(tally), Some(bytes)) = (&mut self.tally, &mut sent.streamed)
+                        && !bytes.is_empty()
+                    {
+                        tally.push(&std::mem::take(bytes)).map_err(malformed)?;
+                        // The time limit starts anew for as long as a long reply keeps coming.
+                        self.stage = Stage::Queued;
+                    }
+                    match ready!(outcome) {
                         Ok(message) => {
+                            let counted = self.tally.take().map(|tally| tally.finish());
                             return Poll::Ready(Ok(Reply {
                                 message,
+                                resources: counted.unwrap_or(Ok(Vec::new())).map_err(malformed)?,
                                 ..Reply::default()
                             }));
                         }
@@ -211,10 +226,12 @@ impl Exchange {
             {
                 head.headers_mut().insert(status::TIMEOUT, timeout);
             }
-            let sent = match grpc::Call::start(&mut channel, head, message)? {
-                sent if method == GET_INFO => sent.with_limit(INFO_LIMIT),
-                sent => sent,
-            };
+            let mut sent = grpc::Call::start(&mut channel, head, message)?;
+            if method == ALLOCATABLE {
+                (self.tally, sent.streamed) = (Some(Box::default()), Some(Vec::new()));
+            } else if method == GET_INFO || !call.policy.recall_for.is_zero() {
+                sent = sent.with_limit(KEPT_REPLY_LIMIT);
+            }
             self.state = State::Calling(channel, sent.with_late_acknowledgements());
         }
         Ok(())

@@ -36,11 +36,10 @@ pub fn unreadable(path: &Path, error: io::Error) -> Failure {
 }
 
 pub fn list_node(directories: &Directories) -> Listed<NodeListing> {
-    let device_plugins = match list(&directories.device_plugins, Some("*"))? {
-        Err(failure) if failure.code == Code::Missing && !directories.device_plugins.exists() => {
-            Ok(Listing::default())
-        }
-        listing => listing,
+    let may_exist = |path: &&PathBuf| path.try_exists().unwrap_or(true);
+    let device_plugins = match directories.device_plugins.iter().find(may_exist) {
+        Some(directory) => list(directory, Some("*"))?,
+        None => Ok(Listing::default()),
     };
     Some(list(&directories.registry, None)?.and_then(|registry| {
         Ok(NodeListing {

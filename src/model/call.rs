@@ -9,6 +9,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::address::Address;
+use super::inventory::Resource;
 use super::policy::Policy;
 use super::reason::{Code, Failure};
 
@@ -54,6 +55,8 @@ pub struct Reply {
     /// The path that the peer bound its listener to, in its own mounts.
     pub bound: Option<Rc<[u8]>>,
     pub http: HttpResponse,
+    /// In place of the message, for the kubelet's list of devices. See `tally.rs`.
+    pub resources: Vec<Resource>,
 }
 
 #[derive(Debug, Default)]

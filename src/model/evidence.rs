@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::address::Address;
 use super::call::{Call, Reply};
-use super::need::{Fact, FileInfo, Need, ReplyTo, SocketAt, TypedNeed};
+use super::need::{Fact, Fetched, FileInfo, Need, ReplyTo, SocketAt, TypedNeed};
 use super::reason::Failure;
 use super::report::Report;
 
@@ -23,7 +23,24 @@ pub trait Evidence {
     /// if the fetch has not left our own queue.
     fn latency(&self) -> Option<Duration>;
 
+    /// What has become of the earlier fetches of a need. It fetches nothing.
+    fn recall(&mut self, need: &Need) -> Recalled;
+
     fn clock(&self) -> RunClock;
+}
+
+#[derive(Default)]
+pub struct Recalled {
+    pub last: Option<PastFetch>,
+    /// For how long a fetch has been in flight.
+    pub outstanding: Option<Duration>,
+}
+
+pub struct PastFetch {
+    pub fetched: Fetched,
+    /// Since it ended.
+    pub age: Duration,
+    pub latency: Duration,
 }
 
 #[derive(Clone, Copy)]

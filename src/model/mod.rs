@@ -5,6 +5,7 @@ pub mod call;
 pub mod check;
 pub mod duration;
 pub mod evidence;
+pub mod inventory;
 pub mod need;
 pub mod policy;
 pub mod reason;
@@ -13,6 +14,7 @@ mod rpc_status;
 pub mod secret;
 pub mod socket_table;
 mod streak;
+pub mod tally;
 pub mod text;
 
 pub use address::{Address, known_ips};

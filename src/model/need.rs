@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::address::Address;
 use super::call::{Call, Reply};
+use super::inventory::{PluginPod, Resource};
 use super::policy::Policy;
 use super::reason::{Code, Failure, Verdict};
 use super::socket_table::SocketTable;
@@ -59,6 +60,12 @@ needs! {
     KubeletVersion() -> Option<u32>;
     /// Something that only the API server knows.
     Cluster(Topic) -> Verdict;
+    /// The extended resources in our Node's status.
+    NodeResources() -> Vec<Resource>;
+    /// The pods on this node that run a plugin.
+    PluginPods() -> Vec<PluginPod>;
+    /// The checks that our Node's condition named as failing when this process started.
+    PastOutage() -> Vec<String>;
     /// From discovery: what it has found and has given no check.
     Unchecked() -> UncheckedSockets;
     /// From discovery, once each new socket has said whose it is, or has had a second to.
@@ -115,7 +122,9 @@ pub enum FetchEvent {
 pub struct Directories {
     pub registry: PathBuf,
     pub plugins: PathBuf,
-    pub device_plugins: PathBuf,
+    /// The first that exists counts. The kubelet keeps this one in `/var/lib/kubelet`, whatever
+    /// its root is.
+    pub device_plugins: Vec<PathBuf>,
 }
 
 /// A run can read the socket table twice. The two readings are different needs.
@@ -135,8 +144,9 @@ pub enum Topic {
     Agent(usize),
     /// Whether this CSI driver is in our node's CSINode.
     CsiNode(String),
-    /// Whether this DRA driver has a ResourceSlice for our node.
-    ResourceSlices(String),
+    /// Whether this DRA driver has a ResourceSlice for our node and, unless the count is zero, so
+    /// many usable devices in whole pools.
+    ResourceSlices(String, u64),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -211,6 +221,14 @@ impl Need {
             Self::StatusEntry(_) => &Policy::FILE_VERSION,
             _ => &Policy::PLAIN,
         }
+    }
+
+    /// Whether the fact comes from the API server.
+    pub fn is_of_cluster(&self) -> bool {
+        matches!(
+            self,
+            Self::Cluster(_) | Self::NodeResources(_) | Self::PluginPods(_) | Self::PastOutage(_)
+        )
     }
 
     /// The unix socket that this need is about.

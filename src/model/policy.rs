@@ -15,6 +15,8 @@ pub struct Policy {
     pub outlives_runs: bool,
     /// For this long after it has arrived, a fact also serves runs that begin later.
     pub reuse_for: Duration,
+    /// For this long after it has arrived, a check can recall the fact without a new fetch.
+    pub recall_for: Duration,
     /// A run that is stuck fetches it again every so often, to notice a socket that was replaced.
     pub is_rechecked: bool,
     /// The call waits in a queue inside the plugin. So it is sent only once the plugin has accepted
@@ -30,6 +32,7 @@ impl Policy {
         is_shared: false,
         outlives_runs: false,
         reuse_for: Duration::ZERO,
+        recall_for: Duration::ZERO,
         is_rechecked: false,
         queues_in_plugin: false,
         is_low_priority: false,
@@ -70,6 +73,13 @@ impl Policy {
         outlives_runs: true,
         queues_in_plugin: true,
         ..Self::PLAIN
+    };
+
+    /// The deep call. It may wait for a lock for minutes, and its reply serves many runs.
+    pub const DEEP: Self = Self {
+        time_limit: Some(Duration::from_secs(600)),
+        recall_for: Duration::from_secs(3600),
+        ..Self::EXCLUSIVE
     };
 
     /// The pod-resources API, whose rate limit we share with the node's other agents.

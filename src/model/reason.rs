@@ -42,11 +42,14 @@ impl Failure {
 
     /// Puts the step and its place in front of the cause.
     pub fn during(self, step: &dyn fmt::Display) -> Self {
-        Self {
-            spares_liveness: self.spares_liveness,
-            rpc_status: self.rpc_status,
-            ..Self::new(self.code, format!("{step}: {}", self.text))
-        }
+        let text = text::one_line(&format!("{step}: {}", self.text), TEXT_LIMIT);
+        Self { text, ..self }
+    }
+
+    /// Adds to the end of the text.
+    pub fn with(mut self, more: &str) -> Self {
+        self.text += &text::one_line(more, TEXT_LIMIT);
+        self
     }
 
     pub fn text(&self) -> &str {
@@ -77,12 +80,16 @@ pub enum Code {
     Unpublished,
     NoDevices,
     Slow,
-    /// Evidence that cannot be had. It is no failure, so it is not in [`Self::ALL`].
+    ClaimError,
+    // The last two are remarks on a pass. They are no failures, so they are not in `ALL`.
+    /// Evidence that cannot be had now. It keeps a gate shut.
     Unknown,
+    /// Something that cannot be checked as plugprobe is set up, and that nobody has required.
+    Unchecked,
 }
 
 impl Code {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Missing,
         Self::NotASocket,
         Self::Refused,
@@ -98,6 +105,7 @@ impl Code {
         Self::Unpublished,
         Self::NoDevices,
         Self::Slow,
+        Self::ClaimError,
     ];
 
     pub fn name(self) -> &'static str {
@@ -117,7 +125,9 @@ impl Code {
             Self::Unpublished => "unpublished",
             Self::NoDevices => "no-devices",
             Self::Slow => "slow",
+            Self::ClaimError => "claim-error",
             Self::Unknown => "unknown",
+            Self::Unchecked => "unchecked",
         }
     }
 
@@ -126,9 +136,9 @@ impl Code {
         match self {
             Self::Missing | Self::NotASocket | Self::Refused | Self::Denied => 2,
             Self::Timeout | Self::Busy | Self::Protocol | Self::RpcError => 3,
-            Self::Slow | Self::Unknown => 3,
+            Self::Slow | Self::Unknown | Self::Unchecked => 3,
             Self::Mismatch | Self::NotReady | Self::BadFile => 4,
-            Self::Unregistered | Self::Unpublished | Self::NoDevices => 4,
+            Self::Unregistered | Self::Unpublished | Self::NoDevices | Self::ClaimError => 4,
         }
     }
 }

@@ -4,16 +4,20 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::reason::{Code, Failure, Verdict};
+use super::duration::seconds;
+use super::reason::{Code, Failure, Verdict, status_word};
+use super::text::{quoted, quoted_or_null};
 use crate::proto::registration::PluginInfo;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub verdict: Verdict,
-    /// Says which evidence could not be had. That fails nothing, but it keeps a gate shut.
-    pub unknown: Option<Failure>,
+    /// Says what could not be seen. Its code is [`Code::Unknown`] or [`Code::Unchecked`].
+    pub remark: Option<Failure>,
     /// The plugin that was checked, if the check is of one.
     pub plugin: Option<Rc<Plugin>>,
+    /// `NAMESPACE/NAME` of the pod that runs the plugin, if that is certain.
+    pub pod: Option<Rc<str>>,
 }
 
 /// One instance of a plugin.
@@ -35,16 +39,29 @@ impl Report {
     pub const fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
-            unknown: None,
+            remark: None,
             plugin: None,
+            pod: None,
         }
     }
 
     pub fn unknown(cause: &str) -> Self {
         Self {
-            unknown: Some(Failure::new(Code::Unknown, cause)),
+            remark: Some(Failure::new(Code::Unknown, cause)),
             ..Self::SERVING
         }
+    }
+
+    pub fn unchecked(cause: &str) -> Self {
+        Self {
+            remark: Some(Failure::new(Code::Unchecked, cause)),
+            ..Self::SERVING
+        }
+    }
+
+    /// Says which evidence could not be had.
+    pub fn missing_evidence(&self) -> Option<&Failure> {
+        (self.remark.as_ref()).filter(|remark| remark.code == Code::Unknown)
     }
 
     pub fn failure(&self) -> Option<&Failure> {
@@ -53,18 +70,34 @@ impl Report {
 
     /// Why this report keeps a gate shut: its failure, or else the evidence that it lacks.
     pub fn obstacle(&self) -> Option<&Failure> {
-        self.failure().or(self.unknown.as_ref())
+        self.failure().or(self.missing_evidence())
     }
 
-    /// Joins two reports of which both must pass. The first failure is kept.
+    /// The fields that `check`, `list` and `status` have in common, for a run that `took` so long.
+    pub fn json_fields(&self, took: Duration) -> String {
+        let failure = self.failure();
+        let mut fields = format!(
+            "\"status\":\"{}\",\"code\":{},\"reason\":{},\"seconds\":{}",
+            status_word(failure.is_none()),
+            quoted_or_null(failure.map(|failure| failure.code.name())),
+            quoted_or_null(failure.map(ToString::to_string).as_deref()),
+            seconds(took)
+        );
+        if let Some(remark) = &self.remark {
+            fields += &format!(",\"{}\":{}", remark.code.name(), quoted(remark.text()));
+        }
+        fields
+    }
+
+    /// Joins two reports of which both must pass. It keeps the first of those that says the most.
     pub fn and(self, other: Self) -> Self {
-        match (&self.verdict, &other.verdict) {
-            (Ok(()), Err(_)) => other.of(self.plugin),
-            _ => Self {
-                unknown: self.unknown.or(other.unknown),
-                plugin: self.plugin.or(other.plugin),
-                ..self
-            },
+        let weight = |report: &Self| {
+            let obstacle = report.obstacle().is_some();
+            (report.verdict.is_err(), obstacle, report.remark.is_some())
+        };
+        match self.verdict.is_ok() && weight(&other) > weight(&self) {
+            true => other.of(self.plugin),
+            false => self.of(other.plugin),
         }
     }
 

@@ -17,7 +17,6 @@ impl Streak {
     }
 
     /// Whether there is a stretch, and it is still shorter than `grace`.
-    #[cfg(any(test, feature = "cluster"))]
     pub fn is_within(&self, grace: Duration, now: Instant) -> bool {
         self.length(now).is_some_and(|length| length < grace)
     }

@@ -28,6 +28,8 @@ pub mod health {
     }
 }
 
+/// The binary counts this reply without building it, in `model/tally.rs`.
+#[cfg(test)]
 pub mod pod_resources {
     include!("generated/v1.rs");
 }

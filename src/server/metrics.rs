@@ -49,7 +49,14 @@ const FAMILIES: [Family; 8] = [
         |of| {
             of.add(
                 "",
-                &u8::from(of.record.latest.as_ref()?.report.unknown.is_some()),
+                &u8::from(
+                    of.record
+                        .latest
+                        .as_ref()?
+                        .report
+                        .missing_evidence()
+                        .is_some(),
+                ),
             )
         },
     ),

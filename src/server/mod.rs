@@ -18,11 +18,13 @@ mod grpc;
 mod http;
 mod limits;
 pub mod metrics;
+mod status;
 mod systemd;
 
 pub use backend::Backend;
 use connection::Connection;
 use limits::{Capacity, Eviction, Load};
+pub use status::EXIT_CODE_HEADER;
 pub use systemd::Systemd;
 
 /// New connections get to speak before more of them can push them out.

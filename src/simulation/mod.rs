@@ -6,5 +6,5 @@ mod rig;
 mod schedule;
 mod truth;
 
-pub use node::{FakePlugin, Mode};
+pub use node::{FakePlugin, Mode, pod, resource};
 pub use rig::{Rig, SECOND, millis, summary};

@@ -9,14 +9,17 @@ use prost::Message;
 
 use crate::check::plugin::{CSI, DEVICE, DRA};
 use crate::model::call::{Call, Reply};
+use crate::model::inventory::{PluginPod, Resource};
 use crate::model::need::{
     Fetch, FetchEvent, Fetched, FileId, FileIdentity, FileInfo, Listing, Need, NodeListing, Stage,
     Topic, TypedNeed,
 };
 use crate::model::policy::Policy;
 use crate::model::reason::{Code, Failure, Verdict};
+use crate::model::report::Report;
 use crate::model::socket_table::SocketTable;
 use crate::model::socket_table::tests::{HEADING, connection, listener};
+use crate::model::tally::{self, ALLOCATABLE};
 use crate::model::text::matches_pattern;
 use crate::proto::registration::{GET_INFO, PluginInfo};
 
@@ -48,8 +51,11 @@ pub struct FakeSocket {
     pub made: Instant,
     pub mode: Mode,
     pub info: Option<PluginInfo>,
-    /// The reply to any call but GetInfo.
+    /// The reply to any call but GetInfo and Unprepare.
     pub reply: Vec<u8>,
+    /// To Unprepare; `None` while that waits for a lock.
+    pub deep_reply: Option<Vec<u8>>,
+    pub is_serial: bool,
     /// Takes the place of the node's.
     pub latency: Option<Duration>,
     /// The inode of the kubelet's connection to it.
@@ -73,6 +79,10 @@ pub struct FakeNode {
     pub connections: Vec<(u32, String)>,
     /// What the API server says. It is away for any other topic.
     pub cluster: Vec<(Topic, Verdict)>,
+    /// The Node's, and the plugins' pods; `None` while the API server is away.
+    pub resources: Option<Vec<Resource>>,
+    pub pods: Option<Vec<PluginPod>>,
+    pub past_outage: Vec<String>,
     /// Every call that was made.
     pub calls: Vec<Call>,
     pending: Vec<Pending>,
@@ -145,6 +155,9 @@ impl FakeNode {
             kubelet_version: Some(34),
             connections: Vec::new(),
             cluster: Vec::new(),
+            resources: None,
+            pods: None,
+            past_outage: Vec::new(),
             calls: Vec::new(),
             pending: Vec::new(),
             inodes: 1000,
@@ -166,6 +179,8 @@ impl FakeNode {
             mode: Mode::Healthy,
             info: None,
             reply: Vec::new(),
+            deep_reply: Some(Vec::new()),
+            is_serial: false,
             latency: None,
             kubelet_connection: None,
         };
@@ -217,6 +232,7 @@ impl FakeNode {
 
     /// Gives what is known at once. The replies to calls come from [`Self::take_events`].
     pub fn fetch(&mut self, fetch: &Fetch) -> FetchEvent {
+        let away = Failure::new(Code::Refused, "the API server is away");
         FetchEvent::Ended(match &*fetch.need {
             Need::SocketAt(need) => need.fetched(self.file(&need.0)),
             Need::FileAt(need) => need.fetched(self.directory(&need.0)),
@@ -225,16 +241,18 @@ impl FakeNode {
             Need::AllSockets(need) => {
                 need.fetched(self.registry(&need.0.registry).map(|registry| NodeListing {
                     registry,
-                    device_plugins: self.list(&need.0.device_plugins, Some("*")),
+                    device_plugins: self.list(&need.0.device_plugins[0], Some("*")),
                 }))
             }
             Need::Connections(need) => need.fetched(Ok(self.table())),
             Need::KubeletVersion(need) => need.fetched(Ok(self.kubelet_version)),
             Need::Cluster(need) => {
                 let known = self.cluster.iter().find(|(topic, _)| *topic == need.0);
-                let away = Failure::new(Code::Refused, "the API server is away");
                 need.fetched(known.map(|(_, verdict)| verdict.clone()).ok_or(away))
             }
+            Need::NodeResources(need) => need.fetched(self.resources.clone().ok_or(away)),
+            Need::PluginPods(need) => need.fetched(self.pods.clone().ok_or(away)),
+            Need::PastOutage(need) => need.fetched(Ok(self.past_outage.clone())),
             Need::ReplyTo(need) => return self.call(fetch, &need.0, need.1.unwrap().identity),
             other => panic!("{other:?}"),
         })
@@ -352,6 +370,7 @@ impl FakeNode {
 
     fn reply(&self, pending: &Pending) -> Option<Result<Reply, Failure>> {
         let (socket, call) = (self.callee(pending)?, &pending.call);
+        let is_ahead = |other: &Pending| other.file == pending.file && is_deep(other.call.method());
         let message = match (call.method(), &socket.info, socket.mode) {
             (GET_INFO, Some(info), _) => info.encode_to_vec(),
             ("", ..) => Vec::new(),
@@ -359,10 +378,15 @@ impl FakeNode {
                 return Some(Err(Failure::new(Code::RpcError, "staged").during(call)));
             }
             (.., Mode::Busy) => return None,
+            (method, ..) if is_deep(method) => socket.deep_reply.clone()?,
+            // It takes one call at a time.
+            _ if socket.is_serial && self.pending.iter().any(is_ahead) => return None,
             _ => socket.reply.clone(),
         };
         let path = pending.fetch.need.socket()?.as_os_str();
+        let counted = (call.method() == ALLOCATABLE).then(|| tally::tests::count(&message, 64));
         Some(Ok(Reply {
+            resources: counted.map_or(Vec::new(), Result::unwrap),
             message,
             bound: Some(path.as_encoded_bytes().into()),
             ..Reply::default()
@@ -379,13 +403,12 @@ impl FakeNode {
 
     /// The plugins send the replies that are due.
     pub fn work(&mut self) {
-        let mut pending = std::mem::take(&mut self.pending);
-        for call in &mut pending {
+        for index in 0..self.pending.len() {
+            let call = &self.pending[index];
             if call.reply.is_none() && call.ready <= self.now {
-                call.reply = self.reply(call);
+                self.pending[index].reply = self.reply(call);
             }
         }
-        self.pending = pending;
     }
 
     pub fn take_events(&mut self) -> Vec<(Fetch, FetchEvent)> {
@@ -406,6 +429,31 @@ impl FakeNode {
     }
 }
 
+fn is_deep(method: &str) -> bool {
+    method.ends_with("/NodeUnprepareResources")
+}
+
 fn failed(code: Code, call: &Call) -> Fetched {
     Err(Failure::new(code, "staged").during(call))
+}
+
+/// A pod of the DaemonSet `workload` that mounts `folder`.
+pub fn pod(workload: &str, number: u32, folder: &str, is_ready: bool) -> PluginPod {
+    let failure = Failure::advisory(Code::NotReady, "CrashLoopBackOff");
+    PluginPod {
+        name: format!("ns/{workload}-{number}").into(),
+        uid: format!("00000000-0000-0000-0000-{number:012}"),
+        workload: workload.into(),
+        folders: vec![folder.into()],
+        state: if is_ready { "ready" } else { "crashing" }.into(),
+        report: Report::new(is_ready.then_some(()).ok_or(failure)),
+    }
+}
+
+pub fn resource(name: &str, healthy: u64, capacity: u64) -> Resource {
+    Resource {
+        name: name.into(),
+        capacity,
+        healthy,
+    }
 }

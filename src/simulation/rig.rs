@@ -50,7 +50,7 @@ impl Answered {
 
 /// The code, with a `!` if it counts for liveness.
 pub fn summary(report: &Report) -> String {
-    match (report.failure(), &report.unknown) {
+    match (report.failure(), &report.remark) {
         (None, None) => "ok".into(),
         (None, Some(remark)) => remark.code.name().into(),
         (Some(failure), _) if failure.spares_liveness => failure.code.name().into(),
@@ -69,11 +69,13 @@ impl Rig {
             directories: Rc::new(Directories {
                 registry: "/k/plugins_registry".into(),
                 plugins: "/k/plugins".into(),
-                device_plugins: "/k/device-plugins".into(),
+                device_plugins: vec!["/k/device-plugins".into()],
             }),
+            is_serving: true,
             ..NodeConfig::default()
         };
         configure(&mut config);
+        let config = Rc::new(config);
         let defaults = Options {
             timeout: 10 * SECOND,
             ..Options::default()

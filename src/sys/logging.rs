@@ -63,8 +63,8 @@ fn write_stderr(line: &[u8], seconds: u8) -> bool {
 }
 
 /// A command's result. If nobody reads it, the exit status still tells.
-pub fn print(output: &str) {
-    let _ = io::stdout().write_all(output.as_bytes());
+pub fn print(output: &dyn AsRef<[u8]>) {
+    let _ = io::stdout().write_all(output.as_ref());
 }
 
 /// Drops lines rather than wait for a reader, and says how many once it can.

@@ -83,7 +83,7 @@ fn either_signal_ends_it_cleanly_and_it_leaves_no_file() {
         let _idle = (Wire::connect(&server.address), server.address.connect());
 
         server.process.stop(signal).assert_exit(0);
-        assert_eq!(fs::read_dir(node.root()).unwrap().count(), 2);
+        assert_eq!(fs::read_dir(node.root()).unwrap().count(), 3);
     }
 }
 

@@ -82,7 +82,7 @@ fn serve_lifts_the_taint_once_the_checks_pass_and_rides_out_a_conflict() {
     let api = Api::tls();
     let server = api.serve(&format!("{CSI} --remove-taint ours:NoSchedule"));
     leave_time();
-    assert!(api.take("").is_none());
+    assert!(api.take(NODE).is_none());
 
     let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
     reply(api.next(NODE), &tainted(&["other", "ours"]));
@@ -119,7 +119,7 @@ fn the_taint_stays_while_a_plugin_that_passed_hangs() {
         read.respond(429, &[("retry-after", "4")], "");
         reply(api.next(NODE), &tainted(&["ours"]));
         leave_time();
-        assert!(api.take("").is_none());
+        assert!(api.take(NODE).is_none());
 
         plugin.release(CSI_PROBE);
         next_patch(&api, NODE, "application/json-patch+json");
@@ -178,7 +178,7 @@ fn a_node_whose_plugins_have_not_come_keeps_its_taint() {
     let server = api.serve(&format!("plugins:require={DRIVER} {flags}"));
     server.process.await_log("is required");
     leave_time();
-    assert!(api.take("").is_none());
+    assert!(api.take(NODE).is_none());
     let _plugin = api.node.plugin();
     reply(api.next(NODE), &tainted(&["ours"]));
     next_patch(&api, NODE, "application/json-patch+json");

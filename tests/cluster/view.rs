@@ -95,6 +95,7 @@ fn one_types_pass_does_not_hide_that_anothers_evidence_is_unknown() {
     let _csi = csi_plugin(&api.node);
     let line = format!("wait plugins:require={DISK} {VIEW} {}", api.flags());
     let mut wait = api.node.spawn(&line);
+    let _watch = api.sync("nodes", &[node("n1")]);
     let _watch = api.sync("csinodes", &[csi_node("n1", Some(DISK))]);
     api.next("resourceslices")
         .refuse(403, "slices are forbidden");
@@ -150,7 +151,7 @@ fn a_driver_that_is_given_by_its_socket_has_no_view_and_a_warning_says_so() {
     for (more, is_idle) in [("", true), (&format!("dra:{DRIVER}"), false)] {
         let outcome = host.run(&format!("check csi:$ROOT/csi.sock {more} {FILE} {VIEW}"));
         let log = &outcome.assert_exit(0).stderr;
-        assert_eq!(log.contains("does nothing"), is_idle, "{log}");
+        assert_eq!(log.contains("has no effect"), is_idle, "{log}");
     }
 }
 

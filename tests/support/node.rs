@@ -23,7 +23,7 @@ impl Node {
 
     pub fn with_binary(binary: PathBuf) -> Self {
         let root = TempDir::new().unwrap();
-        for directory in ["plugins", "plugins_registry"] {
+        for directory in ["plugins", "plugins_registry", "device-plugins"] {
             fs::create_dir(root.path().join(directory)).unwrap();
         }
         let binary = std::path::absolute(binary).unwrap();

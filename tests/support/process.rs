@@ -187,7 +187,7 @@ fn exit_status_of(code: &str) -> i32 {
         "missing" | "not-a-socket" | "refused" | "denied" => 2,
         "timeout" | "busy" | "protocol" | "rpc-error" | "slow" => 3,
         "mismatch" | "not-ready" | "bad-file" => 4,
-        "unregistered" | "unpublished" | "no-devices" => 4,
+        "unregistered" | "unpublished" | "no-devices" | "claim-error" => 4,
         _ => panic!("{code} is not a reason code"),
     }
 }

@@ -23,11 +23,11 @@ use url::Url;
 const REQUEST_LIMIT: u8 = 10;
 const NEEDS_TLS: &str = "https needs the cluster build of plugprobe (--features cluster)";
 
-pub fn build(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     Http::build(false, settings)
 }
 
-pub fn build_secure(settings: &Settings<'_>, _: &NodeConfig) -> Result<Box<dyn Check>, String> {
+pub fn build_secure(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     crate::LOAD_TLS.ok_or(NEEDS_TLS)?;
     Http::build(true, settings)
 }

@@ -15,6 +15,8 @@ use crate::model::report::{Plugin, Report};
 use crate::model::socket_table::SocketTable;
 use crate::model::{Address, Streak};
 
+pub const JUST_STARTED: &str = "the kubelet has just started";
+
 /// A kubelet that has just started has this long to connect to its plugins again.
 const STARTING: Duration = Duration::from_secs(15);
 /// The kubelet has this long to connect to a new socket. It usually takes a second.
@@ -69,7 +71,7 @@ impl KubeletConnections {
         let minor = kubelet_version(evidence)?;
         if dra.is_some() && minor.is_some_and(|minor| minor < DRA_GA) {
             let cause = "before 1.34 the kubelet keeps no connection to a DRA plugin";
-            return Ok(Report::unknown(cause));
+            return Ok(Report::unchecked(cause));
         }
         let (file, clock) = (evidence.socket(socket)?, evidence.clock());
         let service = reply.bound.as_deref().unwrap_or_default();
@@ -110,17 +112,14 @@ impl KubeletConnections {
             ),
             Presence::Absent => history.judge_absence(call, dra.is_some(), node, clock.now),
         };
-        Ok(self.excuse_while_starting(report, evidence))
+        match report.failure().is_some() && self.has_restarted_within(STARTING, clock.now) {
+            true => Ok(Report::unknown(JUST_STARTED)),
+            false => Ok(report),
+        }
     }
 
-    /// A kubelet that has just started has not registered its plugins yet.
-    pub fn excuse_while_starting(&self, report: Report, evidence: &dyn Evidence) -> Report {
-        let is_starting =
-            (self.restarted).is_some_and(|time| evidence.clock().now < time + STARTING);
-        match report.failure() {
-            Some(_) if is_starting => Report::unknown("the kubelet has just started"),
-            _ => report,
-        }
+    pub fn has_restarted_within(&self, time: Duration, now: Instant) -> bool {
+        self.restarted.is_some_and(|restart| now < restart + time)
     }
 
     fn is_kubelet_up(&mut self, table: &SocketTable) -> bool {

@@ -1,10 +1,10 @@
 //! From the endpoint that a plugin names, which is a path on the host, to that socket's path here.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::Directories;
+use crate::model::need::{Directories, FileAt};
 use crate::model::reason::Code;
 use crate::model::report::Plugin;
 
@@ -12,14 +12,10 @@ use crate::model::report::Plugin;
 /// somewhere else here than they are on the host.
 pub fn local_paths(directories: &Directories, endpoint: &str) -> Vec<Rc<Path>> {
     let (mut paths, endpoint) = (Vec::new(), Path::new(endpoint));
-    let mounts = [
-        (&*directories.plugins, "plugins"),
-        (&*directories.registry, "plugins_registry"),
-        (&*directories.device_plugins, "device-plugins"),
-    ];
+    let mounts = mounts(directories);
     for directory in endpoint.ancestors().skip(1) {
         let name = directory.file_name();
-        for (mount, usual) in mounts {
+        for (mount, usual) in &mounts {
             if (name == Some(usual.as_ref()) || (name.is_some() && name == mount.file_name()))
                 && let Ok(rest) = endpoint.strip_prefix(directory)
             {
@@ -32,20 +28,76 @@ pub fn local_paths(directories: &Directories, endpoint: &str) -> Vec<Rc<Path>> {
     paths
 }
 
-/// The socket that serves the plugin's calls. With no endpoint that is the registration socket, as
-/// it is for the kubelet.
+/// Each with its usual name on the host. Some CSI drivers keep their sockets in `csi-plugins`.
+fn mounts(directories: &Directories) -> Vec<(PathBuf, &'static str)> {
+    let mut mounts = vec![
+        (directories.plugins.clone(), "plugins"),
+        (directories.registry.clone(), "plugins_registry"),
+        (
+            directories.plugins.with_file_name("csi-plugins"),
+            "csi-plugins",
+        ),
+    ];
+    for directory in &directories.device_plugins {
+        mounts.push((directory.clone(), "device-plugins"));
+    }
+    mounts
+}
+
+pub struct Location {
+    /// The socket that serves the plugin's calls. If it is nowhere, this is its likeliest path.
+    pub socket: Rc<Path>,
+    pub sight: Sight,
+}
+
+/// Whether we would see the socket if it were there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sight {
+    /// It is in none of our mounts.
+    Blind,
+    /// It is below a directory of the kubelet's that exists here, but its own folder does not. That
+    /// folder may be gone, or a sidecar may have mounted only its siblings.
+    NoFolder,
+    Clear,
+}
+
+/// With no endpoint, the calls go to the registration socket, as the kubelet's do.
 pub fn locate(
     evidence: &mut dyn Evidence,
     directories: &Directories,
     plugin: &Plugin,
-) -> Result<Rc<Path>, Stop> {
-    let mut paths = local_paths(directories, &plugin.info.endpoint);
-    paths.retain(|_| !plugin.info.endpoint.is_empty());
-    for path in paths.iter().filter(|_| paths.len() > 1) {
+) -> Result<Location, Stop> {
+    let paths = match plugin.info.endpoint.as_str() {
+        "" => Vec::new(),
+        endpoint => local_paths(directories, endpoint),
+    };
+    let mut location = Location {
+        socket: Rc::clone(paths.first().unwrap_or(&plugin.socket)),
+        sight: Sight::Clear,
+    };
+    for path in &paths {
         if !catch(evidence.socket(path))?.is_err_and(|failure| failure.code == Code::Missing) {
-            return Ok(Rc::clone(path));
+            location.socket = Rc::clone(path);
+            return Ok(location);
         }
     }
-    // If it is nowhere, the reason names the first path: that is the one to mount.
-    Ok(Rc::clone(paths.first().unwrap_or(&plugin.socket)))
+    let mut exists =
+        |folder: &Path| Ok::<_, Stop>(catch(evidence.get(FileAt(folder.into())))?.is_ok());
+    let mut sight = if paths.is_empty() {
+        Sight::Clear
+    } else {
+        Sight::Blind
+    };
+    for path in &paths {
+        if exists(path.parent().unwrap_or(path))? {
+            return Ok(location);
+        }
+        for (mount, _) in mounts(directories) {
+            if path.starts_with(&mount) && exists(&mount)? {
+                sight = Sight::NoFolder;
+            }
+        }
+    }
+    location.sight = sight;
+    Ok(location)
 }

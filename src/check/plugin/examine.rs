@@ -1,12 +1,15 @@
 //! One instance of a plugin, from its reply to GetInfo to a report.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::connection::KubeletConnections;
+use super::connection::{JUST_STARTED, KubeletConnections};
+use super::deep::{self, Deep, DeepSettings};
+use super::devices;
+use super::endpoint::{self, Location, Sight};
 use super::rules::{self, CSI, DRA};
-use super::{devices, endpoint};
 use crate::check::node_config::NodeConfig;
 use crate::model::call::{Call, CallKind, Reply};
 use crate::model::evidence::{Evidence, SLOW, Stop, catch, catch_report};
@@ -25,17 +28,47 @@ use crate::proto::registration::GET_INFO;
 const INFO_LIMIT: Duration = Duration::from_secs(1);
 /// A new connection is not called silent before it has waited this long.
 const GREETING_PATIENCE: Duration = Duration::from_millis(400);
+/// A kubelet that starts deletes the ResourceSlices, and the drivers make them again after 30 s.
+const REPUBLISHING: Duration = Duration::from_secs(60);
+/// A kubelet that starts has no devices until its plugins register again, and the Node shows them
+/// up to 10 s after that.
+const RECOUNTING: Duration = Duration::from_secs(30);
+
+/// What the user has asked of one plugin.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Demands {
+    /// Discovery has found it, and nobody requires it.
+    pub is_optional: bool,
+    /// The least count of its devices, if the user has given one.
+    pub least: Option<u64>,
+    pub deep: Option<DeepSettings>,
+    /// Some CSI drivers answer Probe by calling their storage array.
+    pub skips_probe: bool,
+}
 
 pub struct Examiner {
-    pub node: NodeConfig,
-    kubelet: KubeletConnections,
+    pub node: Rc<NodeConfig>,
+    pub demands: Demands,
+    /// Shared among discovery's checks, so that it outlasts any one of them.
+    kubelet: Rc<RefCell<KubeletConnections>>,
+    deep: Option<Deep>,
 }
 
 impl Examiner {
-    pub fn new(node: &NodeConfig) -> Self {
+    pub fn new(node: &Rc<NodeConfig>, demands: Demands) -> Self {
         Self {
-            node: node.clone(),
-            kubelet: KubeletConnections::default(),
+            node: Rc::clone(node),
+            demands,
+            kubelet: Rc::default(),
+            deep: demands.deep.map(Deep::new),
+        }
+    }
+
+    /// An examiner for another plugin, which shares what this one knows of the kubelet.
+    pub fn sibling(&self, demands: Demands) -> Self {
+        Self {
+            kubelet: Rc::clone(&self.kubelet),
+            ..Self::new(&self.node, demands)
         }
     }
 
@@ -89,14 +122,36 @@ impl Examiner {
         if let Some(cause) = rules::refusal(info) {
             return Err(refused(plugin, &cause));
         }
-        let service = endpoint::locate(evidence, &self.node.directories, plugin)?;
+        let Location { socket, sight } =
+            endpoint::locate(evidence, &self.node.directories, plugin)?;
+        if sight == Sight::Blind || (sight == Sight::NoFolder && info.r#type == CSI) {
+            return Ok(self.judge_unseen(plugin, &socket, sight));
+        }
         match info.r#type.as_str() {
-            DRA => self.examine_dra(evidence, plugin, &service),
+            DRA => self.examine_dra(evidence, plugin, &socket),
             CSI => {
-                probe_csi(evidence, &Address::Unix(service))?;
+                let address = Address::Unix(socket);
+                match self.demands.skips_probe {
+                    true => greet_csi(evidence, address)?,
+                    false => probe_csi(evidence, &address)?,
+                }
                 self.ask_cluster(evidence, Topic::CsiNode(info.name.clone()))
             }
-            _ => self.examine_device(evidence, &Address::Unix(service), Some((&info.name, 1))),
+            _ => self.examine_device(evidence, &Address::Unix(socket), Some(&info.name)),
+        }
+    }
+
+    /// The endpoint's folder is not here. A restart of the plugin would not mount it.
+    fn judge_unseen(&self, plugin: &Plugin, socket: &Path, sight: Sight) -> Report {
+        let folder = Path::new(&plugin.info.endpoint).parent().unwrap_or(socket);
+        let text = format!(
+            "no such socket: {}; mount the host's {} in this pod",
+            socket.display(),
+            folder.display()
+        );
+        match self.demands.is_optional && sight == Sight::Blind {
+            true => Report::unchecked(&text),
+            false => Failure::advisory(Code::Missing, text).into(),
         }
     }
 
@@ -116,7 +171,19 @@ impl Examiner {
             may_keep: self.may_keep(),
             ..Call::on_socket(service, method, &Policy::EXCLUSIVE)
         };
-        let reply = match catch(prepare(evidence, &call))? {
+        let deep_call = || deep::call(service, rules::unprepare_method(method));
+        let reply = prepare(evidence, &call);
+        let is_held_up = match &reply {
+            Err(Stop::Waiting) => evidence.is_slow(),
+            other => matches!(other, Err(Stop::Failed(failure)) if failure.code == Code::Busy),
+        };
+        if let Some(deep) = self.deep.as_mut().filter(|_| is_held_up)
+            && deep::may_hold_up_prepare(evidence, &deep_call())?
+        {
+            let report = deep.judge(evidence, &deep_call())?;
+            return Ok(report.and(Report::unknown("Prepare waits behind the deep call")));
+        }
+        let reply = match catch(reply)? {
             Err(failure) if plugin.info.endpoint.is_empty() && is_unimplemented(&failure) => {
                 let cause = "the endpoint is empty, so the kubelet calls Prepare on this socket, \
                     which does not serve it";
@@ -135,35 +202,77 @@ impl Examiner {
             );
             return Err(refused(plugin, &cause));
         }
-        let report = (self.kubelet).judge(evidence, &self.node, &call, &reply, Some(plugin))?;
+        let mut report = self.judge_connection(evidence, &call, &reply, Some(plugin))?;
+        if let Some(deep) = &mut self.deep {
+            report = report.and_then(|| deep.judge(evidence, &deep_call()))?;
+        }
         report.and_then(|| {
-            self.ask_cluster(evidence, Topic::ResourceSlices(plugin.info.name.clone()))
+            let least = (self.demands.least).unwrap_or(u64::from(!self.demands.is_optional));
+            let topic = Topic::ResourceSlices(plugin.info.name.clone(), least);
+            let slices = self.ask_cluster(evidence, topic)?;
+            self.excuse_new_kubelet(evidence, slices, REPUBLISHING)
         })
     }
 
-    /// `wanted` is a resource's name, and how many healthy devices of it the kubelet must have.
+    /// `resource` is the plugin's, if its devices are to be counted.
     pub fn examine_device(
         &mut self,
         evidence: &mut dyn Evidence,
         address: &Address,
-        wanted: Option<(&str, usize)>,
+        resource: Option<&str>,
     ) -> Result<Report, Stop> {
         let method = "/v1beta1.DevicePlugin/GetDevicePluginOptions";
         let call = Call::empty(address.clone(), method);
         let reply = evidence.call(&call)?;
         reply.decode::<DevicePluginOptions>(&call)?;
-        let report = (self.kubelet).judge(evidence, &self.node, &call, &reply, None)?;
-        let (Some(socket), Some((resource, least))) = (&self.node.pod_resources, wanted) else {
+        let report = self.judge_connection(evidence, &call, &reply, None)?;
+        match resource {
+            Some(name) => report.and_then(|| self.count_devices(evidence, name)),
+            None => Ok(report),
+        }
+    }
+
+    pub fn count_devices(&self, evidence: &mut dyn Evidence, name: &str) -> Result<Report, Stop> {
+        let (least, is_optional) = (self.demands.least.unwrap_or(1), self.demands.is_optional);
+        let count = devices::judge(evidence, &self.node, name, least, is_optional)?;
+        self.excuse_new_kubelet(evidence, count, RECOUNTING)
+    }
+
+    fn judge_connection(
+        &self,
+        evidence: &mut dyn Evidence,
+        call: &Call,
+        reply: &Reply,
+        dra: Option<&Plugin>,
+    ) -> Result<Report, Stop> {
+        (self.kubelet.borrow_mut()).judge(evidence, &self.node, call, reply, dra)
+    }
+
+    /// Makes a failure unknown if the kubelet started less than `time` ago. The socket table shows
+    /// that, and so does the age of the socket that the kubelet makes in `device-plugins`.
+    fn excuse_new_kubelet(
+        &self,
+        evidence: &mut dyn Evidence,
+        report: Report,
+        time: Duration,
+    ) -> Result<Report, Stop> {
+        if report.failure().is_none() {
             return Ok(report);
-        };
-        report.and_then(|| {
-            let count = devices::judge(evidence, socket, resource, least)?;
-            Ok(self.kubelet.excuse_while_starting(count, evidence))
+        }
+        let mut is_new = (self.kubelet.borrow()).has_restarted_within(time, evidence.clock().now);
+        for directory in &self.node.directories.device_plugins {
+            let socket = catch(evidence.socket(&directory.join("kubelet.sock").into()))?;
+            is_new |= socket.is_ok_and(|socket| socket.age < time);
+        }
+        Ok(if is_new {
+            Report::unknown(JUST_STARTED)
+        } else {
+            report
         })
     }
 
     fn ask_cluster(&self, evidence: &mut dyn Evidence, topic: Topic) -> Result<Report, Stop> {
-        if !self.node.has_cluster_view {
+        if !self.node.has_cluster_view() {
             return Ok(Report::SERVING);
         }
         Ok(match catch(evidence.get(Cluster(topic)))? {
@@ -204,6 +313,12 @@ pub fn probe_csi(evidence: &mut dyn Evidence, address: &Address) -> Result<(), S
         Err(Failure::new(Code::NotReady, "the driver is not ready").during(&call))?;
     }
     Ok(())
+}
+
+/// Shows that the driver answers, by a call that it can answer from memory.
+fn greet_csi(evidence: &mut dyn Evidence, address: Address) -> Result<(), Stop> {
+    let call = Call::empty(address, "/csi.v1.Identity/GetPluginInfo");
+    evidence.call(&call).map(drop)
 }
 
 pub fn kubelet_version(evidence: &mut dyn Evidence) -> Result<Option<u32>, Stop> {

@@ -37,7 +37,7 @@ impl Instances {
             Err(Stop::Failed(failure)) => Nearness::of(failure, false),
             Ok(report) => match report.failure() {
                 Some(failure) => Nearness::of(failure, true),
-                None if report.unknown.is_some() => Nearness::PassedWithUnknown,
+                None if report.missing_evidence().is_some() => Nearness::PassedWithUnknown,
                 None => Nearness::Passed,
             },
         };

@@ -1,18 +1,23 @@
 //! What the checks of kubelet plugins share: finding one, calling it, and the kubelet's view of it.
 
 mod connection;
-mod devices;
+mod deep;
+#[cfg(test)]
+mod deep_tests;
+pub mod devices;
 pub mod endpoint;
 mod examine;
 mod instances;
 pub mod names;
+pub mod pods;
 mod presence;
 mod rules;
 mod search;
 #[cfg(test)]
 mod tests;
 
-pub use examine::{Examiner, info_call, probe_csi};
+pub use deep::DeepSettings;
+pub use examine::{Demands, Examiner, info_call, probe_csi};
 pub use instances::{Instances, any_match};
 pub use rules::{CSI, DEVICE, DRA, TYPES, is_driver_name, is_resource_name};
 pub use search::Search;

@@ -73,6 +73,15 @@ pub fn prepare_method(offered: &[String]) -> Option<(&'static str, bool)> {
     Some((current.or(alpha)?, offers("v1beta1.DRAPlugin")))
 }
 
+/// The Unprepare method of the same API version.
+pub fn unprepare_method(prepare: &str) -> &'static str {
+    match prepare {
+        V1 => "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodeUnprepareResources",
+        V1BETA1 => "/k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/NodeUnprepareResources",
+        _ => "/v1alpha3.Node/NodeUnprepareResources",
+    }
+}
+
 pub fn release_speaks(minor: u32, method: &str) -> bool {
     (minor >= DRA_GA) != (method == V1ALPHA)
 }

@@ -1,11 +1,9 @@
 //! The checks of plugins, on a fake node. A `!` marks a failure that counts for liveness.
 
-use prost::Message;
-
 use crate::model::need::Topic;
 use crate::model::reason::{Code, Failure};
 use crate::model::socket_table::label;
-use crate::proto::pod_resources::{AllocatableResourcesResponse, ContainerDevices};
+use crate::model::tally;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
 
 const REGISTRATION: &str = "/k/plugins_registry/g.io-reg.sock";
@@ -45,7 +43,7 @@ fn a_relocated_root_is_mapped_and_no_other_directory_is() {
         ("/var/lib/k0s/kubelet/plugins/g.io/dra.sock", "ok"),
         ("/plugins/a/plugins/g.io/dra.sock", "ok"),
         ("/k/plugins/other/dra.sock", "missing!"),
-        ("/run/g.io/dra.sock", "missing!"),
+        ("/run/g.io/dra.sock", "missing"),
         ("dra.sock", "mismatch"),
         ("unix:///k/plugins/g.io/dra.sock", "mismatch"),
     ] {
@@ -181,7 +179,7 @@ fn a_hundred_thousand_connections_to_one_socket_are_gone_through() {
 fn no_connection_is_a_verdict_only_from_a_kubelet_that_would_keep_one() {
     for (minor, expected) in [
         (None, "unknown"),
-        (Some(33), "unknown"),
+        (Some(33), "unchecked"),
         (Some(34), "unregistered"),
     ] {
         let mut rig = viewing(None);
@@ -209,18 +207,12 @@ fn the_grace_does_not_run_while_the_kubelet_is_away() {
 
 #[test]
 fn devices_are_counted_once_each_and_a_refusal_is_unknown() {
-    let listed = |(resource, id): (&str, &str)| ContainerDevices {
-        resource_name: resource.into(),
-        device_ids: vec![id.into()],
-    };
-    let devices = [
+    let reply = tally::tests::reply(&[
         ("a.io/gpu", "0"),
         ("a.io/gpu", "0"),
         ("a.io/gpu", "1"),
         ("a.io/nic", "2"),
-    ];
-    let devices = devices.map(listed).into();
-    let reply = AllocatableResourcesResponse { devices }.encode_to_vec();
+    ]);
     for (options, mode, expected) in [
         ("resource=a.io/gpu,min=2", Mode::Healthy, "ok"),
         ("resource=a.io/gpu,min=3", Mode::Healthy, "no-devices"),
@@ -261,10 +253,58 @@ fn a_csi_driver_is_restarted_for_its_own_faults_and_not_its_registrars() {
 
 #[test]
 fn the_clusters_word_is_added_and_its_silence_is_unknown() {
-    let mut rig = Rig::with("dra:g.io", SECOND, |node| node.has_cluster_view = true);
+    let mut rig = Rig::with("dra:g.io", SECOND, |node| node.cluster.view = true);
     rig.node.start(&dra());
     assert_eq!(rig.says(), "unknown");
     let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
-    rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into()), verdict)];
+    rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
     assert_eq!(rig.says(), "unpublished");
+}
+
+#[test]
+fn a_new_kubelet_has_a_minute_to_get_its_slices_back() {
+    let mut rig = Rig::with("dra:g.io", SECOND, |node| node.cluster.view = true);
+    rig.node.start(&dra());
+    let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
+    rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
+    rig.node.listen("/k/device-plugins/kubelet.sock");
+    assert_eq!(says(&mut rig), ["unknown"; 5]);
+    assert_eq!(rig.says(), "unpublished");
+}
+
+#[test]
+fn a_csi_socket_in_a_folder_that_is_not_mounted_restarts_nobody() {
+    for (checks, endpoint, expected) in [
+        ("csi:g.io", "/k/plugins/csi-g/csi.sock", "missing"),
+        ("csi:g.io", "/run/g/csi.sock", "missing"),
+        ("csi:g.io", "/k/plugins/g.io/gone.sock", "missing!"),
+        ("csi:g.io", "/var/lib/kubelet/csi-plugins/g/csi.sock", "ok"),
+        ("plugins:", "/run/g/csi.sock", "unchecked"),
+        ("plugins:", "/k/plugins/csi-g/csi.sock", "missing"),
+        ("plugins:require=g.io", "/run/g/csi.sock", "missing"),
+    ] {
+        let (mut rig, mut plugin) = (Rig::new(checks), FakePlugin::csi("g.io"));
+        plugin.info.endpoint = endpoint.into();
+        rig.node.start(&plugin);
+        rig.node.listen("/k/csi-plugins/g/csi.sock");
+        let answer = rig.ask("readiness", None).answer;
+        let report = &answer.last().unwrap().report;
+        assert_eq!(summary(report), expected, "{checks} {endpoint}");
+        assert_eq!(report.obstacle().is_some(), expected.starts_with("missing"));
+    }
+}
+
+#[test]
+fn skip_probe_spares_only_the_named_driver_that_call() {
+    let mut rig = Rig::new("plugins:skip-probe=array.*");
+    let array = FakePlugin::csi("array.io");
+    rig.node.start(&array);
+    rig.node.start(&FakePlugin::csi("disk.io"));
+    assert_eq!(rig.found_after(1), "array.io=ok disk.io=ok");
+    assert_eq!(
+        ["Probe", "GetPluginInfo"].map(|own| rig.node.count(own)),
+        [1, 1]
+    );
+    rig.node.set_socket(&array.service, Mode::Dead);
+    assert_eq!(rig.found_after(1), "array.io=refused! disk.io=ok");
 }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::health::Health;
+use super::health::{Health, is_same_reason};
 use crate::cluster::events::Event;
 use crate::cluster::json::Keep;
 use crate::cluster::pacing::{BackOff, RateLimit};
-use crate::model::text;
+use crate::engine::{Engine, Record};
+use crate::model::reason::Code;
+use crate::model::{Streak, text};
 
 /// With jitter, up to twice this.
 const HEARTBEAT: Duration = Duration::from_secs(300);
@@ -17,6 +19,16 @@ const HEARTBEAT: Duration = Duration::from_secs(300);
 pub const WRITE_PAUSE: Duration = Duration::from_secs(10);
 pub const WRITE_BURST: u32 = 6;
 const MESSAGE_LIMIT: usize = 900;
+/// A process that has just started lacks evidence for a while. That must not end an outage.
+const STARTING: Duration = Duration::from_secs(60);
+/// How long a change waits for a check that timed out in the last round too.
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
+
+pub struct ConditionRules {
+    pub r#type: String,
+    /// How long a check may fail before the condition turns False.
+    pub grace: Duration,
+}
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,7 +42,11 @@ pub struct Condition {
 impl Keep for Condition {}
 
 pub struct Reporter {
-    r#type: String,
+    pub rules: ConditionRules,
+    started: Instant,
+    unknown: Streak,
+    /// When the health changed, and until when that waits for the other checks of its round.
+    change: (Instant, Instant),
     /// What was last written.
     written: Option<Statement>,
     /// What is being written, and whether it is a change.
@@ -47,14 +63,46 @@ struct Statement {
 }
 
 impl Reporter {
-    pub fn new(r#type: String, now: Instant) -> Self {
+    pub fn new(rules: ConditionRules, now: Instant) -> Self {
         Self {
-            r#type,
+            rules,
+            started: now,
+            unknown: Streak::default(),
+            change: (now, now),
             written: None,
             writing: None,
             heartbeat_at: now,
             rate: RateLimit::new(WRITE_PAUSE, WRITE_BURST, now),
         }
+    }
+
+    pub fn handle_new_health(&mut self, health: &Health, now: Instant) {
+        self.unknown
+            .observe(matches!(health, Health::Unknown(_)), now);
+        if self.change.1 <= now {
+            self.change = (now, now);
+        }
+    }
+
+    /// Holds a change back until the runs that were in flight beside it have ended, so that a round
+    /// makes one write. Says whether the time of the write has moved.
+    pub fn await_round(&mut self, engine: &Engine) -> bool {
+        let patience = |record: &Record| match record.current() {
+            Some(Err(failure)) if matches!(failure.code, Code::Timeout | Code::Busy) => BRIEF_WAIT,
+            _ => engine.interval() + BRIEF_WAIT,
+        };
+        let (time, held_until) = &mut self.change;
+        let longest = engine.running_since(*time).map(patience).max();
+        let until = *time + longest.unwrap_or_default();
+        std::mem::replace(held_until, until) != until
+    }
+
+    /// The checks that the condition names as failing. Its message is `NAME: CODE: TEXT; NAME: ...`.
+    pub fn failing_checks(&self, conditions: &[Condition]) -> Vec<String> {
+        let failed = self.find(conditions).filter(|old| old.status == "False");
+        let parts = failed.iter().flat_map(|old| old.message.split("; "));
+        let names = parts.filter_map(|part| Some(part.split_once(": ")?.0.into()));
+        names.collect()
     }
 
     /// After a failed write, nobody knows what the Node says.
@@ -71,19 +119,25 @@ impl Reporter {
     }
 
     fn find<'a>(&self, conditions: &'a [Condition]) -> Option<&'a Condition> {
-        conditions.iter().find(|found| found.r#type == self.r#type)
+        conditions
+            .iter()
+            .find(|found| found.r#type == self.rules.r#type)
+    }
+
+    fn status<'a>(&self, conditions: &'a [Condition]) -> &'a str {
+        self.find(conditions).map_or("", |old| &old.status)
     }
 
     /// Missing evidence never turns the condition True, and never takes True away: else an outage
-    /// of the API server would end with every node tainted.
+    /// of the API server would end with every node tainted. The same goes for a failure in grace.
     fn statement(&self, health: &Health, conditions: &[Condition]) -> Statement {
-        let was_true = self
-            .find(conditions)
-            .is_some_and(|old| old.status == "True");
-        let (status, reason, message) = match health {
-            Health::Failing(message) => ("False", "CheckFailed", message.as_str()),
-            Health::Unknown(message) if !was_true => ("Unknown", "NoEvidence", message.as_str()),
-            _ => ("True", "ChecksPassed", "no check fails"),
+        let (status, reason, message) = match (health, self.status(conditions)) {
+            (Health::Failing(message), _) | (Health::WithinGrace(message), "False") => {
+                ("False", "CheckFailed", message.as_str())
+            }
+            (Health::Passing, _) | (_, "True") => ("True", "ChecksPassed", "no check fails"),
+            (Health::WithinGrace(message), _) => ("Unknown", "WithinGrace", message.as_str()),
+            (Health::Unknown(message), _) => ("Unknown", "NoEvidence", message.as_str()),
         };
         Statement {
             status,
@@ -96,7 +150,12 @@ impl Reporter {
         let new = self.statement(health, conditions);
         match &self.written {
             Some(old) if new.is_like(old.status, &old.message) => self.heartbeat_at,
-            _ => self.rate.next(now),
+            _ if new.status == "Unknown" && self.status(conditions) == "False" => {
+                let lasted = self.unknown.length(now).unwrap_or_default();
+                let due = now + self.rules.grace.saturating_sub(lasted);
+                due.max(self.started + STARTING).max(self.rate.next(now))
+            }
+            _ => self.rate.next(now).max(self.change.1),
         }
     }
 
@@ -114,7 +173,7 @@ impl Reporter {
         let since = old.filter(|old| old.status == new.status);
         let since = since.and_then(|old| old.last_transition_time.as_ref());
         let patch = json!({"status": {"conditions": [{
-            "type": self.r#type,
+            "type": self.rules.r#type,
             "status": new.status,
             "reason": new.reason,
             "message": new.message,
@@ -140,13 +199,13 @@ impl Reporter {
         let (statement, is_change) = self.writing.take()?;
         self.heartbeat_at = now + random.jitter(HEARTBEAT);
         let new = self.written.insert(statement);
-        let note = format!("{} is {}: {}", self.r#type, new.status, new.message);
+        let note = format!("{} is {}: {}", self.rules.r#type, new.status, new.message);
         is_change.then(|| {
             log::info!("node {node}: {note}");
             Event {
                 object: node.into(),
                 uid: uid.into(),
-                is_warning: new.status != "True",
+                is_warning: new.status != "True" && new.reason != "WithinGrace",
                 reason: new.reason,
                 action: "Check",
                 note: note.into(),
@@ -158,13 +217,6 @@ impl Reporter {
 impl Statement {
     /// A reason may hold a time or a count that never rests. Those wait for the heartbeat.
     fn is_like(&self, status: &str, message: &str) -> bool {
-        let words = |text: &str| {
-            let words = text.split(' ').map(|word| {
-                let is_figure = word.trim_start_matches('(').starts_with(char::is_numeric);
-                if is_figure { "" } else { word }
-            });
-            words.collect::<String>()
-        };
-        self.status == status && words(&self.message) == words(message)
+        self.status == status && is_same_reason(&self.message, message)
     }
 }

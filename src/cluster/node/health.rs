@@ -1,6 +1,6 @@
 //! What the checks' reports mean for the Node.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::engine::{Engine, Request};
 
@@ -9,20 +9,48 @@ use crate::engine::{Engine, Request};
 pub enum Health {
     Passing,
     Failing(String),
+    /// No check has been failing for as long as the condition's grace.
+    WithinGrace(String),
     /// Nothing fails, but some evidence cannot be had.
     Unknown(String),
 }
 
 impl Health {
     /// `None` while no check fails and some have not reported.
-    pub fn of(engine: &Engine, readiness: &Request, now: Instant) -> Option<Self> {
+    pub fn of(engine: &Engine, readiness: &Request, grace: Duration, now: Instant) -> Option<Self> {
         if let Err(reason) = engine.judge_latest(readiness, now)? {
-            return Some(Self::Failing(reason));
+            return Some(
+                match engine.records().any(|own| own.outage() >= Some(grace)) {
+                    true => Self::Failing(reason),
+                    false => Self::WithinGrace(reason),
+                },
+            );
         }
         let unknown = engine.records().find_map(|record| {
-            let unknown = record.latest.as_ref()?.report.unknown.as_ref()?;
+            let unknown = record.latest.as_ref()?.report.missing_evidence()?;
             Some(format!("{}: {}", record.id.name, unknown.text()))
         });
         Some(unknown.map_or(Self::Passing, Self::Unknown))
     }
+
+    /// Why it is not passing.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Passing => None,
+            Self::Failing(reason) | Self::WithinGrace(reason) | Self::Unknown(reason) => {
+                Some(reason)
+            }
+        }
+    }
+}
+
+/// Whether two reasons differ only in a time or a count, which may never rest.
+pub fn is_same_reason(first: &str, second: &str) -> bool {
+    let words = |text: &str| {
+        let is_figure = |word: &&str| word.trim_start_matches('(').starts_with(char::is_numeric);
+        text.split(' ')
+            .filter(|word| !is_figure(word))
+            .collect::<String>()
+    };
+    words(first) == words(second)
 }

@@ -51,10 +51,10 @@ impl Requester for NameCheck {
 }
 
 pub fn warn_of_unknown_name(name: &str) {
-    log::warn!("{}", unknown(name));
+    log::warn!("{}", describe_unknown_name(name));
 }
 
-pub fn unknown(name: &str) -> String {
+pub fn describe_unknown_name(name: &str) -> String {
     let name = quoted(name);
     format!("no Node is named {name}; --node-name should be as kubectl get nodes shows it")
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::api::ApiRequest;
-use super::json::parse;
+use super::json::{ObjectText, parse};
 use super::objects::Raw;
 use super::pacing::{BackOff, RateLimit};
 use super::splitter::{Piece, Splitter};
@@ -187,7 +187,9 @@ impl Reflector {
 
     fn handle_piece(&mut self, piece: Piece, store: &mut Store) -> Result<(), String> {
         match (piece, &self.phase) {
-            (Piece::Item(json), Phase::List(_)) => store.stage(&parse(&json)?),
+            (Piece::Item(json), Phase::List(_)) => {
+                store.stage(&parse(&json)?, ObjectText::Bare(&json))
+            }
             (Piece::Item(_), Phase::Watch) => Err("a list came in place of a watch")?,
             (Piece::Document(json), Phase::List(listing)) => {
                 let page = parse::<Raw>(&json)?.metadata;
@@ -218,7 +220,9 @@ impl Reflector {
             }
         };
         match r#type.as_str() {
-            "ADDED" | "MODIFIED" | "DELETED" => store.update(&object, r#type == "DELETED"),
+            "ADDED" | "MODIFIED" | "DELETED" => {
+                store.update(&object, ObjectText::InEvent(json), r#type == "DELETED")
+            }
             "BOOKMARK" => {}
             _ => Err(format!("an event has the type {type}"))?,
         }

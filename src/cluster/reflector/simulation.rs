@@ -253,9 +253,10 @@ impl Resource {
             (Some(ready), Some(Object::Pod { is_ready, .. })) => (ready == 1) == *is_ready,
             (Some(uid), Some(object)) => {
                 let trim = || {
-                    let raw = self.object(0, uid, 1);
-                    let raw: super::Raw = super::parse(raw.as_bytes()).unwrap();
-                    raw.trim(&store.query).unwrap()
+                    let text = self.object(0, uid, 1).into_bytes();
+                    let raw: super::Raw = super::parse(&text).unwrap();
+                    raw.trim(super::ObjectText::Bare(&text), &store.query)
+                        .unwrap()
                 };
                 known_uids.entry(uid).or_insert_with(trim) == object
             }

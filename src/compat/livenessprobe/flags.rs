@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::Livenessprobe;
 use super::check::NameAndProbe;
 use crate::app::Plan;
-use crate::check::{NodeConfig, Parsed};
+use crate::check::Parsed;
 use crate::checker::Checks;
 use crate::cli::environment::Variables;
 use crate::cli::flags::COMMANDS;
@@ -103,17 +103,13 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
     } else {
         return Err("--http-endpoint excludes --health-port and --metrics-address".into());
     };
-    let check = Parsed {
-        selection: None,
-        name: "csi".into(),
-        check: Box::new(NameAndProbe::new(Address::parse_csi(&driver)?)),
-        options: Options {
-            timeout,
-            ..Options::default()
-        },
+    let check = Box::new(NameAndProbe::new(Address::parse_csi(&driver)?));
+    let options = Options {
+        timeout,
+        ..Options::default()
     };
     let mut checks = Checks::default();
-    checks.add(check, &NodeConfig::default())?;
+    checks.add(Parsed::new("csi", check, options), &Default::default())?;
     let setup = Setup {
         plan: Plan {
             checks,

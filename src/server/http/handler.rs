@@ -10,6 +10,7 @@ use crate::extension::Page;
 use crate::monitor::PendingAnswer;
 use crate::server::context::ServerContext;
 use crate::server::metrics::Scrape;
+use crate::server::status::StatusPage;
 use crate::transport::http_server::Response;
 
 #[derive(Default)]
@@ -17,6 +18,7 @@ pub struct Handler {
     state: State,
     /// What is left of a response that goes out in pieces.
     scrape: Option<Scrape>,
+    status: Option<StatusPage>,
     page: Option<Page>,
 }
 
@@ -26,6 +28,8 @@ enum State {
     Idle,
     Ready(Response),
     Asking(PendingAnswer, Query),
+    /// For `/status`. If the checks do not run unasked, they are asked first.
+    Reporting(Option<PendingAnswer>),
     /// As livenessprobe, until `deadline`.
     Probing {
         pending: Option<PendingAnswer>,
@@ -44,7 +48,7 @@ impl Handler {
         };
         let path = crate::model::text::percent_decode(path.as_bytes());
         let (backend, now) = (&mut *server.backend, server.now);
-        let mut scrape = None;
+        let (mut scrape, mut status) = (None, None);
         let (state, page) = match &backend.livenessprobe {
             Some(own) => {
                 let probing = State::Probing {
@@ -64,6 +68,15 @@ impl Handler {
                     scrape = Some(Scrape::default());
                     (State::Ready(head), page)
                 }
+                Route::Status(page) => {
+                    let engine = backend.monitor.engine();
+                    let is_known = engine.runs_all_checks()
+                        && engine.records().all(|record| record.latest.is_some());
+                    let ask =
+                        || (backend.monitor).request(Scope::Readiness, None, server.task, now);
+                    status = Some(page);
+                    (State::Reporting((!is_known).then(ask)), None)
+                }
                 Route::Ask(query) => {
                     let pending =
                         backend
@@ -76,6 +89,7 @@ impl Handler {
         Self {
             state,
             scrape,
+            status,
             page,
         }
     }
@@ -87,6 +101,14 @@ impl Handler {
             (State::Ready(response), _) => std::mem::replace(response, Response::text("", "")),
             (State::Asking(pending, query), _) => {
                 query.respond(backend.monitor.engine(), &ready!(pending.poll()), now)
+            }
+            (State::Reporting(pending), _) => {
+                let is_waiting = pending.as_ref().is_some_and(|own| own.poll().is_pending());
+                let Some(page) = self.status.as_ref().filter(|_| !is_waiting) else {
+                    return Poll::Pending;
+                };
+                let note = (backend.monitor.extension.as_ref()).and_then(|own| own.note());
+                page.head(backend.monitor.engine(), note)
             }
             (
                 State::Probing {
@@ -124,6 +146,7 @@ impl Handler {
             server.event_loop.wall_time(),
         );
         (self.scrape).take_if(|scrape| !scrape.write(text, engine, server.now, date));
+        (self.status).take_if(|status| !status.write(text, engine, server.now, date));
         if self.scrape.is_some() {
             return;
         }
@@ -134,7 +157,7 @@ impl Handler {
     }
 
     pub fn has_more(&self) -> bool {
-        self.scrape.is_some() || self.page.is_some()
+        self.scrape.is_some() || self.status.is_some() || self.page.is_some()
     }
 
     pub fn is_asking(&self) -> bool {

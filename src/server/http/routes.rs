@@ -9,6 +9,7 @@ use crate::model::check::SELF;
 use crate::model::duration;
 use crate::server::backend::Backend;
 use crate::server::metrics;
+use crate::server::status::StatusPage;
 use crate::sys::EventLoop;
 use crate::transport::http_server::Response;
 
@@ -18,6 +19,7 @@ pub enum Route {
     /// The server's own metrics come before the page.
     Metrics(Response, Option<Page>),
     Ask(Query),
+    Status(StatusPage),
 }
 
 /// A route that needs fresh verdicts.
@@ -50,11 +52,13 @@ pub fn route(
     }
     let extension = backend.monitor.extension.as_ref();
     let page = extension.and_then(|extension| extension.open_page(path));
+    let has_parameter = |name| (query.split('&')).any(|pair| pair.split('=').next() == Some(name));
     let (service, word) = match path {
         "/healthz" => (Some("liveness"), "healthz"),
         "/livez" => (Some("liveness"), "livez"),
         "/readyz" => (Some("readiness"), "readyz"),
         "/ping" => (Some(SELF), "ping"),
+        "/status" => return Route::Status(StatusPage::new(has_parameter("text"))),
         "/metrics" => {
             let head = Response {
                 content_type: metrics::CONTENT_TYPE,
@@ -72,12 +76,9 @@ pub fn route(
         path => (path.strip_prefix("/healthz/"), "healthz"),
     };
     if let Some(scope) = service.and_then(|service| backend.monitor.engine().scope(service)) {
-        let is_verbose = query
-            .split('&')
-            .any(|pair| pair.split('=').next() == Some("verbose"));
         return Route::Ask(Query {
             scope,
-            verbose: is_verbose.then_some(word),
+            verbose: has_parameter("verbose").then_some(word),
         });
     }
     Route::Answer(
@@ -106,7 +107,7 @@ impl Query {
         for run in answer.iter() {
             let (name, record) = (&run.check.name, engine.record(&run.check));
             let last_failure = record.and_then(|record| record.last_failure.as_ref());
-            let remark = match (run.failure(), &run.report.unknown, last_failure) {
+            let remark = match (run.failure(), &run.report.remark, last_failure) {
                 (Some(failure), ..) if engine.failure_in(&self.scope, run, now).is_some() => {
                     let _ = writeln!(body, "[-]{name} failed: {failure}");
                     continue;
@@ -115,7 +116,7 @@ impl Query {
                     format!(" (not for liveness: {failure})")
                 }
                 (Some(failure), ..) => format!(" (within grace: {failure})"),
-                (None, Some(unknown), _) => format!(" ({unknown})"),
+                (None, Some(remark), _) => format!(" ({remark})"),
                 (None, None, Some((failure, time))) => {
                     let ago = duration::rounded(now - *time);
                     format!(" (last failure {ago} ago: {failure})")

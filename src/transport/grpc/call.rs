@@ -22,6 +22,8 @@ const REPLY_LIMIT: usize = 1024 * 1024;
 pub struct Call {
     state: State,
     reply: Single,
+    /// If the caller reads the reply as it comes, the bytes that it has not taken yet.
+    pub streamed: Option<Vec<u8>>,
     /// For how long acknowledgements may wait for the reply, and so leave with the next call.
     patience: Duration,
     /// When they must leave; `None` until the request has.
@@ -85,6 +87,7 @@ impl Call {
         Ok(Self {
             state: State::Headers(response),
             reply: Single::new(REPLY_LIMIT),
+            streamed: None,
             patience: Duration::ZERO,
             flush_by: None,
         })
@@ -152,7 +155,10 @@ impl Call {
                 State::Body(body) => {
                     while let Some(chunk) = ready!(body.poll_data(context)) {
                         let chunk = chunk.map_err(broken)?;
-                        self.reply.push(&chunk).map_err(CallError::Malformed)?;
+                        match &mut self.streamed {
+                            Some(bytes) => bytes.extend_from_slice(&chunk),
+                            None => self.reply.push(&chunk).map_err(CallError::Malformed)?,
+                        }
                         body.flow_control()
                             .release_capacity(chunk.len())
                             .map_err(broken)?;
@@ -163,9 +169,10 @@ impl Call {
             }
         };
         Poll::Ready(match status {
-            Some(status) if status.code == RpcStatus::OK => {
-                self.reply.finish().map_err(CallError::Malformed)
-            }
+            Some(status) if status.code == RpcStatus::OK => match self.streamed {
+                Some(_) => Ok(Vec::new()),
+                None => self.reply.finish().map_err(CallError::Malformed),
+            },
             Some(status) => Err(CallError::Status(status)),
             None => {
                 let text = "the reply ends with no grpc-status trailer";

@@ -1,0 +1,136 @@
+//! `/status`: what the server thinks of each check, with the failures first.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::engine::{Engine, Record};
+use crate::extension::PIECE;
+use crate::model::check::CheckId;
+use crate::model::duration::{rounded, seconds};
+use crate::model::reason::{Code, Failure, status_word};
+use crate::model::report::Report;
+use crate::model::text::{quoted, quoted_or_null};
+use crate::transport::http_server::Response;
+
+/// Carries the exit code that `check` would have, so that `status` need not parse the body.
+pub const EXIT_CODE_HEADER: &str = "Plugprobe-Exit-Code";
+
+/// How far the page has got. Like the metrics, it is made piece by piece.
+#[derive(Default)]
+pub struct StatusPage {
+    is_text: bool,
+    /// The failures are written first, then the passes that lack evidence, then the others.
+    rank: u8,
+    /// The last check of that rank that was written.
+    after: Option<CheckId>,
+    has_written: bool,
+}
+
+impl StatusPage {
+    pub fn new(is_text: bool) -> Self {
+        Self {
+            is_text,
+            ..Self::default()
+        }
+    }
+
+    /// The response, with the start of its body. `note` is the extension's.
+    pub fn head(&self, engine: &Engine, note: Option<String>) -> Response {
+        let mut failures = engine.records().filter_map(|own| report(own).verdict.err());
+        let first = failures.next();
+        let (status, count) = (status_word(first.is_none()), engine.records().count());
+        let failing = failures.count() + usize::from(first.is_some());
+        let body = match (self.is_text, &note) {
+            (true, None) => format!("{status}: {failing} of {count} checks fail\n"),
+            (true, Some(note)) => format!("{status}: {failing} of {count} checks fail\n{note}\n"),
+            (false, note) => {
+                let note = quoted_or_null(note.as_deref());
+                format!("{{\"status\":\"{status}\",\"note\":{note},\"checks\":[")
+            }
+        };
+        let mut response = Response::health(true, body);
+        if !self.is_text {
+            response.content_type = "application/json";
+        }
+        let exit_code = first.map_or(0, |failure| failure.code.exit_status());
+        response.more_headers = format!("{EXIT_CODE_HEADER}: {exit_code}\r\n");
+        response
+    }
+
+    /// Appends about [`PIECE`] bytes, and says whether more will follow. `date` is what the wall
+    /// clock says at `now`.
+    pub fn write(
+        &mut self,
+        text: &mut String,
+        engine: &Engine,
+        now: Instant,
+        date: SystemTime,
+    ) -> bool {
+        while self.rank < 3 {
+            let after = self.after.take();
+            for record in engine
+                .records()
+                .skip_while(|own| Some(&own.id) <= after.as_ref())
+            {
+                let report = report(record);
+                let rank = u8::from(report.verdict.is_ok()) + u8::from(report.obstacle().is_none());
+                if rank != self.rank {
+                    continue;
+                }
+                let age = now.saturating_duration_since(record.changed.unwrap_or(now));
+                match self.is_text {
+                    true => write_lines(text, record, &report, age),
+                    false => {
+                        text.extend(self.has_written.then_some(','));
+                        write_json(text, record, &report, date.checked_sub(age).unwrap_or(date));
+                    }
+                }
+                self.has_written = true;
+                if text.len() >= PIECE {
+                    self.after = Some(record.id.clone());
+                    return true;
+                }
+            }
+            self.rank += 1;
+        }
+        *text += if self.is_text { "" } else { "]}\n" };
+        false
+    }
+}
+
+/// The check's last report, with the verdict as it stands.
+fn report(record: &Record) -> Report {
+    let unfinished = || Err(Failure::new(Code::Timeout, "its first run has not ended"));
+    let current = record.current();
+    Report {
+        verdict: current.map_or_else(unfinished, |verdict| verdict.map_err(Failure::clone)),
+        ..(record.latest.as_ref()).map_or(Report::SERVING, |run| run.report.clone())
+    }
+}
+
+fn write_lines(text: &mut String, record: &Record, report: &Report, age: Duration) {
+    let (name, status) = (&record.id.name, status_word(report.verdict.is_ok()));
+    let _ = writeln!(text, "{name}: {status} for {}", rounded(age));
+    if let Some(reason) = report.failure().or(report.remark.as_ref()) {
+        let _ = writeln!(text, "  reason  {reason}");
+    }
+    if let Some(pod) = report.pod.as_ref().filter(|pod| !name.ends_with(&***pod)) {
+        let _ = writeln!(text, "  pod     {pod}");
+    }
+}
+
+fn write_json(text: &mut String, record: &Record, report: &Report, since: SystemTime) {
+    let took = (record.latest.as_ref()).map_or(Duration::ZERO, |run| run.took());
+    let _ = write!(
+        text,
+        "{{\"name\":{},{},\"since\":{},\"pod\":{}}}",
+        quoted(&record.id.name),
+        report.json_fields(took),
+        seconds(
+            since
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+        ),
+        quoted_or_null(report.pod.as_deref())
+    );
+}
