@@ -95,7 +95,7 @@ fn one_types_pass_does_not_hide_that_anothers_evidence_is_unknown() {
     let _csi = csi_plugin(&api.node);
     let line = format!("wait plugins:require={DISK} {VIEW} {}", api.flags());
     let mut wait = api.node.spawn(&line);
-    let _watch = api.sync("nodes", &[node("n1")]);
+    let _watch = api.sync("/nodes", &[node("n1")]);
     let _watch = api.sync("csinodes", &[csi_node("n1", Some(DISK))]);
     api.next("resourceslices")
         .refuse(403, "slices are forbidden");
