@@ -1,5 +1,5 @@
-# The rights of a DaemonSet that runs with --cluster-view, --node-condition and --remove-taint. Leave out the rules of
-# a flag that you do not use. RBAC cannot keep a pod to its own node, so apply node-policy.yaml with this.
+# The rights of a DaemonSet that runs with --cluster-view, --plugin-pods, --node-condition and --remove-taint. Leave out
+# the rules of a flag that you do not use. RBAC cannot keep a pod to its own node, so apply node-policy.yaml with this.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: plugprobe-node, namespace: kube-system}
@@ -11,6 +11,10 @@ rules:
   # --cluster-view
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  # --cluster-view and --remove-taint
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # --plugin-pods
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # --node-condition and --remove-taint
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   # --node-condition
@@ -25,7 +29,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugprob
 subjects:
   - {kind: ServiceAccount, name: plugprobe-node, namespace: kube-system}
 ---
-# --node-condition. A Node's Events are kept in the namespace "default".
+# --node-condition and --remove-taint. A Node's Events are kept in the namespace "default".
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: plugprobe-node, namespace: default}

@@ -23,6 +23,9 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - {name: HEALTHCHECK_PORT, value: "51515"} # for "plugprobe status"
           ports:
             - {name: plugprobe, containerPort: 51515}
           # Other people's plugins must neither restart this pod nor hold up its rollout.
@@ -45,10 +48,13 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: registry, mountPath: /var/lib/kubelet/plugins_registry, readOnly: true}
+            # The kubelet keeps this one here, whatever its root.
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
-            # CSI volumes are staged in there. Without propagation, this pod would keep them mounted.
+            # CSI volumes are staged in these. Without propagation, this pod would keep them mounted.
             - {name: plugins, mountPath: /var/lib/kubelet/plugins, readOnly: true, mountPropagation: HostToContainer}
+            - {name: csi-plugins, mountPath: /var/lib/kubelet/csi-plugins, readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - {name: registry, hostPath: {path: /var/lib/kubelet/plugins_registry, type: Directory}}
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
         - {name: plugins, hostPath: {path: /var/lib/kubelet/plugins, type: Directory}}
+        - {name: csi-plugins, hostPath: {path: /var/lib/kubelet/csi-plugins, type: DirectoryOrCreate}}

@@ -1,5 +1,5 @@
 # A DRA driver with plugprobe beside it. Put in your driver's name and both images.
-# With hostNetwork, change 51515 to a free port below 30000, and pass it as --healthcheck-port.
+# With hostNetwork, change 51515 to a free port below 30000, and pass it as HEALTHCHECK_PORT.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -53,11 +53,11 @@ class DaemonSet(unittest.TestCase):
             ("podResources", f"--pod-resources={resources}", resources, resources),
         ]:
             objects = render({key: True})
-            (volume,) = objects["DaemonSet"]["spec"]["template"]["spec"]["volumes"][3:]
+            (volume,) = objects["DaemonSet"]["spec"]["template"]["spec"]["volumes"][4:]
             self.assertEqual(volume["hostPath"], {"path": host_path, "type": "Directory"})
             self.assertEqual(container(objects)["args"][-1], flag)
             self.assertEqual(
-                container(objects)["volumeMounts"][3:],
+                container(objects)["volumeMounts"][4:],
                 [{"name": volume["name"], "mountPath": mount_path, "readOnly": True}],
             )
 
@@ -77,11 +77,11 @@ class DaemonSet(unittest.TestCase):
 
 
 class Access(unittest.TestCase):
-    def test_all_three_flags_give_the_plain_rights_and_policy(self):
+    def test_all_flags_give_the_plain_rights_and_policy(self):
         plain = by_kind(
             "\n---\n".join((ROOT / f"static/cluster/node-{name}.yaml").read_text() for name in ("access", "policy"))
         )
-        rendered = render(WRITES | {"clusterView": True})
+        rendered = render(WRITES | {"fullWatch": True})
         self.assertEqual(rendered.keys() - plain.keys(), {"DaemonSet"})
         self.assertEqual({kind: rendered[kind] for kind in plain}, plain)
 

@@ -1,25 +1,46 @@
+# fullWatch, clusterView, pluginPods, nodeCondition and removeTaint talk to the API server, and need an image of the
+# cluster build. While image is left as it is, they run localhost/plugprobe-cluster of the same tag.
 image: localhost/plugprobe:0.1.0
-# Used in its place with nodeCondition, removeTaint or clusterView.
-clusterImage: localhost/plugprobe-cluster:0.1.0
+# If set, it is used in place of image with those five values.
+clusterImage: ""
+imagePullPolicy: ""
 imagePullSecrets: []
 
-# Plugins whose absence is a failure, and plugins to leave out. Both take * patterns.
+# Turns on kubeletSockets, clusterView and pluginPods, and the condition PluginsReady unless nodeCondition names another.
+fullWatch: false
+
+# Plugins or resources whose absence is a failure, and plugins or pods to leave out. Both take * patterns.
+# An entry of require can give a least count of devices, as in "nvidia.com/gpu,min=8".
 require: []
 exclude: []
+# DRA drivers, by exact name, that are also asked to unprepare a claim which cannot exist. That goes through their lock
+# and checkpoint. Some drivers rewrite the checkpoint each time.
+deep: []
+# CSI drivers that get GetPluginInfo in place of Probe, which some answer by calling their storage array.
+skipProbe: []
 interval: 10s
+# The kubelet's --root-dir. It does not move /var/lib/kubelet/device-plugins.
 kubeletRoot: /var/lib/kubelet
+# Host folders with plugins' sockets, besides plugins and csi-plugins in kubeletRoot. A missing one is made.
+extraSocketDirs: []
 # Mounts the host's socket table, which shows whether the kubelet is connected to each plugin.
 kubeletSockets: false
 # Mounts the kubelet's pod-resources API, which counts the healthy devices of a resource.
 podResources: false
 extraArgs: []
 
-# The type of a Node condition to write, such as PluginsReady.
-nodeCondition: ""
-# KEY[:EFFECT] of a start-up taint to lift once the plugins work, such as plugprobe/not-ready.
-removeTaint: ""
-# Also asks CSINode and ResourceSlices.
+# Also asks the node's CSINode, ResourceSlices and allocatable resources.
 clusterView: false
+# Each plugin's pod must be running and ready. This gives the right to list and watch all pods.
+pluginPods: false
+# The type of a Node condition to write, such as PluginsReady. It outlives "helm uninstall". After that, remove it with:
+#   kubectl get nodes -o name | xargs kubectl patch --subresource=status -p '{"status":{"conditions":[{"type":"PluginsReady","$patch":"delete"}]}}'
+nodeCondition: ""
+# The condition turns False only for a failure that lasts this long. 90s rides out a kubelet restart or a rollout.
+conditionGrace: 90s
+# KEY[:EFFECT] of a start-up taint to lift once the plugins work, such as plugprobe/not-ready. It needs require, and
+# turns on clusterView, so that the taint stays until the scheduler knows of the plugins too.
+removeTaint: ""
 # Keeps each pod's writes to its own node. Needs Kubernetes 1.30.
 admissionPolicy: true
 
@@ -29,9 +50,16 @@ alerts: {enabled: false, labels: {}, runbookUrl: docs/troubleshooting.md}
 dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
 
 port: 51515
+podAnnotations: {}
+podLabels: {}
 nodeSelector: {kubernetes.io/os: linux}
+affinity: {}
 tolerations: [{operator: Exists}]
 priorityClassName: system-node-critical
+# Empty means a rolling update of 10% of the nodes at a time.
+updateStrategy: {}
+extraVolumes: []
+extraVolumeMounts: []
 resources:
   requests: {cpu: 5m, memory: 32Mi}
   limits: {memory: 32Mi}

@@ -1,6 +1,7 @@
 {{- $name := .Release.Name }}
-{{- $writes := or .Values.nodeCondition .Values.removeTaint }}
-{{- if or $writes .Values.clusterView -}}
+{{- $settings := include "plugprobe-node.settings" . | fromYaml }}
+{{- $writes := or $settings.condition .Values.removeTaint }}
+{{- if $settings.usesApi -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }}}
@@ -9,14 +10,18 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: {{ $name }}}
 rules:
-  {{- if .Values.clusterView }}
+  {{- if $settings.clusterView }}
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  {{- end }}
+  {{- if $settings.pluginPods }}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- end }}
   {{- if $writes }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
-  {{- if .Values.nodeCondition }}
+  {{- if $settings.condition }}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   {{- end }}
   {{- if .Values.removeTaint }}
@@ -30,7 +35,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
 {{- end }}
-{{- if .Values.nodeCondition }}
+{{- if $writes }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -50,6 +55,6 @@ subjects:
 {{ .Files.Get "files/policy.yaml"
   | replace "plugprobe-node" $name
   | replace ":kube-system:" (print ":" .Release.Namespace ":")
-  | replace "'PluginsReady'" (.Values.nodeCondition | default "" | squote)
+  | replace "'PluginsReady'" (squote $settings.condition)
   | replace "'plugprobe/not-ready'" (.Values.removeTaint | default "" | splitList ":" | first | squote) }}
 {{- end }}

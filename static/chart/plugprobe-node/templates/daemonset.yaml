@@ -1,11 +1,11 @@
-{{- if and .Values.removeTaint (not .Values.require) }}
-  {{- fail "removeTaint needs require, as in --set 'require={gpu.example.com}': a new node has no plugins yet, and so none that fail" }}
-{{- end }}
-{{- $usesApi := or .Values.nodeCondition .Values.removeTaint .Values.clusterView }}
+{{- $settings := include "plugprobe-node.settings" . | fromYaml }}
+{{- $folders := include "plugprobe-node.folders" (list . $settings) | fromYamlArray }}
 {{- $root := clean .Values.kubeletRoot }}
 {{- $options := list }}
 {{- range .Values.require }}{{ $options = append $options (print "require=" .) }}{{ end }}
-{{- range .Values.exclude }}{{ $options = append $options (print "exclude=" .) }}{{ end -}}
+{{- range .Values.exclude }}{{ $options = append $options (print "exclude=" .) }}{{ end }}
+{{- range .Values.deep }}{{ $options = append $options (print "deep=" .) }}{{ end }}
+{{- range .Values.skipProbe }}{{ $options = append $options (print "skip-probe=" .) }}{{ end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -14,43 +14,54 @@ metadata:
 spec:
   selector:
     matchLabels: {app: {{ quote .Release.Name }}}
-  updateStrategy:
-    rollingUpdate: {maxUnavailable: 10%}
+  updateStrategy: {{ .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) | toJson }}
   template:
     metadata:
-      labels: {app: {{ quote .Release.Name }}}
+      labels: {{ merge (dict "app" .Release.Name) (.Values.podLabels | default dict) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
-      {{- if $usesApi }}
+      {{- if $settings.usesApi }}
       serviceAccountName: {{ .Release.Name }}
       {{- else }}
       automountServiceAccountToken: false
       {{- end }}
       enableServiceLinks: false
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
       containers:
         - name: plugprobe
-          image: {{ if $usesApi }}{{ quote .Values.clusterImage }}{{ else }}{{ quote .Values.image }}{{ end }}
+          image: {{ quote $settings.image }}
+          {{- with .Values.imagePullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - serve
             - {{ print "plugins:" (join "," $options) | quote }}
             - {{ print "--kubelet-root=" $root | quote }}
             - --interval={{ .Values.interval }}
             - --healthcheck-port={{ int .Values.port }}
-            {{- if .Values.kubeletSockets }}
+            {{- if $settings.kubeletSockets }}
             - --kubelet-sockets=/host/net/unix
             {{- end }}
             {{- if .Values.podResources }}
             - {{ print "--pod-resources=" $root "/pod-resources" | quote }}
             {{- end }}
-            {{- if .Values.clusterView }}
+            {{- if $settings.clusterView }}
             - --cluster-view
             {{- end }}
-            {{- with .Values.nodeCondition }}
+            {{- if $settings.pluginPods }}
+            - --plugin-pods
+            {{- end }}
+            {{- with $settings.condition }}
             - {{ print "--node-condition=" . | quote }}
+            {{- end }}
+            {{- with $settings.conditionGrace }}
+            - --condition-grace={{ . }}
             {{- end }}
             {{- with .Values.removeTaint }}
             - {{ print "--remove-taint=" . | quote }}
@@ -61,9 +72,13 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            {{- /* For "plugprobe status". */}}
+            - {name: HEALTHCHECK_PORT, value: "{{ int .Values.port }}"}
           ports:
             - {name: plugprobe, containerPort: {{ int .Values.port }}}
-          {{- /* Other people's plugins must neither restart this pod nor hold up its rollout. */}}
+          {{- /* Other people's plugins must neither restart this pod nor hold up its rollout. The probes also tell the kubelet's version. */}}
           livenessProbe:
             httpGet: {port: plugprobe, path: /ping}
             timeoutSeconds: 5
@@ -74,23 +89,22 @@ spec:
           resources: {{ toJson (.Values.resources | default dict) }}
           securityContext: {{ toJson (.Values.securityContext | default dict) }}
           volumeMounts:
-            - {name: registry, mountPath: {{ print $root "/plugins_registry" | quote }}, readOnly: true}
-            - {name: device-plugins, mountPath: {{ print $root "/device-plugins" | quote }}, readOnly: true}
-            {{- /* CSI volumes are staged in there. Without propagation, this pod would keep them mounted. */}}
-            - {name: plugins, mountPath: {{ print $root "/plugins" | quote }}, readOnly: true, mountPropagation: HostToContainer}
-            {{- if .Values.kubeletSockets }}
-            - {name: sockets, mountPath: /host/net, readOnly: true}
+            {{- range $folders }}
+            - name: {{ .name }}
+              mountPath: {{ .mountPath | default .path | quote }}
+              readOnly: true
+              {{- /* Without propagation, this pod would keep CSI volumes mounted that are staged in there. */}}
+              {{- if .mayHoldVolumes }}
+              mountPropagation: HostToContainer
+              {{- end }}
             {{- end }}
-            {{- if .Values.podResources }}
-            - {name: pod-resources, mountPath: {{ print $root "/pod-resources" | quote }}, readOnly: true}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
             {{- end }}
       volumes:
-        - {name: registry, hostPath: {path: {{ print $root "/plugins_registry" | quote }}, type: Directory}}
-        - {name: device-plugins, hostPath: {path: {{ print $root "/device-plugins" | quote }}, type: Directory}}
-        - {name: plugins, hostPath: {path: {{ print $root "/plugins" | quote }}, type: Directory}}
-        {{- if .Values.kubeletSockets }}
-        - {name: sockets, hostPath: {path: /proc/1/net, type: Directory}}
+        {{- range $folders }}
+        - {name: {{ .name }}, hostPath: {path: {{ quote .path }}, type: {{ .type | default "Directory" }}}}
         {{- end }}
-        {{- if .Values.podResources }}
-        - {name: pod-resources, hostPath: {path: {{ print $root "/pod-resources" | quote }}, type: Directory}}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}

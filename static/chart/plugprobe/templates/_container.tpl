@@ -12,6 +12,10 @@ volumeMounts:
   - name: {{ $.name }}-{{ .name }}
     mountPath: {{ .mountPath | default .path | quote }}
     readOnly: true
+    {{- /* Without propagation, this pod would keep CSI volumes mounted that are staged in there. */}}
+    {{- if .mayHoldVolumes }}
+    mountPropagation: HostToContainer
+    {{- end }}
   {{- end }}
 {{- end }}
 
@@ -28,7 +32,12 @@ volumeMounts:
 {{- define "plugprobe.folders" -}}
 - {name: registry, path: {{ print .kubeletRoot "/plugins_registry" | quote }}}
 {{- /* Only the driver's own folder: its parent also holds other drivers' sockets and CSI volumes. */}}
-- {name: plugin, path: {{ print .kubeletRoot "/plugins/" .driver | quote }}, type: DirectoryOrCreate}
+- {name: plugin, path: {{ .socketDir | default (print .kubeletRoot "/plugins/" .driver) | clean | quote }}, type: DirectoryOrCreate}
+{{- /* A CSI driver's folder often has another name, which only its registrar knows. */}}
+{{- if and .asksRegistrar (not .socketDir) }}
+- {name: plugins, path: {{ print .kubeletRoot "/plugins" | quote }}, mayHoldVolumes: true}
+- {name: csi-plugins, path: {{ print .kubeletRoot "/csi-plugins" | quote }}, mayHoldVolumes: true, type: DirectoryOrCreate}
+{{- end }}
 {{- /* A socket elsewhere is under one of the mounts above, or out of reach. */}}
 {{- with regexFind "^([^=:]+=)?device:(unix:(//)?)?/[^,]*/device-plugins/" .check }}
 - {name: devices, path: {{ regexReplaceAll "^[^/]*/+" . "/" | clean | quote }}}

@@ -4,7 +4,7 @@
 - name: {{ $settings.name | quote }}
   args:
     - wait
-    - {{ $settings.check | quote }}
+    - {{ print $settings.check (empty $settings.deep | ternary "" ",deep=true") | quote }}
     - {{ print "--kubelet-root=" $settings.kubeletRoot | quote }}
     - --timeout={{ int $settings.timeoutSeconds }}s
     {{- include "plugprobe.kubeletView" $settings | indent 4 }}

@@ -7,6 +7,8 @@ image:
 port: 51515
 hostNetwork: false
 kubeletRoot: /var/lib/kubelet
+socketDir: ""
+deep: false
 timeoutSeconds: 10
 grace: 0s
 busyGrace: 2m
@@ -66,7 +68,13 @@ securityContext:
 {{- end }}
 {{- $_ := set $settings "enabled" (gt $port 0) }}
 {{- $_ = set $settings "driver" .driver }}
-{{- $_ = set $settings "check" (.check | default (print "dra:" .driver)) }}
+{{- $check := .check | default (print "dra:" .driver) }}
+{{- if and $settings.deep (not (regexMatch "^([^=:]+=)?dra:" $check)) }}
+  {{- fail (printf "plugprobe: deep is for a dra: check, not for %s" $check) }}
+{{- end }}
+{{- $_ = set $settings "check" $check }}
+{{- /* csi:DRIVER, and not a socket or HOST:PORT. */}}
+{{- $_ = set $settings "asksRegistrar" (and (regexMatch "^([^=:]+=)?csi:[^/:,]+(,|$)" $check) (not (regexMatch "\\.sock(,|$)" $check))) }}
 {{- $_ = set $settings "kubeletRoot" (clean $settings.kubeletRoot) }}
 {{- toYaml $settings }}
 {{- end }}

@@ -6,16 +6,22 @@ Every public template takes (dict "driver" NAME "values" .Values.plugprobe), and
 {{/* An item for the pod's "containers". */}}
 {{- define "plugprobe.sidecar" -}}
 {{- $settings := include "plugprobe.settings" . | fromYaml }}
+{{- $checks := prepend $settings.extraArgs $settings.check | join " " }}
 {{- if $settings.enabled -}}
 - name: {{ $settings.name | quote }}
   args:
     - serve
-    - {{ $settings.check | quote }}
+    - {{ if $settings.deep }}{{ print $settings.check ",deep=" $settings.deep | quote }}{{ else }}{{ quote $settings.check }}{{ end }}
     - {{ print "--kubelet-root=" $settings.kubeletRoot | quote }}
     - --healthcheck-port={{ int $settings.port }}
     - --timeout={{ int $settings.timeoutSeconds }}s
+    {{- /* plugprobe warns of a flag that no check uses. */}}
+    {{- if regexMatch "(^|[ =])(dra|csi|device|grpc|https?|tcp|status-file):|--driver-name" $checks }}
     - --grace={{ $settings.grace }}
+    {{- end }}
+    {{- if regexMatch "(^|[ =])dra:|--driver-name" $checks }}
     - --busy-grace={{ $settings.busyGrace }}
+    {{- end }}
     - --explain
     {{- include "plugprobe.kubeletView" $settings | indent 4 }}
     {{- with $settings.restartUnregistered }}
@@ -29,6 +35,8 @@ Every public template takes (dict "driver" NAME "values" .Values.plugprobe), and
       valueFrom: {fieldRef: {fieldPath: metadata.uid}}
     - name: NODE_NAME
       valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+    {{- /* For "plugprobe status". */}}
+    - {name: HEALTHCHECK_PORT, value: "{{ int $settings.port }}"}
   ports:
     - name: {{ $settings.name | quote }}
       containerPort: {{ int $settings.port }}
@@ -55,11 +63,11 @@ Its period is a tenth of the least time that they take, and from 1 to 3 seconds.
 {{- if $settings.enabled }}
   {{- $probes := dict }}
   {{- /*
-  Liveness passes during a grace, so start-up asks for readiness. But not with the kubelet's view:
-  a start-up probe restarts too, and would do so for ever over a fault that no restart cures.
+  Liveness passes during a grace, so start-up asks for readiness. But not where readiness has more
+  evidence: a start-up probe restarts too, and would do so for ever over a fault that no restart cures.
   */}}
-  {{- $asksRegistrar := and (regexMatch "^([^=:]+=)?csi:[^/:,]+(,|$)" $settings.check) (not (regexMatch "\\.sock(,|$)" $settings.check)) }}
-  {{- $hasView := or $settings.kubeletSockets $settings.podResources $settings.clusterView $asksRegistrar }}
+  {{- $isDeep := or (not (empty $settings.deep)) (regexMatch "[:,]deep=" (prepend $settings.extraArgs $settings.check | join " ")) }}
+  {{- $hasView := or $settings.kubeletSockets $settings.podResources $settings.clusterView $settings.asksRegistrar $isDeep }}
   {{- $startup := ternary "liveness" "readiness" $hasView }}
   {{- range $probe, $service := dict "startupProbe" $startup "livenessProbe" "liveness" "readinessProbe" "readiness" }}
     {{- $call := dict "grpc" (dict "port" (int $settings.port) "service" $service) "timeoutSeconds" (int $settings.timeoutSeconds) }}

@@ -1,0 +1,64 @@
+{{/*
+What the values come to, as YAML. "helm upgrade --reuse-values" leaves out the keys that are newer than the release,
+so each of those has its default here too.
+*/}}
+{{- define "plugprobe-node.settings" -}}
+{{- $values := .Values }}
+{{- if and $values.removeTaint (not $values.require) }}
+  {{- fail "removeTaint needs require, as in --set 'require={gpu.example.com}': a new node has no plugins yet, and so none that fail" }}
+{{- end }}
+{{- if hasKey ($values.podLabels | default dict) "app" }}
+  {{- fail "podLabels cannot set app, by which the DaemonSet finds its pods" }}
+{{- end }}
+{{- $condition := $values.nodeCondition | default (ternary "PluginsReady" "" (not (not $values.fullWatch))) }}
+{{- $clusterView := or $values.fullWatch $values.clusterView $values.removeTaint }}
+{{- $pluginPods := or $values.fullWatch $values.pluginPods }}
+{{- $usesApi := or $condition $clusterView $pluginPods }}
+
+{{- $image := $values.image }}
+{{- if $usesApi }}
+  {{- $image = $values.clusterImage | default (regexReplaceAll "^localhost/plugprobe:" $image "localhost/plugprobe-cluster:") }}
+{{- end }}
+
+{{- /* An upgrade may keep its pinned image, and the first release exits at a flag that it does not know. */}}
+{{- $isOld := and (regexMatch `:v?0\.1\.[0-9]+(@|$)` $image) (not (hasPrefix "0.1." .Chart.AppVersion)) }}
+{{- if and $isOld (or $pluginPods $values.deep $values.skipProbe (contains ",min=" (join " " $values.require))) }}
+  {{- fail (printf "%s is too old for fullWatch, pluginPods, deep, skipProbe and min: set image to one of %s, and clear clusterImage" $image .Chart.AppVersion) }}
+{{- end -}}
+
+image: {{ quote $image }}
+usesApi: {{ not (not $usesApi) }}
+kubeletSockets: {{ not (not (or $values.fullWatch $values.kubeletSockets)) }}
+clusterView: {{ not (not $clusterView) }}
+pluginPods: {{ not (not $pluginPods) }}
+condition: {{ quote $condition }}
+{{- if and $condition (not $isOld) }}
+conditionGrace: {{ dig "conditionGrace" "90s" $values.AsMap | quote }}
+{{- end }}
+{{- end }}
+
+{{/* The host's folders that the pod mounts, as a YAML list. It takes the root context and the settings. */}}
+{{- define "plugprobe-node.folders" -}}
+{{- $values := (first .).Values }}
+{{- $root := clean $values.kubeletRoot }}
+{{- $registry := print $root "/plugins_registry" }}
+{{- $devices := "/var/lib/kubelet/device-plugins" }}
+{{- $plugins := print $root "/plugins" }}
+{{- $csi := print $root "/csi-plugins" -}}
+- {name: registry, path: {{ quote $registry }}}
+{{- /* The kubelet keeps this one here, whatever its root. */}}
+- {name: device-plugins, path: {{ $devices }}}
+- {name: plugins, path: {{ quote $plugins }}, mayHoldVolumes: true}
+- {name: csi-plugins, path: {{ quote $csi }}, mayHoldVolumes: true, type: DirectoryOrCreate}
+{{- if (last .).kubeletSockets }}
+- {name: sockets, path: /proc/1/net, mountPath: /host/net}
+{{- end }}
+{{- if $values.podResources }}
+- {name: pod-resources, path: {{ print $root "/pod-resources" | quote }}}
+{{- end }}
+{{- $extra := list }}
+{{- range $values.extraSocketDirs }}{{ $extra = append $extra (clean .) }}{{ end }}
+{{- range $index, $path := without (uniq $extra) $registry $devices $plugins $csi }}
+- {name: socket-dir-{{ $index }}, path: {{ quote $path }}, mayHoldVolumes: true, type: DirectoryOrCreate}
+{{- end }}
+{{- end }}
