@@ -111,7 +111,7 @@ def confine(arguments, folder):
     text = "\0".join(arguments).replace("$NODE_NAME", "ill")
     text = re.sub(r"\0--(listen|healthcheck-port|deadline|api-server)[=\0][^\0]*", "", text)
     text = re.sub(r"(?<=[\0=:])/(?!/)", f"{folder}/", text)
-    text = re.sub(r"(-addr=|grpc:|csi:|://)[\w.-]*:\d+", lambda found: found[1] + server(), text)
+    text = re.sub(r"(-addr=|grpc:|csi:|://)(?:[\w.-]*:\d+|(?<=://)[\w.-]+)", lambda found: found[1] + server(), text)
     command, *rest = text.split("\0")
     own = {"serve": [f"--listen=unix:{folder}/health.sock"], "wait": ["--deadline=200ms"]}.get(command, [])
     if any(word.startswith(API_FLAGS) for word in rest):
