@@ -81,3 +81,82 @@ tests:
             exp_annotations:
               summary: Nobody has watched the plugins of a for 10 minutes
               runbook_url: docs/troubleshooting.md#down
+
+  - name: gpu goes from one node, disk is uninstalled, a plugin's pod is replaced, and node c goes
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plugprobe-node", node="a"}', values: 1x400}
+      - {series: 'up{job="plugprobe-node", node="b"}', values: 1x400}
+      - {series: 'up{job="plugprobe-node", node="c"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="a", check="gpu"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="a", check="gpu"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="b", check="gpu"}', values: 1x400}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="b", check="gpu"}', values: 1x400}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="c", check="gpu"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="c", check="gpu"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="a", check="disk"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="a", check="disk"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="b", check="disk"}', values: 1x8 stale}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="b", check="disk"}', values: 1x8 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="a", check="pod/infra/gpu-0"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="b", check="pod/infra/gpu-0"}', values: _x5 1x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PlugprobePluginVanished}
+      - eval_time: 15m
+        alertname: PlugprobePluginVanished
+        exp_alerts: &vanished
+          - exp_labels: {node: a, check: gpu, severity: warning}
+            exp_annotations:
+              summary: gpu has gone from a, and other nodes still have it
+              runbook_url: docs/troubleshooting.md#vanished
+      - {eval_time: 6h, alertname: PlugprobePluginVanished, exp_alerts: *vanished}
+      - {eval_time: 6h10m, alertname: PlugprobePluginVanished}
+
+  - name: a restart of plugprobe does not hide a plugin that has gone, and its return ends the alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plugprobe-node", node="a", pod="old"}', values: 1x4 stale}
+      - {series: 'up{job="plugprobe-node", node="a", pod="new"}', values: _x5 1x20}
+      - {series: 'plugprobe_check_info{job="plugprobe-node", node="a", pod="old", check="gpu"}', values: 1x4 stale}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="a", pod="new", check="gpu"}', values: _x20 1x5}
+      - {series: 'plugprobe_check_up{job="plugprobe-node", node="b", check="gpu"}', values: 1x25}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: PlugprobePluginVanished, exp_alerts: *vanished}
+      - {eval_time: 20m, alertname: PlugprobePluginVanished}
+
+  - name: of four nodes, one is watched, one is not, one runs Windows and one is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plugprobe-node", node="a"}', values: 1x20}
+      - {series: 'kube_node_info{node="a", os_image="Debian"}', values: 1x20}
+      - {series: 'kube_node_info{node="b", os_image="Debian"}', values: 1x20}
+      - {series: 'kube_node_info{node="c", os_image="Windows Server 2022 Datacenter"}', values: 1x20}
+      - {series: 'kube_node_info{node="d", os_image="Debian"}', values: 1x20}
+      - {series: 'kube_node_status_condition{node="a", condition="Ready", status="true"}', values: 1x20}
+      - {series: 'kube_node_status_condition{node="b", condition="Ready", status="true"}', values: 1x20}
+      - {series: 'kube_node_status_condition{node="c", condition="Ready", status="true"}', values: 1x20}
+      - {series: 'kube_node_status_condition{node="d", condition="Ready", status="true"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PlugprobeNoPod}
+      - eval_time: 15m
+        alertname: PlugprobeNoPod
+        exp_alerts:
+          - exp_labels: {node: b, severity: warning}
+            exp_annotations:
+              summary: b has had no plugprobe pod for 15 minutes
+              runbook_url: docs/troubleshooting.md#no-pod
+
+  - name: checks that no longer run
+    interval: 1m
+    input_series:
+      - {series: 'plugprobe_check_last_run_timestamp_seconds{job="plugprobe-node", node="a", check="gpu"}', values: 0x25}
+      - {series: 'plugprobe_check_last_run_timestamp_seconds{job="plugprobe-node", node="b", check="gpu"}', values: 0+60x25}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PlugprobeHeartbeatOld}
+      - eval_time: 21m
+        alertname: PlugprobeHeartbeatOld
+        exp_alerts: &old
+          - exp_labels: {node: a, severity: warning}
+            exp_annotations:
+              summary: What plugprobe says of a is over 20 minutes old
+              runbook_url: docs/troubleshooting.md#heartbeat

@@ -203,6 +203,45 @@ class KubeletView(unittest.TestCase):
         self.assertEqual(len(with_check("device:/var/lib/kubelet/plugins/a/a.sock")["volumes"]), 2)
 
 
+class Checks(unittest.TestCase):
+    def test_deep_reaches_sidecar_and_gate_and_no_start_up_probe(self):
+        for deep, option in [(True, "deep=true"), ("liveness", "deep=liveness")]:
+            values = {"clientImage": "client", "plugprobe": {"deep": deep}}
+            plugin, sidecar = pod(values)["containers"]
+            (gate,) = pod(values, name="driver-client")["initContainers"]
+            self.assertEqual(sidecar["args"][1], f"dra:gpu.example.com,{option}")
+            self.assertEqual(gate["args"][1], "dra:gpu.example.com,deep=true")
+            self.assertEqual(plugin["startupProbe"]["grpc"]["service"], "liveness")
+
+    def test_deep_is_refused_for_another_kind(self):
+        with self.assertRaisesRegex(Refused, "deep is for a dra: check"):
+            with_check("csi:a", deep=True)
+
+    def test_a_csi_driver_is_looked_for_in_both_usual_places_unless_its_folder_is_given(self):
+        for values, folders in [
+            ({}, ["plugins/a", "plugins", "csi-plugins"]),
+            ({"socketDir": "/var/lib/kubelet/plugins/csi-nfsplugin/"}, ["plugins/csi-nfsplugin"]),
+        ]:
+            volumes = with_check("csi:nfs.csi.k8s.io", **values)["volumes"][1:]
+            paths = [volume["hostPath"]["path"].removeprefix("/var/lib/kubelet/") for volume in volumes]
+            self.assertEqual(paths, folders)
+
+    def test_a_grace_is_given_only_if_a_check_uses_it(self):
+        for check, more, graces in [
+            ("gpu=dra:a", [], ["--grace=0s", "--busy-grace=2m"]),
+            ("csi:a", [], ["--grace=0s"]),
+            ("csi:a", ["dra:b"], ["--grace=0s", "--busy-grace=2m"]),
+            ("plugins:", [], []),
+        ]:
+            with self.subTest(check):
+                args = with_check(check, extraArgs=more)["containers"][0]["args"]
+                self.assertEqual([arg for arg in args if "grace=" in arg], graces)
+
+    def test_status_is_told_the_port(self):
+        sidecar = pod({"plugprobe": {"port": 9815}})["containers"][1]
+        self.assertIn({"name": "HEALTHCHECK_PORT", "value": "9815"}, sidecar["env"])
+
+
 class Overrides(unittest.TestCase):
     def test_one_key_changes_and_its_neighbours_stay(self):
         values = {

@@ -13,8 +13,9 @@ def manifest(name):
     return spec.get("template", {"spec": spec})["spec"]
 
 
-def readme_containers():
-    return yaml.safe_load(re.search(r"```yaml\n(containers:.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1])
+def documented_containers():
+    page = (ROOT / "docs/sidecar.md").read_text()
+    return yaml.safe_load(re.search(r"```yaml\n(containers:.*?)```", page, re.DOTALL)[1])
 
 
 def timing(probe):
@@ -23,7 +24,7 @@ def timing(probe):
 
 class Recipes(unittest.TestCase):
     def test_a_hung_sidecar_is_gone_in_half_the_time_that_the_plugin_is_given(self):
-        for name, spec in {"README": readme_containers(), "manifest": manifest("sidecar"), "chart": pod()}.items():
+        for name, spec in {"docs": documented_containers(), "manifest": manifest("sidecar"), "chart": pod()}.items():
             with self.subTest(name):
                 plugin, sidecar = spec["containers"]
                 period, timeout, failures = timing(plugin["livenessProbe"])

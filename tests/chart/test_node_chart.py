@@ -2,8 +2,11 @@
 
 import json
 import re
+import shutil
 import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
 import yaml
 from charts import ROOT, Refused, helm
@@ -16,14 +19,29 @@ def by_kind(text):
     return {document["kind"]: document for document in yaml.safe_load_all(text) if document}
 
 
-def render(values=None, name="plugprobe-node", namespace="kube-system"):
+def render(values=None, name="plugprobe-node", namespace="kube-system", chart=CHART):
     return by_kind(
-        helm("template", name, CHART, "--namespace", namespace, "--values=-", values=yaml.safe_dump(values or {}))
+        helm("template", name, chart, "--namespace", namespace, "--values=-", values=yaml.safe_dump(values or {}))
     )
 
 
+def pod(objects):
+    return objects["DaemonSet"]["spec"]["template"]["spec"]
+
+
 def container(objects):
-    return objects["DaemonSet"]["spec"]["template"]["spec"]["containers"][0]
+    return pod(objects)["containers"][0]
+
+
+def rights(values):
+    objects = render(values)
+    rules = [rule for kind in ("ClusterRole", "Role") for rule in objects.get(kind, {}).get("rules", [])]
+    return {f"{verb} {resource}" for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}
+
+
+def alerts(values):
+    groups = render({"alerts": {"enabled": True}} | values)["PrometheusRule"]["spec"]["groups"]
+    return {rule["alert"]: rule for group in groups for rule in group["rules"]}
 
 
 class DaemonSet(unittest.TestCase):
@@ -43,8 +61,87 @@ class DaemonSet(unittest.TestCase):
         self.assertEqual(container(render(WRITES))["image"], f"localhost/plugprobe-cluster:{version}")
 
     def test_names_become_options(self):
-        args = container(render({"require": ["a", "b"], "exclude": ["c-*"]}))["args"]
-        self.assertEqual(args[1], "plugins:require=a,require=b,exclude=c-*")
+        values = {"require": ["a.io/b,min=8", "b"], "exclude": ["c-*"], "deep": ["d"], "skipProbe": ["e"]}
+        self.assertEqual(
+            container(render(values))["args"][1],
+            "plugins:require=a.io/b,min=8,require=b,exclude=c-*,deep=d,skip-probe=e",
+        )
+
+    def test_full_watch_stands_for_four_values(self):
+        parts = {"kubeletSockets": True, "clusterView": True, "pluginPods": True, "nodeCondition": "PluginsReady"}
+        self.assertEqual(render({"fullWatch": True}), render(parts))
+        self.assertEqual(
+            container(render({"fullWatch": True, "nodeCondition": "GpuReady"}))["args"][-4:],
+            ["--cluster-view", "--plugin-pods", "--node-condition=GpuReady", "--condition-grace=90s"],
+        )
+
+    def test_a_grace_of_zero_is_kept(self):
+        self.assertIn("--condition-grace=0", container(render(WRITES | {"conditionGrace": 0}))["args"])
+
+    def test_one_image_serves_all_values_unless_there_are_two(self):
+        for values, image in [
+            ({"image": "mine", "nodeCondition": "A"}, "mine"),
+            ({"image": "mine", "fullWatch": True}, "mine"),
+            ({"image": "mine", "clusterImage": "other"}, "mine"),
+            ({"image": "mine", "clusterImage": "other", "clusterView": True}, "other"),
+            ({"clusterImage": "other", "nodeCondition": "A"}, "other"),
+        ]:
+            with self.subTest(values):
+                self.assertEqual(container(render(values))["image"], image)
+
+    def test_no_plugin_can_fail_the_pods_own_probes(self):
+        own = container(render(WRITES | {"fullWatch": True}))
+        probes = [probe for key, probe in own.items() if key.endswith("Probe")]
+        self.assertEqual([probe["httpGet"]["path"] for probe in probes], ["/ping", "/ping"])
+
+    def test_status_is_told_the_port(self):
+        self.assertIn({"name": "HEALTHCHECK_PORT", "value": "9815"}, container(render({"port": 9815}))["env"])
+
+    def test_folders_follow_the_root_but_for_device_plugins(self):
+        objects = render({"kubeletRoot": "/k0s/", "extraSocketDirs": ["/pmem/", "/pmem", "/k0s/plugins"]})
+        folders = {volume["hostPath"]["path"]: volume["hostPath"]["type"] for volume in pod(objects)["volumes"]}
+        self.assertEqual(
+            folders,
+            {
+                "/k0s/plugins_registry": "Directory",
+                "/var/lib/kubelet/device-plugins": "Directory",
+                "/k0s/plugins": "Directory",
+                "/k0s/csi-plugins": "DirectoryOrCreate",
+                "/pmem": "DirectoryOrCreate",
+            },
+        )
+        mounts = [(mount["mountPath"], mount["readOnly"]) for mount in container(objects)["volumeMounts"]]
+        self.assertEqual(mounts, [(path, True) for path in folders])
+
+    def test_the_usual_values_reach_the_pod(self):
+        values = {
+            "podAnnotations": {"a": "1"},
+            "podLabels": {"team": "b"},
+            "affinity": {"nodeAffinity": {}},
+            "imagePullPolicy": "Always",
+            "updateStrategy": {"type": "OnDelete"},
+            "extraVolumes": [{"name": "c", "emptyDir": {}}],
+            "extraVolumeMounts": [{"name": "c", "mountPath": "/c"}],
+        }
+        expected = render()
+        expected["DaemonSet"]["spec"]["updateStrategy"] = values["updateStrategy"]
+        metadata = expected["DaemonSet"]["spec"]["template"]["metadata"]
+        metadata["annotations"] = values["podAnnotations"]
+        metadata["labels"] |= values["podLabels"]
+        pod(expected)["affinity"] = values["affinity"]
+        pod(expected)["volumes"] += values["extraVolumes"]
+        container(expected)["imagePullPolicy"] = "Always"
+        container(expected)["volumeMounts"] += values["extraVolumeMounts"]
+        self.assertEqual(render(values), expected)
+
+    def test_a_label_cannot_hide_the_pod_from_its_selector(self):
+        with self.assertRaisesRegex(Refused, "podLabels cannot set app"):
+            render({"podLabels": {"app": "other"}})
+
+    def test_the_notes_and_the_values_give_one_command_for_the_condition(self):
+        notes = helm("install", "a", CHART, "--dry-run=client", "--set=fullWatch=true")
+        (command,) = re.findall(r"kubectl get nodes -o name .*", (CHART / "values.yaml").read_text())
+        self.assertIn(command, notes)
 
     def test_each_source_of_the_kubelets_view_is_one_value(self):
         resources = "/var/lib/kubelet/pod-resources"
@@ -53,7 +150,7 @@ class DaemonSet(unittest.TestCase):
             ("podResources", f"--pod-resources={resources}", resources, resources),
         ]:
             objects = render({key: True})
-            (volume,) = objects["DaemonSet"]["spec"]["template"]["spec"]["volumes"][4:]
+            (volume,) = pod(objects)["volumes"][4:]
             self.assertEqual(volume["hostPath"], {"path": host_path, "type": "Directory"})
             self.assertEqual(container(objects)["args"][-1], flag)
             self.assertEqual(
@@ -69,6 +166,10 @@ class DaemonSet(unittest.TestCase):
         for key, value in [
             ("required", ["a"]),
             ("require", ["a,b"]),
+            ("require", ["a,min=x"]),
+            ("deep", ["gpu*"]),
+            ("extraSocketDirs", ["/"]),
+            ("conditionGrace", "soon"),
             ("nodeCondition", "a'"),
             ("removeTaint", "a:Never"),
         ]:
@@ -76,7 +177,40 @@ class DaemonSet(unittest.TestCase):
                 render({key: value})
 
 
+class Upgrade(unittest.TestCase):
+    def test_keys_that_the_first_release_lacked_may_be_missing(self):
+        newer = "imagePullPolicy fullWatch deep skipProbe extraSocketDirs pluginPods conditionGrace podAnnotations"
+        newer += " podLabels affinity updateStrategy extraVolumes extraVolumeMounts"
+        self.assertEqual(render(WRITES | dict.fromkeys(newer.split())), render(WRITES))
+
+    def test_a_pinned_image_of_the_first_release_gets_no_flag_that_it_lacks(self):
+        chart = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        shutil.copytree(CHART, chart, dirs_exist_ok=True)
+        (chart / "Chart.yaml").write_text("{apiVersion: v2, name: plugprobe-node, version: 1.0.0, appVersion: 1.0.0}")
+        pinned = WRITES | {"clusterImage": "example.com/plugprobe-cluster:0.1.1"}
+        self.assertNotIn("--condition-grace=90s", container(render(pinned, chart=chart))["args"])
+        for values in ({"fullWatch": True}, {"deep": ["gpu"]}, {"require": ["gpu,min=2"]}):
+            with self.subTest(values), self.assertRaisesRegex(Refused, "too old for"):
+                render(pinned | values, chart=chart)
+
+
 class Access(unittest.TestCase):
+    def test_rights_follow_values(self):
+        view = {f"{verb} {kind}" for verb in ("list", "watch") for kind in ("csinodes", "resourceslices", "nodes")}
+        writer = {"get nodes", "create events"}
+        for values, expected in [
+            ({"kubeletSockets": True, "deep": ["gpu"]}, set()),
+            ({"clusterView": True}, view),
+            ({"pluginPods": True}, {"list pods", "watch pods"}),
+            ({"nodeCondition": "A"}, writer | {"patch nodes/status"}),
+            ({"removeTaint": "a", "require": ["gpu"]}, writer | view | {"patch nodes"}),
+        ]:
+            with self.subTest(values):
+                self.assertEqual(rights(values), expected)
+
+    def test_a_taint_waits_for_the_clusters_view(self):
+        self.assertIn("--cluster-view", container(render({"removeTaint": "a", "require": ["gpu"]}))["args"])
+
     def test_all_flags_give_the_plain_rights_and_policy(self):
         plain = by_kind(
             "\n---\n".join((ROOT / f"static/cluster/node-{name}.yaml").read_text() for name in ("access", "policy"))
@@ -103,7 +237,7 @@ class Access(unittest.TestCase):
 
 class Monitoring(unittest.TestCase):
     def test_alerts_fire_when_they_should(self):
-        command = ["promtool", "test", "rules", ROOT / "tests/chart/alerts_test.yaml"]
+        command = ["promtool", "test", "rules", *(ROOT / "tests/chart").glob("*alerts_test.yaml")]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
@@ -112,11 +246,27 @@ class Monitoring(unittest.TestCase):
         anchors = set(re.findall(r'<a id="([a-z-]+)"></a>', page))
         codes = set(re.findall(r"^\|[^|]*`([a-z-]+)` \| [2-4] \|", page, re.MULTILINE))
         self.assertLessEqual({"missing", "unregistered"}, codes)
-        rules = render({"alerts": {"enabled": True, "runbookUrl": "https://example.com/page"}})["PrometheusRule"]
-        for rule in rules["spec"]["groups"][0]["rules"]:
+        values = {"alerts": {"enabled": True, "kubelet": True, "runbookUrl": "https://example.com/page"}}
+        for rule in alerts(values).values():
             url, anchor = rule["annotations"]["runbook_url"].split("#")
             self.assertEqual(url, "https://example.com/page")
             self.assertLessEqual(codes if anchor == "{{ $labels.code }}" else {anchor}, anchors)
+
+    def test_the_tested_rules_arrive_whole_and_the_kubelets_only_if_asked_for(self):
+        own, kubelet = (
+            yaml.safe_load((CHART / f"files/{name}.yaml").read_text())["groups"]
+            for name in ("alerts", "kubelet-alerts")
+        )
+        for wanted, groups in [(False, own), (True, own + kubelet)]:
+            rules = render({"alerts": {"enabled": True, "kubelet": wanted}})["PrometheusRule"]
+            self.assertEqual(rules["spec"], {"groups": groups})
+        with self.assertRaisesRegex(Refused, "needs alerts.enabled"):
+            render({"alerts": {"kubelet": True}})
+
+    def test_a_release_for_some_nodes_misses_a_pod_only_where_it_had_one(self):
+        for values in ({"nodeSelector": {"pool": "gpu"}}, {"affinity": {"nodeAffinity": {}}}, {"tolerations": []}):
+            with self.subTest(values):
+                self.assertIn("and on (node) max_over_time(up{", alerts(values)["PlugprobeNoPod"]["expr"])
 
     def test_pod_monitor_finds_the_port(self):
         objects = render({"podMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})

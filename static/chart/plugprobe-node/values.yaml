@@ -46,7 +46,13 @@ admissionPolicy: true
 
 # The first two need the Prometheus operator, and the third Grafana's dashboard sidecar.
 podMonitor: {enabled: false, labels: {}}
-alerts: {enabled: false, labels: {}, runbookUrl: docs/troubleshooting.md}
+alerts:
+  # The alert for a node with no plugprobe pod also needs kube-state-metrics.
+  enabled: false
+  # Adds rules on the kubelet's own metrics: CSI calls that keep failing, and a DRA Prepare that times out.
+  kubelet: false
+  labels: {}
+  runbookUrl: docs/troubleshooting.md
 dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
 
 port: 51515

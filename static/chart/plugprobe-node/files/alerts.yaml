@@ -33,3 +33,33 @@ groups:
         annotations:
           summary: "Nobody has watched the plugins of {{ $labels.node }} for 10 minutes"
           runbook_url: docs/troubleshooting.md#down
+      # Without the API server, a plugin whose socket has gone looks uninstalled. The other nodes show that it is not.
+      - alert: PlugprobePluginVanished
+        expr: >-
+          max by (node, check) (max_over_time(plugprobe_check_info{job="plugprobe-node"}[6h]))
+          unless on (node, check) plugprobe_check_up{job="plugprobe-node"}
+          and on (node) up{job="plugprobe-node"} == 1
+          and on (check) plugprobe_check_up{job="plugprobe-node"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} has gone from {{ $labels.node }}, and other nodes still have it"
+          runbook_url: docs/troubleshooting.md#vanished
+      # Needs kube-state-metrics. The second line says which nodes should have a pod.
+      - alert: PlugprobeNoPod
+        expr: >-
+          max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 1
+          and on (node) kube_node_info{os_image!~"Windows.*"}
+          unless on (node) up{job="plugprobe-node"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} has had no plugprobe pod for 15 minutes"
+          runbook_url: docs/troubleshooting.md#no-pod
+      - alert: PlugprobeHeartbeatOld
+        expr: >-
+          time() - max by (node) (plugprobe_check_last_run_timestamp_seconds{job="plugprobe-node"}) > 20 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "What plugprobe says of {{ $labels.node }} is over 20 minutes old"
+          runbook_url: docs/troubleshooting.md#heartbeat
