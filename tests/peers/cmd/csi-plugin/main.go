@@ -1,9 +1,15 @@
-// Command csi-plugin serves the CSI Identity service from the specification's own bindings.
+// Command csi-plugin serves the CSI Identity and Node services from the specification's own bindings.
+//
+// The control file holds hold-node-info (NodeGetInfo waits until that is taken back) or fail-publish.
 package main
 
 import (
 	"context"
 	"flag"
+	"log"
+	"os"
+	"strings"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -16,14 +22,18 @@ import (
 )
 
 var (
-	driverName = flag.String("driver-name", "disk.example.com", "name of the driver")
-	answer     = flag.String("probe", "ready", "what Probe says: ready, not-ready, unset or fail")
+	driverName  = flag.String("driver-name", "disk.example.com", "name of the driver")
+	answer      = flag.String("probe", "ready", "what Probe says: ready, not-ready, unset or fail")
+	controlFile = flag.String("control-file", "", "file with the Node service's fault, if there is one")
 )
 
 func main() {
 	flag.Parse()
 	info := &registerapi.PluginInfo{Type: registerapi.CSIPlugin, Name: *driverName, SupportedVersions: []string{"1.0.0"}}
-	peer.Run(info, func(server *grpc.Server) { csi.RegisterIdentityServer(server, identity{}) })
+	peer.Run(info, func(server *grpc.Server) {
+		csi.RegisterIdentityServer(server, identity{})
+		csi.RegisterNodeServer(server, node{})
+	})
 }
 
 type identity struct {
@@ -43,4 +53,36 @@ func (identity) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, e
 	default:
 		return &csi.ProbeResponse{Ready: wrapperspb.Bool(*answer == "ready")}, nil
 	}
+}
+
+type node struct {
+	csi.UnimplementedNodeServer
+}
+
+func (node) NodeGetInfo(ctx context.Context, _ *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+	log.Print("NodeGetInfo was called")
+	for fault() == "hold-node-info" {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return &csi.NodeGetInfoResponse{NodeId: "node"}, nil
+}
+
+func (node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+	return &csi.NodeGetCapabilitiesResponse{}, nil
+}
+
+func (node) NodePublishVolume(context.Context, *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+	if fault() == "fail-publish" {
+		return nil, status.Error(codes.Internal, "the mount helper has crashed")
+	}
+	return &csi.NodePublishVolumeResponse{}, nil
+}
+
+func fault() string {
+	content, _ := os.ReadFile(*controlFile)
+	return strings.TrimSpace(string(content))
 }
