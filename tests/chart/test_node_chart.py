@@ -61,10 +61,10 @@ class DaemonSet(unittest.TestCase):
         self.assertEqual(container(render(WRITES))["image"], f"localhost/plugprobe-cluster:{version}")
 
     def test_names_become_options(self):
-        values = {"require": ["a.io/b,min=8", "b"], "exclude": ["c-*"], "deep": ["d"], "skipProbe": ["e"]}
+        values = {"require": ["a.io/b,min=8", "gdp-YQ=="], "exclude": ["c-*"], "deep": ["d"], "skipProbe": ["e"]}
         self.assertEqual(
             container(render(values))["args"][1],
-            "plugins:require=a.io/b,min=8,require=b,exclude=c-*,deep=d,skip-probe=e",
+            "plugins:require=a.io/b,min=8,require=gdp-YQ==,exclude=c-*,deep=d,skip-probe=e",
         )
 
     def test_full_watch_stands_for_four_values(self):
