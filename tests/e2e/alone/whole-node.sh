@@ -33,7 +33,7 @@ problem_detector() {
 kubectl taint node "$NODE_NAME" "$taint:NoSchedule" >/dev/null
 kube run workload --image=localhost/busybox:local >/dev/null
 kubectl apply --filename "$root/static/manifests/node.yaml" >/dev/null
-values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,podResources=true,interval=1s"
+values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,podResources=true,interval=1s,conditionGrace=0"
   --set "require={$dra,$driver,$device}")
 helm install watcher /run/chart/plugprobe-node --namespace "$namespace" "${values[@]}" >/dev/null
 pod=$(pod_of app=watcher)

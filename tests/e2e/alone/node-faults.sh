@@ -1,0 +1,142 @@
+# shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
+# With nothing required, each outage of a driver turns the condition False, and status says where to look.
+# shellcheck source=tests/e2e/alone/lib/node.sh
+source "$root/tests/e2e/alone/lib/node.sh"
+
+# No upstream plugin can be told to report its devices as unhealthy.
+widget=example.com/widget
+widget_plugin="device-plugin -resource=$widget -socket=$device_plugins/widget.sock"
+widget_plugin+=" -kubelet-socket=$device_plugins/kubelet.sock -control-file=$switches/widget"
+
+# pod_name APP: as NAMESPACE/NAME.
+pod_name() { pod_of "app=$1" 2>/dev/null | sed "s|^pod|$namespace|"; }
+last_event() { condition_events | tail -n1; }
+
+expect_all_well() {
+  eventually "the drivers pass" drivers_pass
+  eventually "the condition is True" prints ^True condition
+}
+
+# in_one_round COMMAND: runs it while plugprobe stands still between two rounds.
+in_one_round() {
+  local watcher runs='^plugprobe_check_duration_seconds_count' before
+  watcher=$(pid_of "$pod" plugprobe)
+  before=$(metric "$pod" "$runs")
+  until metric_reaches "$pod" "$runs" $((before + 1)); do sleep 0.1; done
+  sleep 0.5 # for that round to end
+  kill -STOP "$watcher"
+  "$@"
+  kill -CONT "$watcher"
+}
+
+follow_condition
+install_drivers
+daemon_set widget "$device_plugins" "plugin=$widget_plugin"
+strict=(--set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s}')
+forget=5s watch_node "${strict[@]}"
+eventually "the widgets are counted" all_pass "$widget"
+expect_all_well
+status_says "a healthy node has no failure" '^SERVING: 0 of'
+expect "it exits with 0" prints '^exit=0$' status
+show_status
+expect "the log names what was found" prints "found on this node:.* $dra" log_of "$pod" plugprobe
+expect "the chart's flags draw no warning" never_prints 'no effect' log_of "$pod" plugprobe
+
+echo "--- One round with two changes, of which one is seen at once and one after the timeout"
+device_pid=$(pid_of "$(pod_of app=device)" plugin)
+break_two() { kill -STOP "$device_pid" && mv "$driver_folder"/csi.{sock,away}; }
+mend_two() { kill -CONT "$device_pid" && mv "$driver_folder"/csi.{away,sock}; }
+eventually "the last Event has come" prints 'is True' last_event
+mark
+in_one_round break_two
+eventually "an Event names both" prints "Warning .*gdp-.*: timeout: .*$driver: " new_events
+await_rounds 1
+new_writes
+expect "there was one patch" test "$(new_writes | wc -l)" = 1
+expect "there was one Event" test "$(new_events | wc -l)" = 1
+status_says "the driver's pod is named" "^$driver: NOT_SERVING .* pod +$(pod_name csi)"
+show_status
+mend_two
+expect_all_well
+
+echo "--- No healthy device"
+echo 0 >"$switches/widget"
+status_says "the resource fails" "^$widget: NOT_SERVING .*no-devices: .* 0 healthy .*4 unhealthy"
+show_status
+eventually "the condition names it" prints "^False .*$widget: no-devices: " condition
+rm "$switches/widget"
+
+echo "--- A bad rollout"
+healthy=$(pod_name device)
+install_device_plugin --no-such-flag
+eventually "the old pod has gone" never_prints "${healthy#*/}" kube get pods
+crashing=$(pod_name device)
+status_says "its pod fails" "^pod/$crashing: NOT_SERVING .*CrashLoopBackOff.*describe pod ${crashing#*/}"
+eventually "the condition names it" prints "^False .*$crashing.*CrashLoopBackOff" condition
+mark
+status_says "the resource fails too" "^$resource: NOT_SERVING .*no-devices: "
+await_rounds 3
+expect "status exits with a failure" never_prints '^exit=0$' status
+show_status
+condition
+expect_condition_stayed "^False .*$crashing"
+install_device_plugin
+expect_all_well
+
+echo "--- Device plugins that do not register with a new kubelet"
+# One is frozen, and the other never looks.
+device_pid=$(pid_of "$(pod_of app=device)" plugin)
+kill -STOP "$device_pid"
+restart_kubelet
+for name in "$resource" "$widget"; do status_says "$name fails" "^$name: NOT_SERVING .*no-devices: "; done
+await_rounds 3
+expect "both still fail past forget" test "$(status | grep -c 'NOT_SERVING .*no-devices: ')" = 2
+show_status
+eventually "the condition names both" prints "^False .*$resource: no-devices: .*$widget: no-devices: " condition
+
+echo "--- One of them is uninstalled, which does not excuse the other"
+kube delete daemonset/widget --cascade=foreground >/dev/null
+eventually "its pod leaves the checks" never_prints "^pod/$namespace/widget" verdicts
+await_rounds 2
+expect "the other still fails" prints "^$resource: NOT_SERVING .*no-devices: " verdicts
+kill -CONT "$device_pid"
+expect_all_well
+expect "the uninstalled one has left the checks" never_prints widget verdicts
+
+echo "--- A registrar is killed, and stays down"
+csi=$(pod_name csi)
+touch "$switches/csi-registrar-down"
+kill -KILL "$(pid_of "pod/${csi#*/}" registrar)"
+eventually "the condition names the driver" prints "^False .*$driver: refused: " condition
+mark
+await_rounds 4
+status_says "it fails past forget, and names its pod" \
+  "^$driver: NOT_SERVING .*refused: .*its pod $csi is not ready .container registrar"
+show_status
+
+echo "--- plugprobe is restarted during that outage"
+watch_node --set conditionGrace=0s,interval=1s
+await_rounds 3
+expect_condition_stayed "^False .*$driver: refused: "
+
+echo "--- And again, with the chart's grace, after an old plugin with no pod has died too"
+/run/programs/dra-plugin -driver-name=podless.example.com &>/var/log/podless.log &
+podless=$!
+disown
+eventually "it is found" prints '^podless.example.com: ' verdicts
+kill -KILL "$podless"
+touch --date '1 day ago' "$registry"/podless*
+eventually "the condition names it" prints "^False .*podless.example.com: refused: " condition
+mark
+watch_node --set interval=1s
+await_rounds 5
+expect "the new process has both failures" test "$(status | grep -c 'NOT_SERVING .*refused: ')" = 2
+expect_condition_stayed "^False .*$driver: refused: .*podless.example.com: refused: "
+rm "$registry"/podless*
+
+echo "--- Every driver is uninstalled, the broken one too"
+forget=5s watch_node "${strict[@]}"
+status_says "the device plugin is known" "^$resource: SERVING"
+uninstall_drivers
+eventually "the condition is True" prints ^True condition
+status_says "nothing fails" '^SERVING: 0 of'
