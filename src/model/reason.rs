@@ -1,6 +1,7 @@
 //! Why a check failed: a stable code and one line.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use crate::model::{RpcStatus, text};
@@ -10,8 +11,12 @@ const TEXT_LIMIT: usize = 900;
 
 pub type Verdict = Result<(), Failure>;
 
+/// Nearly every function can return one, so it is one pointer wide. That makes the binary smaller.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct Failure(Box<FailureDetails>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailureDetails {
     pub code: Code,
     /// A restart would not cure it, so it counts for everything but liveness.
     pub spares_liveness: bool,
@@ -23,27 +28,27 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: Code, text: impl AsRef<str>) -> Self {
-        let text = text::one_line(text.as_ref(), TEXT_LIMIT);
-        Self {
-            code,
-            spares_liveness: false,
-            rpc_status: None,
-            text,
-        }
+        Self::from_text(code, text.as_ref(), false)
     }
 
     /// A failure that spares liveness.
     pub fn advisory(code: Code, text: impl AsRef<str>) -> Self {
-        Self {
-            spares_liveness: true,
-            ..Self::new(code, text)
-        }
+        Self::from_text(code, text.as_ref(), true)
+    }
+
+    fn from_text(code: Code, text: &str, spares_liveness: bool) -> Self {
+        Self(Box::new(FailureDetails {
+            code,
+            spares_liveness,
+            rpc_status: None,
+            text: text::one_line(text, TEXT_LIMIT),
+        }))
     }
 
     /// Puts the step and its place in front of the cause.
-    pub fn during(self, step: &dyn fmt::Display) -> Self {
-        let text = text::one_line(&format!("{step}: {}", self.text), TEXT_LIMIT);
-        Self { text, ..self }
+    pub fn during(mut self, step: &dyn fmt::Display) -> Self {
+        self.text = text::one_line(&format!("{step}: {}", self.text), TEXT_LIMIT);
+        self
     }
 
     /// Adds to the end of the text.
@@ -54,6 +59,20 @@ impl Failure {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+}
+
+impl Deref for Failure {
+    type Target = FailureDetails;
+
+    fn deref(&self) -> &FailureDetails {
+        &self.0
+    }
+}
+
+impl DerefMut for Failure {
+    fn deref_mut(&mut self) -> &mut FailureDetails {
+        &mut self.0
     }
 }
 

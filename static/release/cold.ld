@@ -9,6 +9,7 @@ SECTIONS {
     *(.text.*libyaml_safer* .text.*5check11status_file* .text.*11status_list*)
     /* Other commands and checks. */
     *(.text.*6compat* .text.*3cli4wait* .text.*3cli4help*)
+    *(.text.*7command6status* .text.*6server6status* .text.*5model5tally* .text.*6plugin4deep* .text.*6plugin7devices*)
     *(.text.*7command4list* .text.*7command4wait* .text.*7command7install* .text.*6engine4gate*)
     *(.text.*5check3csi* .text.*5check4http* .text.*5check6device* .text.*5check7plugins* .text.*10reflection*)
     *(.text.*9discovery* .text.*10discovered* .text.*6plugin10connection* .text.*6plugin8presence*)
