@@ -1,8 +1,8 @@
 //! The `plugprobe` program. Its interface is its command line; this library is only the body of
 //! the binary.
 //!
-//! Imports point down the list of modules below. `docs/architecture.md` follows one request
-//! through them.
+//! The modules below are listed from the outside in. `docs/internals/architecture.md` follows one
+//! request through them.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(

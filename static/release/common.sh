@@ -35,7 +35,7 @@ within_limit() {
 artifact() {
   arch=$1 features=$2
   case $features in
-  '') flavour=plugprobe limit_kib=768 ;;
+  '') flavour=plugprobe limit_kib=704 ;;
   cluster) flavour=plugprobe-cluster limit_kib=3584 ;;
   *) die "FEATURES must be empty or 'cluster', not '$features'" ;;
   esac

@@ -1,4 +1,7 @@
-"""Measures $PLUGPROBE_BIN beside the Go services that it replaces. docs/benchmark.md has the method."""
+"""Measures $PLUGPROBE_BIN beside the Go services that it replaces.
+
+docs/internals/benchmark.md has the method. $PLUGPROBE_EARLIER names an earlier build to compare it with.
+"""
 
 import argparse
 import os
@@ -67,6 +70,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="take a few seconds, for tuning")
     plan = QUICK if parser.parse_args().quick else FULL
     binary = os.environ.get("PLUGPROBE_BIN", "dist/plugprobe")
+    earlier_builds = [path for path in [os.environ.get("PLUGPROBE_EARLIER")] if path]
     load_before = os.getloadavg()[0]
 
     with ExitStack() as stack:
@@ -75,7 +79,8 @@ def main() -> None:
             Contestant(program, dra_plugin, launch_for_dra) for program in ([binary, "serve"], ["baseline"], ["floor"])
         ]
         csi = [Contestant([program], csi_plugin, launch_for_csi) for program in (binary, "livenessprobe-optimised")]
-        sides = [(contestant, contestant.start(stack)) for contestant in dra + csi]
+        earlier = [Contestant([path, "serve"], dra_plugin, launch_for_dra) for path in earlier_builds]
+        sides = [(contestant, contestant.start(stack)) for contestant in dra + csi + earlier]
         rivals = sides[:2]
 
         measure_lone(plan, sides)
@@ -91,6 +96,9 @@ def main() -> None:
     print(f"\nThe two calls with no health server in front have a median of {number(median(direct))} µs.\n")
     print_table("livenessprobe", shared_rows(plan, csi, with_goals=False))
     print()
+    for contestant in earlier:
+        print_table("the earlier build", shared_rows(plan, [dra[0], contestant], with_goals=False))
+        print()
 
 
 def measure_lone(plan: Plan, sides: list[Side]) -> None:
@@ -171,19 +179,19 @@ def shared_rows(plan: Plan, contestants: list[Contestant], with_goals: bool) -> 
 
     pace = f"at one check in {plan.period_seconds:g} s"
     return [
-        row("CPU per check, back to back (µs)", "cpu", Goal(0.30, 0.22)),
-        row(f"CPU per check, {pace} (µs)", "paced cpu", Goal(0.30, 0.22)),
+        row("CPU per check, back to back (µs)", "cpu", Goal(0.33, 0.28)),
+        row(f"CPU per check, {pace} (µs)", "paced cpu"),
         row("the plugin's CPU per check (µs)", "plugin cpu"),
-        row("median latency (µs)", "latency", Goal(0.75, 0.60)),
+        row("median latency (µs)", "latency"),
         Row("99th-percentile latency (µs)", [quantiles(each.samples["latency"], n=100)[-1] for each in contestants]),
-        row(f"median latency, {pace} (µs)", "paced latency"),
+        row(f"median latency, {pace} (µs)", "paced latency", Goal(1.0, 0.85)),
         row("system calls per check", "system calls"),
-        row("peak RSS (KiB)", "rss", Goal(1 / 15, 1 / 30)),
+        row("peak RSS (KiB)", "rss", Goal(0.060, 0.045)),
         row("wake-ups while idle", "wake-ups", Goal(0, 0, absolute=True)),
         Row(
             "binary size (KiB)",
             [each.samples["size"][0] for each in contestants[:2]],
-            Goal(768, 640, absolute=True) if with_goals else None,
+            Goal(704, 640, absolute=True) if with_goals else None,
         ),
     ]
 

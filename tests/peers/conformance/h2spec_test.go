@@ -1,4 +1,4 @@
-// Package conformance runs h2spec against `plugprobe serve`. docs/conformance.md explains the known failures.
+// Package conformance runs h2spec against `plugprobe serve`. docs/internals/conformance.md explains the known failures.
 package conformance
 
 import (
