@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::check::{NodeConfig, Parsed};
-use crate::discovery::{Change, Discovery, Group};
+use crate::discovery::{Discovery, Group, Update};
 use crate::engine::{Engine, Output, RunReport};
 use crate::model::check::{CheckId, CheckSpec, RESERVED};
 use crate::model::need::{Fetch, FetchEvent, Need};
@@ -21,7 +21,7 @@ pub struct Checker {
     engine: Engine,
     /// `None` unless there is a `plugins:` argument.
     discovery: Option<Discovery>,
-    /// What discovery has been asked and cannot say yet.
+    /// Discovery itself is the fetcher for two needs. These are the ones it cannot answer yet.
     pending: Vec<Fetch>,
 }
 
@@ -35,7 +35,8 @@ impl Checks {
             ));
         }
         let spec = CheckSpec {
-            // The odd numbers are for the checks that discovery adds.
+            // Checks sort by `order`. Those that a `plugins:` argument finds get its order plus one,
+            // so that they come right after it.
             id: CheckId {
                 order: 2 * self.specs.len(),
                 name: parsed.name.into(),
@@ -65,7 +66,7 @@ impl Checker {
             discovery,
             pending: Vec::new(),
         };
-        checker.engine_mut(now);
+        checker.apply_discovery(now);
         checker
     }
 
@@ -75,10 +76,15 @@ impl Checker {
 
     /// The engine, once it has every check that discovery knows of.
     pub fn engine_mut(&mut self, now: Instant) -> &mut Engine {
+        self.apply_discovery(now);
+        &mut self.engine
+    }
+
+    fn apply_discovery(&mut self, now: Instant) {
         while let Some(change) = self.discovery.as_mut().and_then(|own| own.poll(now)) {
             match change {
-                Change::Insert(spec) => self.engine.insert(spec, now),
-                Change::Remove { id, is_gone } => {
+                Update::Insert(spec) => self.engine.insert(spec, now),
+                Update::Remove { id, is_gone } => {
                     let has_run = (self.engine.record(&id)).is_some_and(|own| own.latest.is_some());
                     if is_gone && has_run {
                         log::info!("{}: no longer on this node", id.name);
@@ -87,7 +93,6 @@ impl Checker {
                 }
             }
         }
-        &mut self.engine
     }
 
     /// A line for the log, if this run of a `plugins:` argument has found something new.
@@ -111,20 +116,18 @@ impl Checker {
     /// As [`Engine::poll`], without the fetches that discovery answers.
     pub fn poll(&mut self, now: Instant) -> Option<Output> {
         loop {
-            self.engine_mut(now);
-            self.pending.retain(|fetch| {
-                let fetched = self
-                    .discovery
-                    .as_ref()
-                    .and_then(|own| own.supply(&fetch.need));
-                let event = fetched.map(FetchEvent::Ended);
-                (event.map(|event| self.engine.handle_fetch(fetch, event, now))).is_none()
-            });
+            self.apply_discovery(now);
+            for fetch in std::mem::take(&mut self.pending) {
+                match (self.discovery.as_ref()).and_then(|own| own.supply(&fetch.need)) {
+                    Some(fact) => (self.engine).handle_fetch(&fetch, FetchEvent::Ended(fact), now),
+                    None => self.pending.push(fetch),
+                }
+            }
             match self.engine.poll(now)? {
                 Output::Fetch(fetch)
                     if matches!(
                         *fetch.need,
-                        Need::Unchecked(_) | Need::NewSocketsIdentified(_)
+                        Need::LeftOut(_) | Need::NewSocketsIdentified(_)
                     ) =>
                 {
                     self.pending.push(fetch);

@@ -71,7 +71,9 @@ impl Check for Discovered {
         if self.examiner.node.has_plugin_pods()
             && let Ok(pods) = catch(evidence.get(PluginPods()))?
         {
-            return Ok(pods::name_owner(&pods, report));
+            let is_of_devices = self.subject.kind == SubjectKind::Resource
+                || self.subject.instances.iter().any(|own| !own.is_in_registry);
+            return Ok(pods::name_owner(&pods, report, is_of_devices));
         }
         Ok(report)
     }

@@ -9,7 +9,7 @@ use super::plugin::{DeepSettings, Demands, devices, info_call, is_driver_name};
 use super::settings::{Settings, parse_count};
 use crate::model::check::Check;
 use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::{AllSockets, NewSocketsIdentified, PastOutage, PluginPods, Unchecked};
+use crate::model::need::{AllSockets, LeftOut, NewSocketsIdentified, PastOutage, PluginPods};
 use crate::model::policy::Policy;
 use crate::model::report::Report;
 use crate::model::text::matches_pattern;
@@ -110,10 +110,10 @@ impl Check for Survey {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
         let listing = evidence.get(AllSockets(Rc::clone(&self.node.directories)))?;
         let inventory = self.fetch_inventory(evidence);
-        let unchecked = evidence.get(Unchecked())?;
+        let left_out = evidence.get(LeftOut())?;
         // These were left out by their file names alone, and may be plugins that do count.
         // Discovery reads the replies.
-        for socket in &unchecked.unidentified {
+        for socket in &left_out.unidentified {
             let _ = evidence.call(&info_call(socket, &Policy::BACKGROUND));
         }
         let _ = catch(evidence.get(NewSocketsIdentified()))?;
@@ -121,7 +121,7 @@ impl Check for Survey {
         let inventory = inventory?;
         Ok(match listing.gap() {
             Some(gap) => Report::unknown(gap),
-            None if unchecked.is_over_limit => {
+            None if left_out.is_over_limit => {
                 Report::unknown("there are over 1,024 plugins; the rest are not checked")
             }
             None => inventory,

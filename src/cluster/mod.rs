@@ -268,6 +268,10 @@ impl Cluster {
         })
     }
 
+    fn date_at(&self, now: Instant) -> SystemTime {
+        self.date.0 + now.saturating_duration_since(self.date.1)
+    }
+
     fn writer(&self) -> Option<&NodeWriter> {
         Some(&self.requesters.as_ref()?.writer.as_ref()?.machine)
     }
@@ -351,7 +355,7 @@ impl Extension for Cluster {
                 Some(need.fetched(node.map(|node| node.resources.clone())))
             }
             Need::PluginPods(need) => {
-                let date = self.date.0 + now.saturating_duration_since(self.date.1);
+                let date = self.date_at(now);
                 let rules = self.pod_rules.clone()?;
                 let store = self.view(Kind::PluginPod, now)?;
                 Some(need.fetched(view::plugin_pods(store, &rules, date)))
@@ -403,11 +407,17 @@ impl Extension for Cluster {
     }
 
     fn open_page(&self, path: &str) -> Option<Page> {
-        pages::open(path).filter(|_| self.has_agents())
+        let has_heartbeat = self.writer().and_then(NodeWriter::heartbeat).is_some();
+        pages::open(path).filter(|_| self.has_agents() || (has_heartbeat && path == "/metrics"))
     }
 
     fn write_page(&self, page: &mut Page, text: &mut String, now: Instant) -> bool {
-        pages::write(&self.tables.agents, page, text, now)
+        // A server that writes a condition has no agents.
+        let Some((r#type, time)) = self.writer().and_then(NodeWriter::heartbeat) else {
+            return pages::write(&self.tables.agents, page, text, now);
+        };
+        pages::write_heartbeat(r#type, self.date_at(now) - (now - time), text);
+        false
     }
 
     fn descriptors(&self, limit: usize) -> usize {

@@ -1,10 +1,11 @@
-//! `/agents` and the agents' metrics, written in pieces straight from the table. Pure.
+//! `/agents` and the cluster build's metrics, written in pieces straight from the table. Pure.
 
 use std::fmt::Write;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::agents::{Agents, Entry, State};
 use crate::extension::{PIECE, Page};
+use crate::model::duration::seconds;
 use crate::model::reason::status_word;
 use crate::model::text::{excerpt, label, quoted};
 
@@ -108,4 +109,15 @@ fn write_entry(section: Section, entry: &Entry<'_>, is_first: bool, text: &mut S
         ),
         _ => Ok(()),
     };
+}
+
+pub fn write_heartbeat(condition_type: &str, date: SystemTime, text: &mut String) {
+    let name = "plugprobe_condition_heartbeat_timestamp_seconds";
+    let help = "When the Node condition was last written, or else when this process started.";
+    let time = seconds(
+        date.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default(),
+    );
+    let r#type = label(condition_type);
+    *text += &format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name}{{type={type}}} {time}\n");
 }

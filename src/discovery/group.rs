@@ -4,7 +4,7 @@
 use std::mem::replace;
 use std::rc::Rc;
 
-use super::Change;
+use super::Update;
 use super::inventory::Inventory;
 use super::sockets::{Socket, Sockets};
 use crate::check::discovered::{Discovered, POD_PREFIX, Subject, SubjectKind};
@@ -12,24 +12,24 @@ use crate::check::plugin::{Demands, Examiner, is_resource_name, pods};
 use crate::check::{NodeConfig, Selection};
 use crate::model::check::{CheckId, CheckSpec, Options};
 use crate::model::inventory::PluginPod;
-use crate::model::need::UncheckedSockets;
+use crate::model::need::LeftOutSockets;
 use crate::model::text::{matches_pattern, one_line};
 
-/// Required plugins are checked beyond this too.
+/// The most plugins that get a check. A required plugin gets one even past this.
 const PLUGIN_LIMIT: usize = 1024;
 
 pub struct Group {
     pub selection: Selection,
     /// Of the argument's own check. The group's checks come right after it, and count for its name.
-    owner: CheckId,
+    survey: CheckId,
     options: Options,
-    /// Each check gets a sibling of this one.
+    /// Each check's examiner is made from this one, and shares what it knows of the kubelet.
     pub(super) examiner: Examiner,
     /// The checks that are in the engine, sorted by their subjects' names.
     members: Vec<Member>,
     /// Each type that a plugin has had whose exact name is required.
     required_types: Vec<(Rc<str>, String)>,
-    pub(super) unchecked: UncheckedSockets,
+    pub(super) left_out: LeftOutSockets,
     has_announced: bool,
 }
 
@@ -42,15 +42,15 @@ struct Member {
 }
 
 impl Group {
-    pub fn new(selection: Selection, owner: &CheckSpec, node: &Rc<NodeConfig>) -> Self {
+    pub fn new(selection: Selection, survey: &CheckSpec, node: &Rc<NodeConfig>) -> Self {
         Self {
             selection,
-            owner: owner.id.clone(),
-            options: owner.options,
+            survey: survey.id.clone(),
+            options: survey.options,
             examiner: Examiner::new(node, Demands::default()),
             members: Vec::new(),
             required_types: Vec::new(),
-            unchecked: UncheckedSockets::default(),
+            left_out: LeftOutSockets::default(),
             has_announced: false,
         }
     }
@@ -63,37 +63,40 @@ impl Group {
         inventory: &Inventory,
         may_remove: bool,
         names: &mut Vec<Rc<str>>,
-    ) -> Vec<Change> {
+    ) -> Vec<Update> {
         let mut subjects = self.found_subjects(sockets, inventory);
         self.add_expected(&mut subjects, sockets, inventory);
         self.add_required(&mut subjects, sockets);
         let (mut changes, mut kept) = (Vec::new(), Vec::new());
+        // First, remove the checks that are no longer wanted.
         for mut member in std::mem::take(&mut self.members) {
             let Subject {
                 name, instances, ..
             } = &*member.subject;
-            let mut left = instances
+            let mut remaining = instances
                 .iter()
                 .filter_map(|instance| sockets.find(instance));
             let has_vanished =
-                member.is_leaving || (!instances.is_empty() && left.clone().count() == 0);
+                member.is_leaving || (!instances.is_empty() && remaining.clone().count() == 0);
             let is_wanted = find(&subjects, name).is_ok();
             member.is_leaving = !is_wanted && has_vanished && !may_remove;
             if is_wanted || member.is_leaving {
+                // A leaving check gets a subject with no socket, which makes its runs wait.
                 entry(&mut subjects, name);
                 kept.push(member);
             } else {
                 let forget = self.selection.forget;
                 let is_gone = has_vanished
                     || member.subject.kind != SubjectKind::Plugin
-                    || left.any(|socket| socket.is_leftover(forget, inventory));
+                    || remaining.any(|socket| socket.is_leftover(forget, inventory));
                 names.retain(|taken| *taken != member.id.name);
-                changes.push(Change::Remove {
+                changes.push(Update::Remove {
                     id: member.id,
                     is_gone,
                 });
             }
         }
+        // Then insert a check for each subject that is new, or has changed.
         let mut kept = kept.into_iter().peekable();
         for subject in subjects {
             let member = match kept.next_if(|member| member.subject.name == subject.name) {
@@ -112,7 +115,7 @@ impl Group {
                     is_announced: false,
                 },
             };
-            changes.push(Change::Insert(self.spec(&member)));
+            changes.push(Update::Insert(self.spec(&member)));
             self.members.push(member);
         }
         changes
@@ -121,7 +124,7 @@ impl Group {
     /// A subject for each name that has a socket which counts, sorted by name.
     fn found_subjects(&mut self, sockets: &Sockets, inventory: &Inventory) -> Vec<Subject> {
         let (selection, mut subjects) = (&self.selection, Vec::new());
-        self.unchecked = UncheckedSockets::default();
+        self.left_out = LeftOutSockets::default();
         for socket in sockets.iter() {
             let (instance, name) = (&socket.instance, &socket.name);
             if selection.is_every_socket {
@@ -136,9 +139,9 @@ impl Group {
                 entry(&mut subjects, name).instances.push(instance.clone());
                 continue;
             }
-            self.unchecked.is_over_limit |= is_selected;
+            self.left_out.is_over_limit |= is_selected;
             if instance.is_in_registry && !socket.is_identified() {
-                (self.unchecked.unidentified).push(Rc::clone(&instance.plugin.socket));
+                (self.left_out.unidentified).push(Rc::clone(&instance.plugin.socket));
             }
         }
         subjects
@@ -210,7 +213,9 @@ impl Group {
             let mut before = before.filter(|old| matches_pattern(pattern, &old.name));
             if subject.instances.is_empty() {
                 subject.last_seen = before.find_map(|old| match old.instances.last() {
-                    Some(instance) => Some((Rc::clone(&instance.plugin), sockets.listed[0]?)),
+                    Some(instance) => {
+                        Some((Rc::clone(&instance.plugin), sockets.previous_listing?))
+                    }
                     None => old.last_seen.clone(),
                 });
             }
@@ -219,12 +224,12 @@ impl Group {
 
     pub(super) fn announce(&mut self, check: &CheckId) -> Option<String> {
         let mut names = String::new();
-        for member in self.members.iter_mut().filter(|_| *check == self.owner) {
+        for member in self.members.iter_mut().filter(|_| *check == self.survey) {
             if !member.subject.instances.is_empty() && !replace(&mut member.is_announced, true) {
                 names = names + " " + &member.id.name;
             }
         }
-        let is_first = *check == self.owner && !replace(&mut self.has_announced, true);
+        let is_first = *check == self.survey && !replace(&mut self.has_announced, true);
         match names.as_str() {
             "" => is_first.then(|| "found no plugin on this node yet".into()),
             _ => Some(one_line(&format!("found on this node:{names}"), 2000)),
@@ -235,17 +240,17 @@ impl Group {
     fn new_id(&self, plugin: &Rc<str>, names: &mut Vec<Rc<str>>) -> CheckId {
         let mut name = Rc::clone(plugin);
         while names.contains(&name) {
-            name = format!("{}.{name}", self.owner.name).into();
+            name = format!("{}.{name}", self.survey.name).into();
         }
         names.push(Rc::clone(&name));
-        let order = self.owner.order + 1;
+        let order = self.survey.order + 1;
         CheckId { order, name }
     }
 
     fn spec(&self, member: &Member) -> CheckSpec {
         CheckSpec {
             id: member.id.clone(),
-            group: Some(Rc::clone(&self.owner.name)),
+            group: Some(Rc::clone(&self.survey.name)),
             options: self.options,
             check: Box::new(Discovered {
                 subject: Rc::clone(&member.subject),

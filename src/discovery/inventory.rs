@@ -11,8 +11,12 @@ use crate::model::need::{
 };
 use crate::model::tally::ALLOCATABLE;
 
-/// A pod that left this near to the loss of a resource's devices is taken to have served them.
-const NEAR: Duration = Duration::from_secs(60);
+/// When a device plugin is uninstalled, the Node loses its devices within this time.
+const STOPPING: Duration = Duration::from_secs(60);
+/// The pods and the Node are seen a moment apart.
+const SAME_ROUND: Duration = Duration::from_secs(1);
+/// Five minutes after a plugin has gone, the kubelet sets its resource's capacity to zero.
+const CAPACITY_KEPT: Duration = Duration::from_secs(360);
 /// How many resources, and how many departures, are remembered.
 const HISTORY_LIMIT: usize = 1024;
 
@@ -33,10 +37,16 @@ pub struct Inventory {
 struct KnownResource {
     name: Rc<str>,
     capacity: u64,
-    /// The first and the last time in a row that it had no healthy device.
-    outage: Option<(Instant, Instant)>,
-    /// How many device plugins had a socket when it last had one.
-    plugins_when_healthy: usize,
+    /// `None` while it has a healthy device.
+    outage: Option<Outage>,
+    /// How many live sockets `device-plugins` had while this resource was healthy.
+    sockets_when_healthy: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Outage {
+    began: Instant,
+    last_seen: Instant,
 }
 
 impl Inventory {
@@ -51,36 +61,44 @@ impl Inventory {
         CAN_ASK_CLUSTER && self.past_outage.iter().any(|name| name == check)
     }
 
-    /// `None` if it has learnt nothing. `plugins` says how many device plugins have a socket.
+    /// Says whether the checks may have to change. `sockets` counts the live device plugins.
     pub fn handle_fetched(
         &mut self,
         need: &Need,
         fetched: &Fetched,
-        plugins: &dyn Fn() -> usize,
+        sockets: &dyn Fn() -> usize,
         now: Instant,
-    ) -> Option<()> {
-        let fact = || fetched.clone().ok();
+    ) -> bool {
         match need {
             Need::ReplyTo(ReplyTo(call, _)) if call.method() == ALLOCATABLE => {
-                let reply = ReplyTo::read(fact().filter(|_| !self.follows_node)?).ok()?;
-                self.handle_resources(&reply.resources, plugins(), now);
+                if let (Some(reply), false) = (fact::<ReplyTo>(fetched), self.follows_node) {
+                    self.handle_resources(&reply.resources, sockets(), now);
+                }
             }
-            _ if !CAN_ASK_CLUSTER => return None,
+            _ if !CAN_ASK_CLUSTER => return false,
             Need::NodeResources(_) => {
                 self.follows_node = !fetched.as_ref().is_err_and(devices::is_closed);
-                let resources = NodeResources::read(fact()?).ok()?;
-                // The kubelet leaves a resource on the Node at zero. Only a person takes it off.
-                (self.resources).retain(|known| resources.iter().any(|own| own.name == known.name));
-                self.handle_resources(&resources, plugins(), now);
+                if let Some(listed) = fact::<NodeResources>(fetched) {
+                    // The kubelet leaves a resource on the Node at zero. Only a person takes it off.
+                    (self.resources)
+                        .retain(|known| listed.iter().any(|own| own.name == known.name));
+                    self.handle_resources(&listed, sockets(), now);
+                }
             }
-            Need::PluginPods(_) => self.handle_pods(PluginPods::read(fact()?).ok()?, now),
-            Need::PastOutage(_) => self.past_outage = PastOutage::read(fact()?).ok()?,
-            _ => return None,
+            Need::PluginPods(_) => {
+                if let Some(pods) = fact::<PluginPods>(fetched) {
+                    self.handle_pods(pods, now);
+                }
+            }
+            Need::PastOutage(_) => {
+                self.past_outage = fact::<PastOutage>(fetched).unwrap_or_default();
+            }
+            _ => return false,
         }
-        Some(())
+        true
     }
 
-    fn handle_resources(&mut self, listed: &[Resource], plugins: usize, now: Instant) {
+    fn handle_resources(&mut self, listed: &[Resource], sockets: usize, now: Instant) {
         for resource in listed {
             let is_new = self
                 .resources
@@ -92,62 +110,90 @@ impl Inventory {
                     name: Rc::clone(&resource.name),
                     capacity: 0,
                     outage: None,
-                    plugins_when_healthy: 0,
+                    sockets_when_healthy: 0,
                 });
             }
         }
         for known in &mut self.resources {
             let found = listed.iter().find(|resource| resource.name == known.name);
             known.capacity = found.map_or(0, |found| found.capacity);
-            if found.is_some_and(|found| found.healthy > 0) {
-                // The Node lags behind the sockets, so the highest count is the one to go by.
-                let before = known
-                    .outage
-                    .take()
-                    .map_or(known.plugins_when_healthy, |_| 0);
-                known.plugins_when_healthy = plugins.max(before);
+            if found.is_none_or(|found| found.healthy == 0) {
+                let began = known.outage.map_or(now, |outage| outage.began);
+                known.outage = Some(Outage {
+                    began,
+                    last_seen: now,
+                });
+            } else if known.outage.take().is_some() {
+                known.sockets_when_healthy = sockets;
             } else {
-                known.outage = Some((known.outage.map_or(now, |(first, _)| first), now));
+                // A socket goes some seconds before the Node shows that, so keep the highest count.
+                known.sockets_when_healthy = known.sockets_when_healthy.max(sockets);
             }
         }
     }
 
     fn handle_pods(&mut self, pods: Rc<Vec<PluginPod>>, now: Instant) {
         let is_here = |workload: &str| pods.iter().any(|pod| pod.workload == workload);
-        let left = self.pods().iter().filter(|pod| pod.has_device_plugins());
-        let left: Vec<_> = left.map(|pod| (pod.workload.clone(), now)).collect();
-        self.departures.extend(left);
         self.departures.retain(|(workload, _)| !is_here(workload));
-        let excess = self.departures.len().saturating_sub(HISTORY_LIMIT);
-        self.departures.drain(..excess);
-        if self.departures.last().is_some_and(|(_, time)| *time == now) {
-            // There are rightly fewer sockets from now on.
-            (self.resources.iter_mut()).for_each(|known| known.plugins_when_healthy = 0);
-        }
+        let departed = self
+            .device_plugin_pods()
+            .filter(|pod| !is_here(&pod.workload));
+        let departed: Vec<_> = departed.map(|pod| (pod.workload.clone(), now)).collect();
         self.pods = Some(pods);
+        if departed.is_empty() {
+            return;
+        }
+        self.departures.extend(departed);
+        (self.departures).drain(..self.departures.len().saturating_sub(HISTORY_LIMIT));
+        // Nobody knows how many of the sockets were that pod's. Expect one for each pod that stays.
+        let staying = self.device_plugin_pods().count();
+        for known in &mut self.resources {
+            known.sockets_when_healthy = known.sockets_when_healthy.min(staying);
+        }
     }
 
-    /// The resources that should have healthy devices.
-    pub fn expected_resources(&self, forget: Duration, plugins: usize) -> Vec<&Rc<str>> {
+    fn device_plugin_pods(&self) -> impl Iterator<Item = &PluginPod> {
+        self.pods().iter().filter(|pod| pod.has_device_plugins())
+    }
+
+    /// The resources that should have healthy devices. `sockets` counts the live device plugins.
+    pub fn expected_resources(&self, forget: Duration, sockets: usize) -> Vec<&Rc<str>> {
         let is_expected = |known: &&KnownResource| {
-            let Some((first, last)) = known.outage else {
+            let Some(outage) = known.outage else {
                 return true;
             };
             // With the pods in view, a socket that has gone and left its pod behind is a fault.
-            let has_lost_socket = !self.pods().is_empty() && plugins < known.plugins_when_healthy;
-            (known.capacity > 0 || last - first <= forget || has_lost_socket)
-                && !self.was_uninstalled(known, first)
+            let has_lost_socket =
+                self.device_plugin_pods().next().is_some() && sockets < known.sockets_when_healthy;
+            (known.capacity > 0 || outage.last_seen - outage.began <= forget || has_lost_socket)
+                && !(CAN_ASK_CLUSTER && self.was_uninstalled(known, outage, has_lost_socket))
         };
         let expected = self.resources.iter().filter(is_expected);
         expected.map(|known| &known.name).collect()
     }
 
-    /// Nothing ties a resource to a pod, so this goes by when a device plugin's pod left. One that
-    /// left later counts only once the kubelet has dropped the resource's capacity too.
-    fn was_uninstalled(&self, known: &KnownResource, lost: Instant) -> bool {
-        CAN_ASK_CLUSTER
-            && (self.departures.iter()).any(|(_, left)| {
-                lost <= *left + NEAR && (*left <= lost + NEAR || known.capacity == 0)
-            })
+    /// Nothing ties a resource to a pod, so this goes by when a device plugin's pod left.
+    fn was_uninstalled(
+        &self,
+        known: &KnownResource,
+        outage: Outage,
+        has_lost_socket: bool,
+    ) -> bool {
+        let Outage { began, last_seen } = outage;
+        self.departures.iter().any(|(_, left)| {
+            if *left <= began + SAME_ROUND {
+                // The pod left, and then the devices did. If their capacity stays, so did a plugin.
+                began <= *left + STOPPING
+                    && (known.capacity == 0 || last_seen < *left + CAPACITY_KEPT)
+            } else {
+                // It was broken already, so the pod may be any. No plugin that stays may be its own.
+                let is_last = self.device_plugin_pods().next().is_none();
+                is_last || (known.capacity == 0 && !has_lost_socket)
+            }
+        })
     }
+}
+
+fn fact<N: TypedNeed>(fetched: &Fetched) -> Option<Rc<N::Fact>> {
+    fetched.clone().and_then(N::read).ok()
 }

@@ -71,7 +71,7 @@ fn a_bad_rollout_fails_for_as_long_as_its_pod_is_there() {
 
 #[test]
 fn an_uninstalled_driver_leaves_the_checks() {
-    for (seconds_broken, capacity) in [(0, 8), (3600, 0)] {
+    for (seconds_broken, capacity) in [(0, 8), (120, 8), (3600, 0)] {
         let mut rig = with_gpus("plugins:", true);
         lose_plugin(&mut rig);
         rig.found_after(1);
@@ -81,7 +81,9 @@ fn an_uninstalled_driver_leaves_the_checks() {
             "a.io/gpu=no-devices pod/ns/gdp-1=ok"
         );
         rig.node.pods = Some(Vec::new());
-        assert_eq!([rig.found_after(1), rig.found_after(3600)], [""; 2]);
+        assert_eq!(rig.found_after(0), "");
+        set_gpus(&mut rig, 0, 0);
+        assert_eq!(rig.found_after(3600), "");
     }
 }
 
@@ -198,7 +200,7 @@ fn a_dead_registrar_fails_while_its_pod_is_on_the_node_and_the_reason_names_it()
     rig.node.set(&disk, Mode::Dead);
     rig.found_after(1);
     assert_eq!(rig.found_after(86_400), "disk=refused! pod/ns/disk-1=ok");
-    assert!(reason(&mut rig, "disk").ends_with("; its pod ns/disk-1 is ready"));
+    assert!(reason(&mut rig, "disk").contains("; its pod ns/disk-1 is ready, so read"));
     rig.node.pods = Some(Vec::new());
     assert_eq!(rig.found_after(1), "");
 }
@@ -272,4 +274,46 @@ fn a_missing_required_plugin_says_when_it_was_last_seen() {
     rig.found_after(60);
     rig.found_after(60);
     assert!(reason(&mut rig, "g").ends_with("last seen 2m0s ago"));
+}
+
+#[test]
+fn one_broken_plugins_uninstall_does_not_excuse_another() {
+    let mut rig = with_gpus("plugins:exclude=pod/*", true);
+    let other = FakePlugin::device("other");
+    rig.node.start(&other);
+    (rig.node.pods.as_mut().unwrap()).push(pod("other", 2, DEVICE_PLUGINS, true));
+    rig.found_after(1);
+    rig.node.set(&other, Mode::Absent);
+    lose_plugin(&mut rig);
+    set_gpus(&mut rig, 0, 0);
+    rig.found_after(1);
+    rig.node.pods.as_mut().unwrap().truncate(1);
+    assert_eq!(
+        [rig.found_after(5), rig.found_after(3600)],
+        ["a.io/gpu=no-devices"; 2]
+    );
+    assert!(reason(&mut rig, GPU).ends_with("the device plugins' pods here: ns/gdp-1"));
+}
+
+#[test]
+fn a_resource_that_keeps_its_capacity_was_not_uninstalled() {
+    let mut rig = with_gpus("plugins:exclude=pod/*", true);
+    (rig.node.pods.as_mut().unwrap()).push(pod("other", 2, DEVICE_PLUGINS, true));
+    rig.found_after(1);
+    rig.node.pods.as_mut().unwrap().truncate(1);
+    set_gpus(&mut rig, 0, 8);
+    assert_eq!([rig.found_after(1), rig.found_after(359)], ["gdp=ok"; 2]);
+    assert_eq!(rig.found_after(2), "a.io/gpu=no-devices gdp=ok");
+}
+
+#[test]
+fn a_socket_that_never_answered_belongs_to_the_pod_that_mounts_its_usual_folder() {
+    let mut rig = rig("plugins:", true);
+    rig.node.set(&FakePlugin::csi("disk"), Mode::Dead);
+    rig.node.pods = Some(vec![pod("disk", 1, "/k/plugins/disk", false)]);
+    assert_eq!(
+        rig.found_after(3600),
+        "disk=refused! pod/ns/disk-1=not-ready"
+    );
+    assert!(reason(&mut rig, "disk").ends_with("; its pod ns/disk-1 is crashing"));
 }

@@ -4,6 +4,8 @@
 //! [`Discovery::handle_fetched`], and take the checks to insert and remove with
 //! [`Discovery::poll`]. `sockets.rs` keeps what is known of each socket file, `inventory.rs` what
 //! the node should have, and `group.rs` makes checks of both.
+//!
+//! Two needs are about discovery itself, and [`Discovery::supply`] gives their facts.
 
 mod group;
 mod inventory;
@@ -18,12 +20,12 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use crate::model::check::{CheckId, CheckSpec, RESERVED};
-use crate::model::need::{Fetched, Need, TypedNeed, UncheckedSockets};
+use crate::model::need::{Fetched, LeftOutSockets, Need, TypedNeed};
 pub use group::Group;
 use inventory::Inventory;
 use sockets::Sockets;
 
-pub enum Change {
+pub enum Update {
     /// It replaces the check of that id, if there is one.
     Insert(CheckSpec),
     /// `is_gone` is false if the plugin is still checked, under another name.
@@ -41,7 +43,7 @@ pub struct Discovery {
     has_news: bool,
     /// Until when a new socket may still say whose it is.
     identifying_until: Option<Instant>,
-    changes: VecDeque<Change>,
+    changes: VecDeque<Update>,
 }
 
 impl Discovery {
@@ -62,8 +64,8 @@ impl Discovery {
 
     pub fn handle_fetched(&mut self, need: &Need, fetched: &Fetched, now: Instant) {
         self.has_news |= self.sockets.handle_fetched(need, fetched, now);
-        let plugins = || self.sockets.device_plugin_count();
-        self.has_news |= (self.inventory.handle_fetched(need, fetched, &plugins, now)).is_some();
+        let sockets = || self.sockets.device_plugin_count();
+        self.has_news |= self.inventory.handle_fetched(need, fetched, &sockets, now);
     }
 
     /// If `check` is a `plugins:` argument, a line for the log on what it has newly found.
@@ -71,7 +73,7 @@ impl Discovery {
         self.groups.iter_mut().find_map(|own| own.announce(check))
     }
 
-    pub fn poll(&mut self, now: Instant) -> Option<Change> {
+    pub fn poll(&mut self, now: Instant) -> Option<Update> {
         let has_waited = self.identifying_until.is_some_and(|time| time <= now);
         if std::mem::take(&mut self.has_news) || has_waited {
             self.sockets.mark_endpoints();
@@ -94,11 +96,11 @@ impl Discovery {
     /// [`Self::poll`] has nothing more.
     pub fn supply(&self, need: &Need) -> Option<Fetched> {
         match need {
-            Need::Unchecked(need) => {
-                let mut all = UncheckedSockets::default();
-                for unchecked in self.groups.iter().map(|group| &group.unchecked) {
-                    all.unidentified.extend_from_slice(&unchecked.unidentified);
-                    all.is_over_limit |= unchecked.is_over_limit;
+            Need::LeftOut(need) => {
+                let mut all = LeftOutSockets::default();
+                for left_out in self.groups.iter().map(|group| &group.left_out) {
+                    all.unidentified.extend_from_slice(&left_out.unidentified);
+                    all.is_over_limit |= left_out.is_over_limit;
                 }
                 Some(need.fetched(Ok(all)))
             }

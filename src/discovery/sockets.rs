@@ -17,7 +17,7 @@ use crate::model::report::Plugin;
 use crate::model::text::one_line;
 use crate::proto::registration::{GET_INFO, PluginInfo};
 
-/// A new socket has the kubelet's second to say whose it is.
+/// A new socket has one second to say whose it is, as the kubelet allows GetInfo.
 const TIME_TO_IDENTIFY: Duration = Duration::from_secs(1);
 const NAME_LIMIT: usize = 128;
 
@@ -25,8 +25,9 @@ pub struct Sockets {
     directories: Rc<Directories>,
     /// Sorted by path.
     all: Vec<Socket>,
-    /// When the last two listings came, the later one second.
-    pub listed: [Option<Instant>; 2],
+    last_listing: Option<Instant>,
+    /// The one before that. A socket that has just gone was last seen then.
+    pub previous_listing: Option<Instant>,
     /// The last listing may have left some out.
     is_partial: bool,
 }
@@ -59,7 +60,8 @@ impl Sockets {
         Self {
             directories,
             all: Vec::new(),
-            listed: [None; 2],
+            last_listing: None,
+            previous_listing: None,
             is_partial: false,
         }
     }
@@ -132,12 +134,13 @@ impl Sockets {
                     path,
                     file,
                     is_in_registry,
-                    self.listed[1].is_some(),
+                    self.last_listing.is_some(),
                     now,
                 )),
             }
         }
-        (self.listed, self.is_partial) = ([self.listed[1], Some(now)], listing.gap().is_some());
+        self.previous_listing = self.last_listing.replace(now);
+        self.is_partial = listing.gap().is_some();
         let (count, mut is_listed) = (self.all.len(), is_listed.into_iter());
         self.all.retain(|socket| {
             is_listed.next() == Some(true) || (self.is_partial && socket.is_alive())
@@ -243,6 +246,7 @@ impl Socket {
         let plugin = Plugin {
             socket: Rc::clone(&known.socket),
             info: Rc::new(info),
+            // Any latency marks it as having answered. The checks measure their own.
             latency: Some(Duration::ZERO),
             bound: None,
         };

@@ -58,7 +58,9 @@ impl Engine {
             }
             None => Ok(()),
             // An answer for one check does not repeat its name.
-            Some(failure) if count == 1 => Err(failure.to_string()),
+            Some(failure) if self.records().filter(|own| scope.covers(own)).count() == 1 => {
+                Err(failure.to_string())
+            }
             Some(_) => Err(reasons),
         }
     }

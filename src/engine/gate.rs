@@ -116,7 +116,8 @@ impl Gate {
     }
 }
 
-/// Whether `stuck` has been the check's oldest run for longer than the `last` run took.
+/// Whether `stuck` has waited clearly longer than the `last` run took. Runs overlap, so its wait
+/// counts only from the end of that one.
 fn is_slower(stuck: &RunReport, last: &RunReport) -> bool {
     stuck.ended > stuck.began.max(last.ended) + last.took() + FRESH
 }

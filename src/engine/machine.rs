@@ -246,7 +246,7 @@ impl Engine {
         for slot in &mut self.slots {
             let is_planned = slot.planned_run.take_if(|time| *time <= now).is_some();
             let is_in_round = is_round
-                && !(is_confirming && slot.is_slow())
+                && !(is_confirming && slot.needs_planned_start())
                 && (self.subscriptions.iter()).any(|request| request.scope.covers(&slot.record));
             if (is_planned || is_in_round) && slot.is_ready_for_round(now) {
                 slot.start_run(epoch, now);

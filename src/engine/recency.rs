@@ -48,7 +48,7 @@ impl Engine {
 impl Slot {
     /// The rounds leave out a slow check while passes are being confirmed. A round's run would
     /// still be in flight when the planned run is to start, and would take its place.
-    pub(super) fn is_slow(&self) -> bool {
+    pub(super) fn needs_planned_start(&self) -> bool {
         self.last_duration() >= RECENT / 2
     }
 

@@ -13,6 +13,7 @@ pub const BUCKETS: [u64; 10] = [1, 5, 10, 50, 100, 500, 1000, 2500, 5000, 10_000
 
 pub struct Record {
     pub id: CheckId,
+    /// The name of the `plugins:` argument that has found it.
     pub group: Option<Rc<str>>,
     pub options: Options,
     /// Of the last run that ended.
@@ -103,8 +104,9 @@ impl Record {
         [change, new_remark.map(Change::Remarked)]
     }
 
-    /// Also takes what a caller was told when it timed out. That can start a grace period. Only a
-    /// run that has ended can end one, or an impatient caller could renew it for ever.
+    /// Takes the failure of a run that has ended, or what a caller was told when it timed out. Either
+    /// can start a grace period. Only a run that has ended can end one, or an impatient caller could
+    /// renew it for ever.
     pub(super) fn handle_failure(&mut self, run: &RunReport) -> Option<Change> {
         let failure = run.failure()?;
         let was_failing = self.failing.length(run.ended).is_some();
@@ -138,7 +140,7 @@ impl Record {
 
     /// Whether liveness passes in spite of `failure`.
     pub fn excuses(&self, failure: &Failure, now: Instant) -> bool {
-        // If this failure was not recorded, count its grace from now.
+        // A caller that waited under `FRESH` starts no streak. Its failure counts as just begun.
         let is_within = |streak: Streak, grace| streak.length(now).unwrap_or_default() < grace;
         failure.spares_liveness
             || is_within(self.failing_liveness, self.options.grace)

@@ -60,7 +60,7 @@ impl Request {
     }
 
     /// The check's last report, if it is good for this request: its run was fresh when the request
-    /// came, and had not ended yet.
+    /// came, and ended in the request's epoch or a later one, which means after it came.
     pub(super) fn report<'a>(&self, record: &'a Record) -> Option<&'a Rc<RunReport>> {
         record.latest.as_ref().filter(|run| {
             !record.is_outdated

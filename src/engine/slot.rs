@@ -60,8 +60,8 @@ impl Slot {
         self.runs.iter().position(|run| run.epoch.is_fresh_at(time))
     }
 
-    /// Whether a round should start a run. It does beside a stuck one, since only that run's
-    /// connection may be dead. But it waits longer each time, so that runs do not pile up in a
+    /// Whether a round should start a run. A stuck run does not stop a new one, as the fault may be
+    /// in its connection alone. But each further run waits longer, so that they do not pile up in a
     /// server that is merely slow.
     pub fn is_ready_for_round(&self, now: Instant) -> bool {
         let (Some(oldest), Some(newest)) = (self.runs.front(), self.runs.back()) else {
@@ -77,6 +77,8 @@ impl Slot {
         let newest = self.runs.back().map(|run| run.epoch);
         let mut previous: Option<Epoch> = None;
         self.runs.retain(|run| {
+            // A request belongs to the oldest run that was fresh when it came. So skip the requests
+            // that the previous kept run serves, and see whether any of the next ones are this run's.
             let is_needed = |previous: Epoch| {
                 let came = |open: &OpenRequest| open.request.epoch.began;
                 let later = requests.partition_point(|open| previous.is_fresh_at(came(open)));
@@ -149,7 +151,8 @@ impl Slot {
         report
     }
 
-    /// Gives the report, unless the check has to wait, and how many look-ups it made.
+    /// Gives the report, unless the check has to wait, and how many look-ups it made. `None` if
+    /// there is no such run.
     fn evaluate(
         &mut self,
         index: usize,

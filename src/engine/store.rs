@@ -33,6 +33,7 @@ pub struct Store {
     /// The number of the current epoch.
     pub epoch: u64,
     fetch_count: u64,
+    /// The engine's one queue. It is here since look-ups add to it.
     pub outputs: VecDeque<Output>,
 }
 
@@ -133,9 +134,11 @@ impl Store {
         fetched
     }
 
+    /// The last fact for a need and its fetch in flight, whatever their epochs.
     pub fn recall(&mut self, need: &Need, now: Instant) -> Recalled {
         let Some(entry) = self.entries.get_mut(need) else {
-            // A new socket has taken the path, so nobody will recall what the old one said.
+            // A need holds its socket file's identity. So any other at this path is about a file
+            // that has been replaced, and nobody will recall it.
             for old in self.entries.values_mut() {
                 let is_like = old.need.policy() == need.policy();
                 (old.known).take_if(|_| is_like && old.need.socket() == need.socket());
@@ -154,20 +157,22 @@ impl Store {
         }
     }
 
-    pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) -> Option<()> {
-        let entry = self.entries.get_mut(&fetch.need)?;
-        let index = entry.in_flight.iter().position(|own| own.id == fetch.id)?;
-        match event {
-            FetchEvent::Ended(fetched) => entry.end_fetch(index, fetched, now),
-            FetchEvent::Reached(stage) => {
-                let fetch = entry.in_flight.get_mut(index)?;
+    /// An event of a fetch that has been abandoned is ignored.
+    pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) {
+        let Some(entry) = self.entries.get_mut(&fetch.need) else {
+            return;
+        };
+        let mut in_flight = entry.in_flight.iter_mut().enumerate();
+        match (in_flight.find(|(_, own)| own.id == fetch.id), event) {
+            (Some((index, _)), FetchEvent::Ended(fetched)) => entry.end_fetch(index, fetched, now),
+            (Some((_, fetch)), FetchEvent::Reached(stage)) => {
                 if fetch.stage == Stage::Queued || stage == Stage::Sent {
                     (fetch.since, fetch.sent_before_pause) = (now, None);
                 }
                 fetch.stage = stage;
             }
+            (None, _) => {}
         }
-        Some(())
     }
 
     pub fn handle_pause(&mut self, pause: Duration) {

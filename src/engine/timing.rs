@@ -10,7 +10,8 @@ pub const STUCK: Duration = Duration::from_secs(1);
 /// If we are this late for a timer, our process was stopped or throttled.
 pub const PAUSE: Duration = Duration::from_millis(200);
 
-/// Each request and each round begins a new epoch. Epochs order events that have the same time.
+/// Each request and each round begins a new epoch. A run may use only facts that were fetched in its
+/// own epoch or a later one. The numbers keep that order even where the clock has not moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Epoch {
     pub number: u64,

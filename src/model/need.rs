@@ -67,7 +67,7 @@ needs! {
     /// The checks that our Node's condition named as failing when this process started.
     PastOutage() -> Vec<String>;
     /// From discovery: what it has found and has given no check.
-    Unchecked() -> UncheckedSockets;
+    LeftOut() -> LeftOutSockets;
     /// From discovery, once each new socket has said whose it is, or has had a second to.
     NewSocketsIdentified() -> ();
 }
@@ -188,7 +188,7 @@ pub struct NodeListing {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct UncheckedSockets {
+pub struct LeftOutSockets {
     /// Those in the registry that have never answered GetInfo. Each may yet turn out to be a
     /// plugin that should have a check.
     pub unidentified: Vec<Rc<Path>>,

@@ -79,7 +79,7 @@ impl StatusPage {
                 }
                 let age = now.saturating_duration_since(record.changed.unwrap_or(now));
                 match self.is_text {
-                    true => write_lines(text, record, &report, age),
+                    true => write_lines(text, record, &report, age, engine),
                     false => {
                         text.extend(self.has_written.then_some(','));
                         write_json(text, record, &report, date.checked_sub(age).unwrap_or(date));
@@ -108,9 +108,22 @@ fn report(record: &Record) -> Report {
     }
 }
 
-fn write_lines(text: &mut String, record: &Record, report: &Report, age: Duration) {
+fn write_lines(
+    text: &mut String,
+    record: &Record,
+    report: &Report,
+    age: Duration,
+    engine: &Engine,
+) {
     let (name, status) = (&record.id.name, status_word(report.verdict.is_ok()));
-    let _ = writeln!(text, "{name}: {status} for {}", rounded(age));
+    let mut groups = engine.records().filter_map(|other| other.group.as_ref());
+    let is_survey = record.group.is_none() && groups.any(|group| group == name);
+    let label = if is_survey {
+        " (this check only finds the plugins)"
+    } else {
+        ""
+    };
+    let _ = writeln!(text, "{name}: {status} for {}{label}", rounded(age));
     if let Some(reason) = report.failure().or(report.remark.as_ref()) {
         let _ = writeln!(text, "  reason  {reason}");
     }

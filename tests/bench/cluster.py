@@ -1,4 +1,7 @@
-"""Measures the cluster build on generated objects, at full size and at a tenth. docs/cluster.md has the method."""
+"""Measures the cluster build on generated objects, at full size and at a tenth.
+
+docs/internals/cluster-benchmark.md has the method.
+"""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Measures how long Service health ports can hold up a probe. docs/cluster.md has the method."""
+"""Measures how long Service health ports can hold up a probe. docs/internals/cluster-benchmark.md has the method."""
 
 import argparse
 import resource

@@ -50,6 +50,8 @@ struct History {
     file: FileIdentity,
     has_passed: bool,
     locked: Streak,
+    /// A failure has been reported, and no call has passed since. There is no grace until one does.
+    is_failing: bool,
 }
 
 impl DeepSettings {
@@ -104,7 +106,7 @@ impl Deep {
         let (mut failure, locked_for) = match verdict {
             Some(Err(failure)) => (failure, latency),
             Some(Ok(())) if waited < LOCKED => {
-                history.locked = Streak::default();
+                (history.locked, history.is_failing) = (Streak::default(), false);
                 return Ok(Report::SERVING);
             }
             _ => {
@@ -115,12 +117,13 @@ impl Deep {
         let is_locked = locked_for >= LOCKED || failure.code == Code::Busy;
         let since = clock.now.checked_sub(locked_for).unwrap_or(clock.now);
         history.locked.observe(is_locked, since);
-        if history.locked.is_within(settings.grace, clock.now) {
+        if !history.is_failing && history.locked.is_within(settings.grace, clock.now) {
             return Ok(Report::unknown(&format!(
                 "busy, within deep-grace: {}",
                 failure.text()
             )));
         }
+        history.is_failing = true;
         // A restarted driver has a new socket file, which must pass before it can fail liveness. So
         // a fault that a restart does not cure leads to one restart, and not to a loop.
         failure.spares_liveness = !(settings.counts_for_liveness && history.has_passed);

@@ -132,3 +132,14 @@ fn check_and_wait_wait_for_the_reply_and_have_no_grace() {
     assert_eq!(summary(&answered.answer[0].report), "busy");
     assert_eq!(answered.time - start, 10 * SECOND);
 }
+
+#[test]
+fn a_driver_that_fails_gets_no_grace_by_failing_slowly() {
+    let mut rig = rig("dra:g,deep=true");
+    rig.node.at(SERVICE).deep_reply = reply("corrupt");
+    assert_eq!(probes(&mut rig, 1), "claim-error");
+    rig.node.at(SERVICE).deep_reply = None;
+    assert_eq!(probes(&mut rig, 2), "claim-error");
+    rig.node.at(SERVICE).deep_reply = reply("corrupt");
+    assert_eq!(probes(&mut rig, 2), "claim-error");
+}

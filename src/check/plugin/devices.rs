@@ -63,9 +63,15 @@ pub fn judge(
             true => format!(" (and {} unhealthy)", capacity - healthy),
             false => String::new(),
         };
+        let advice = match found {
+            Some(_) if capacity == 0 => {
+                "no plugin has registered any: read the plugin's log, or restart it"
+            }
+            _ => "read the plugin's log",
+        };
         let text = format!(
             "the {source} has {healthy} healthy devices of {name}{of_all}, expected at least \
-             {least}; read the plugin's log"
+             {least}; {advice}"
         );
         Failure::advisory(Code::NoDevices, text).into()
     };

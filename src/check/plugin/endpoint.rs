@@ -61,43 +61,51 @@ pub enum Sight {
     Clear,
 }
 
-/// With no endpoint, the calls go to the registration socket, as the kubelet's do.
-pub fn locate(
-    evidence: &mut dyn Evidence,
-    directories: &Directories,
-    plugin: &Plugin,
-) -> Result<Location, Stop> {
-    let paths = match plugin.info.endpoint.as_str() {
-        "" => Vec::new(),
-        endpoint => local_paths(directories, endpoint),
-    };
-    let mut location = Location {
-        socket: Rc::clone(paths.first().unwrap_or(&plugin.socket)),
-        sight: Sight::Clear,
-    };
-    for path in &paths {
-        if !catch(evidence.socket(path))?.is_err_and(|failure| failure.code == Code::Missing) {
-            location.socket = Rc::clone(path);
-            return Ok(location);
+/// Remembers the last endpoint's paths. Working them out is a tenth of a check's instructions.
+#[derive(Default)]
+pub struct Locator {
+    endpoint: String,
+    paths: Vec<Rc<Path>>,
+}
+
+impl Locator {
+    /// With no endpoint, the calls go to the registration socket, as the kubelet's do.
+    pub fn locate(
+        &mut self,
+        evidence: &mut dyn Evidence,
+        directories: &Directories,
+        plugin: &Plugin,
+    ) -> Result<Location, Stop> {
+        let endpoint = &plugin.info.endpoint;
+        let found = |socket, sight| {
+            Ok(Location {
+                socket: Rc::clone(socket),
+                sight,
+            })
+        };
+        if self.endpoint != *endpoint {
+            (self.endpoint, self.paths) = (endpoint.clone(), local_paths(directories, endpoint));
         }
-    }
-    let mut exists =
-        |folder: &Path| Ok::<_, Stop>(catch(evidence.get(FileAt(folder.into())))?.is_ok());
-    let mut sight = if paths.is_empty() {
-        Sight::Clear
-    } else {
-        Sight::Blind
-    };
-    for path in &paths {
-        if exists(path.parent().unwrap_or(path))? {
-            return Ok(location);
-        }
-        for (mount, _) in mounts(directories) {
-            if path.starts_with(&mount) && exists(&mount)? {
-                sight = Sight::NoFolder;
+        let Some(likeliest) = self.paths.first().filter(|_| !endpoint.is_empty()) else {
+            return found(&plugin.socket, Sight::Clear);
+        };
+        for path in &self.paths {
+            if !catch(evidence.socket(path))?.is_err_and(|failure| failure.code == Code::Missing) {
+                return found(path, Sight::Clear);
             }
         }
+        let mut exists = |folder: &Path| catch(evidence.get(FileAt(folder.into())));
+        let mut sight = Sight::Blind;
+        for path in &self.paths {
+            if exists(path.parent().unwrap_or(path))?.is_ok() {
+                return found(likeliest, Sight::Clear);
+            }
+            for (mount, _) in mounts(directories) {
+                if path.starts_with(&mount) && exists(&mount)?.is_ok() {
+                    sight = Sight::NoFolder;
+                }
+            }
+        }
+        found(likeliest, sight)
     }
-    location.sight = sight;
-    Ok(location)
 }

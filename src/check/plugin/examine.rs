@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::connection::{JUST_STARTED, KubeletConnections};
 use super::deep::{self, Deep, DeepSettings};
 use super::devices;
-use super::endpoint::{self, Location, Sight};
+use super::endpoint::{Location, Locator, Sight};
 use super::rules::{self, CSI, DRA};
 use crate::check::node_config::NodeConfig;
 use crate::model::call::{Call, CallKind, Reply};
@@ -52,6 +52,7 @@ pub struct Examiner {
     /// Shared among discovery's checks, so that it outlasts any one of them.
     kubelet: Rc<RefCell<KubeletConnections>>,
     deep: Option<Deep>,
+    locator: Locator,
 }
 
 impl Examiner {
@@ -61,6 +62,7 @@ impl Examiner {
             demands,
             kubelet: Rc::default(),
             deep: demands.deep.map(Deep::new),
+            locator: Locator::default(),
         }
     }
 
@@ -123,7 +125,7 @@ impl Examiner {
             return Err(refused(plugin, &cause));
         }
         let Location { socket, sight } =
-            endpoint::locate(evidence, &self.node.directories, plugin)?;
+            (self.locator).locate(evidence, &self.node.directories, plugin)?;
         if sight == Sight::Blind || (sight == Sight::NoFolder && info.r#type == CSI) {
             return Ok(self.judge_unseen(plugin, &socket, sight));
         }
@@ -144,8 +146,13 @@ impl Examiner {
     /// The endpoint's folder is not here. A restart of the plugin would not mount it.
     fn judge_unseen(&self, plugin: &Plugin, socket: &Path, sight: Sight) -> Report {
         let folder = Path::new(&plugin.info.endpoint).parent().unwrap_or(socket);
+        let doubt = if sight == Sight::Blind {
+            ""
+        } else {
+            "if the driver has made it, "
+        };
         let text = format!(
-            "no such socket: {}; mount the host's {} in this pod",
+            "no such socket: {}; {doubt}mount the host's {} in this pod",
             socket.display(),
             folder.display()
         );
@@ -205,6 +212,10 @@ impl Examiner {
         let mut report = self.judge_connection(evidence, &call, &reply, Some(plugin))?;
         if let Some(deep) = &mut self.deep {
             report = report.and_then(|| deep.judge(evidence, &deep_call()))?;
+        }
+        // Some drivers publish only devices that no single node owns.
+        if self.demands.least == Some(0) {
+            return Ok(report);
         }
         report.and_then(|| {
             let least = (self.demands.least).unwrap_or(u64::from(!self.demands.is_optional));

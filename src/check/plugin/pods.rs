@@ -5,6 +5,7 @@ use std::path::Path;
 use super::names::{self, Owner, Pod};
 use crate::model::inventory::PluginPod;
 use crate::model::report::{Plugin, Report};
+use crate::model::text::excerpt;
 
 /// The pod whose UID is in the name of one of the plugin's sockets, or else the only pod that mounts
 /// the very folder of its endpoint.
@@ -20,9 +21,16 @@ pub fn owner<'a>(pods: &'a [PluginPod], plugin: &Plugin) -> Option<&'a PluginPod
     }
     let has_uid = |pod: &&PluginPod| registration.contains(&pod.uid) || service.contains(&pod.uid);
     let folder = endpoint.parent().filter(|folder| !is_shared(folder));
+    let is_its_folder = |own: &String| match plugin.latency {
+        Some(_) => folder == Some(own.as_ref()),
+        // It has never named its endpoint, but a folder of its very name is its own.
+        None => own
+            .rsplit_once("/plugins/")
+            .is_some_and(|(_, name)| name == driver),
+    };
     let mut mounters = pods
         .iter()
-        .filter(|pod| pod.folders.iter().any(|own| folder == Some(own.as_ref())));
+        .filter(|pod| pod.folders.iter().any(is_its_folder));
     (pods.iter().find(has_uid)).or(mounters.next().filter(|_| mounters.next().is_none()))
 }
 
@@ -31,12 +39,31 @@ fn is_shared(folder: &Path) -> bool {
     ["plugins", "plugins_registry", "device-plugins"].contains(&names::base(folder))
 }
 
-/// Puts the pod in the report, and its state in the reason of a failure.
-pub fn name_owner(pods: &[PluginPod], mut report: Report) -> Report {
-    if let Some(pod) = (report.plugin.as_ref()).and_then(|plugin| owner(pods, plugin)) {
-        let remark = format!("; its pod {} is {}", pod.name, pod.state);
-        report.verdict = report.verdict.map_err(|failure| failure.with(&remark));
-        report.pod = Some(pod.name.clone());
-    }
+/// Puts the pod in the report, and its state in the reason of a failure. Nothing ties a device
+/// plugin or its resource to a pod, so `is_of_devices` lists the pods that it can be.
+pub fn name_owner(pods: &[PluginPod], mut report: Report, is_of_devices: bool) -> Report {
+    let owner = (report.plugin.as_ref()).and_then(|plugin| owner(pods, plugin));
+    report.pod = owner.map(|pod| pod.name.clone());
+    let candidates = pods
+        .iter()
+        .filter(|pod| is_of_devices && pod.has_device_plugins());
+    let candidates: Vec<&str> = candidates.map(|pod| &*pod.name).collect();
+    let more = match owner {
+        Some(PluginPod {
+            name,
+            state,
+            report,
+            ..
+        }) if report.obstacle().is_none() => {
+            format!("; its pod {name} is {state}, so read its log or restart it")
+        }
+        Some(PluginPod { name, state, .. }) => format!("; its pod {name} is {state}"),
+        None if candidates.is_empty() => return report,
+        None => format!(
+            "; the device plugins' pods here: {}",
+            excerpt(&candidates.join(", "))
+        ),
+    };
+    report.verdict = report.verdict.map_err(|failure| failure.with(&more));
     report
 }

@@ -11,7 +11,7 @@ use crate::cluster::json::Keep;
 use crate::cluster::pacing::{BackOff, RateLimit};
 use crate::engine::{Engine, Record};
 use crate::model::reason::Code;
-use crate::model::{Streak, text};
+use crate::model::{Streak, duration, text};
 
 /// With jitter, up to twice this.
 const HEARTBEAT: Duration = Duration::from_secs(300);
@@ -44,6 +44,8 @@ impl Keep for Condition {}
 pub struct Reporter {
     pub rules: ConditionRules,
     started: Instant,
+    /// When a write last arrived, or else when this process started.
+    pub last_write: Instant,
     unknown: Streak,
     /// When the health changed, and until when that waits for the other checks of its round.
     change: (Instant, Instant),
@@ -67,6 +69,7 @@ impl Reporter {
         Self {
             rules,
             started: now,
+            last_write: now,
             unknown: Streak::default(),
             change: (now, now),
             written: None,
@@ -131,11 +134,15 @@ impl Reporter {
     /// Missing evidence never turns the condition True, and never takes True away: else an outage
     /// of the API server would end with every node tainted. The same goes for a failure in grace.
     fn statement(&self, health: &Health, conditions: &[Condition]) -> Statement {
+        let calm = match self.rules.grace {
+            Duration::ZERO => "no check fails".into(),
+            grace => format!("no check has been failing for {}", duration::format(grace)),
+        };
         let (status, reason, message) = match (health, self.status(conditions)) {
             (Health::Failing(message), _) | (Health::WithinGrace(message), "False") => {
                 ("False", "CheckFailed", message.as_str())
             }
-            (Health::Passing, _) | (_, "True") => ("True", "ChecksPassed", "no check fails"),
+            (Health::Passing, _) | (_, "True") => ("True", "ChecksPassed", calm.as_str()),
             (Health::WithinGrace(message), _) => ("Unknown", "WithinGrace", message.as_str()),
             (Health::Unknown(message), _) => ("Unknown", "NoEvidence", message.as_str()),
         };
@@ -197,6 +204,7 @@ impl Reporter {
         now: Instant,
     ) -> Option<Event> {
         let (statement, is_change) = self.writing.take()?;
+        self.last_write = now;
         self.heartbeat_at = now + random.jitter(HEARTBEAT);
         let new = self.written.insert(statement);
         let note = format!("{} is {}: {}", self.rules.r#type, new.status, new.message);

@@ -72,7 +72,7 @@ pub struct NodeWriter {
     /// As last read, if nothing has failed since.
     node: Option<Node>,
     /// `node` has been read for the taint's sake, and no patch has been made from it yet.
-    is_node_fresh: bool,
+    is_patch_ready: bool,
     in_flight: Option<Step>,
     /// A write that is refused for good must not hold up the other.
     condition_retry: Retry,
@@ -155,7 +155,7 @@ impl NodeWriter {
             taint_looks: RateLimit::new(WRITE_PAUSE, WRITE_BURST, now),
             uid: None,
             node: None,
-            is_node_fresh: false,
+            is_patch_ready: false,
             in_flight: None,
             condition_retry: retry(0),
             taint_retry: retry(32),
@@ -174,7 +174,7 @@ impl NodeWriter {
         let health = Health::of(engine, readiness, grace, now);
         let has_new_health = health.is_some_and(|health| self.set_health(health, now))
             | (self.reporter.as_mut()).is_some_and(|reporter| reporter.await_round(engine));
-        let has_new_passes = self.is_node_fresh
+        let has_new_passes = self.is_patch_ready
             && match engine.confirm_passes(1, now) {
                 Some(_) if has_gate => false,
                 until => self.set_recent(until.unwrap_or(now), now),
@@ -185,7 +185,7 @@ impl NodeWriter {
     /// Says whether that is news.
     fn set_health(&mut self, health: Health, now: Instant) -> bool {
         if health != Health::Passing {
-            (self.is_taint_gone, self.is_node_fresh) = (false, false);
+            (self.is_taint_gone, self.is_patch_ready) = (false, false);
         }
         let is_news = self.health.as_ref() != Some(&health);
         if let Some(reporter) = self.reporter.as_mut().filter(|_| is_news) {
@@ -239,7 +239,14 @@ impl NodeWriter {
 
     /// Says whether the patch was waiting for that.
     pub fn set_recent(&mut self, until: Instant, now: Instant) -> bool {
-        std::mem::replace(&mut self.recent_until, until) <= now && now < until && self.is_node_fresh
+        std::mem::replace(&mut self.recent_until, until) <= now
+            && now < until
+            && self.is_patch_ready
+    }
+
+    /// The condition's type, and when it was last written.
+    pub fn heartbeat(&self) -> Option<(&str, Instant)> {
+        (self.reporter.as_ref()).map(|own| (own.rules.r#type.as_str(), own.last_write))
     }
 
     /// Why the taint is not known to be gone, if it is not.
@@ -269,7 +276,7 @@ impl NodeWriter {
         self.taint.as_ref()?;
         let is_passing = *self.health.as_ref()? == Health::Passing;
         let due = match is_passing {
-            true if self.is_node_fresh => {
+            true if self.is_patch_ready => {
                 return (now < self.recent_until).then_some((now, Step::RemoveTaint));
             }
             true if !self.is_taint_gone => now,
@@ -329,7 +336,7 @@ impl NodeWriter {
         };
         self.next_look = Some(now + pause);
         self.is_taint_gone = is_passing && !self.is_tainted;
-        self.is_node_fresh = is_passing && self.is_tainted;
+        self.is_patch_ready = is_passing && self.is_tainted;
         let (Some(taint), false) = (&self.taint, self.is_tainted) else {
             return;
         };
@@ -374,7 +381,7 @@ impl NodeWriter {
             }
             _ => (&mut self.taint_retry, "remove the taint"),
         };
-        self.is_node_fresh = false;
+        self.is_patch_ready = false;
         retry.at = retry.back_off.next(error.retry_after(), now);
         // A first conflict is routine: several controllers take their taints off a new node.
         let is_conflict = matches!(error.code(), 409 | 422) && retry.failure.is_none();
@@ -408,7 +415,7 @@ impl Requester for NodeWriter {
                 self.request("/status", Some(patch))
             }
             Step::RemoveTaint => {
-                self.is_node_fresh = false;
+                self.is_patch_ready = false;
                 let node = self.node.as_ref()?;
                 let patch = (self.taint.as_ref()?).removal(&node.metadata.uid, &node.spec.taints);
                 self.request("", Some(("application/json-patch+json", patch)))

@@ -34,11 +34,7 @@ pub fn judge(name: &str, pod: &PodFacts, time_to_start: Duration, date: SystemTi
     let is_young = time_between(&pod.started, date).is_none_or(|age| age < time_to_start);
     let failure = |state: &str| {
         let advice = format!("see kubectl -n {namespace} describe pod {short_name}, and its log");
-        Failure::advisory(
-            Code::NotReady,
-            format!("the pod {name} is {state}; {advice}"),
-        )
-        .into()
+        Failure::advisory(Code::NotReady, format!("the pod is {state}; {advice}")).into()
     };
     let (report, state) = match (broken, unready) {
         (Some(state), _) => (failure(&state), state),
