@@ -171,9 +171,8 @@ class Coverage(unittest.TestCase):
         )
 
     def test_the_reference_has_each_metric(self):
-        self.assert_names(
-            "reference.md", re.findall(r'"(plugprobe_\w+)"', (ROOT / "src/server/metrics.rs").read_text())
-        )
+        source = (ROOT / "src/server/metrics.rs").read_text() + (ROOT / "src/cluster/pages.rs").read_text()
+        self.assert_names("reference.md", re.findall(r'"(plugprobe_\w+)"', source))
 
     def test_troubleshooting_has_a_place_for_each_code(self):
         codes = set(re.findall(r'Self::\w+ => "([a-z-]+)"', (ROOT / "src/model/reason.rs").read_text()))
