@@ -9,7 +9,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::DRA;
 use crate::support::node::Node;
-use crate::support::plugin::{DRIVER, Layout, health_server};
+use crate::support::plugin::{DRIVER, Layout, Plugin, health_server};
 use crate::support::server::Server;
 use crate::support::{PATIENCE, assert_mentions, millis, os};
 
@@ -49,8 +49,23 @@ fn the_default_port_and_kubelet_root() {
             assert_eq!(server.address.port(), 51515);
             let client = server.client();
             client.check("").unwrap().assert_serving();
+            assert_mentions(&node.run("status").assert_exit(0).stdout, &[DRIVER]);
             server.stop();
         }
+    });
+}
+
+#[test]
+fn device_plugins_are_in_the_usual_place_if_the_kubelets_root_has_none() {
+    isolated(|node| {
+        let _plugin = Plugin::device(&node.path("var-lib/kubelet/device-plugins/nic.sock"));
+        os::bind_mount(&node.path("var-lib"), Path::new("/var/lib"));
+        assert_eq!(node.run("check plugins:").stdout, "plugins: SERVING\n");
+        fs::remove_dir(node.path("device-plugins")).unwrap();
+        assert_eq!(
+            node.run("check plugins:").stdout,
+            "plugins: SERVING\nnic: SERVING\n"
+        );
     });
 }
 

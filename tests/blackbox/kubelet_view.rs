@@ -1,6 +1,8 @@
 //! The kubelet's view, on this kernel's own table of sockets. The test plays the kubelet, in a
 //! network namespace where no other is.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::thread;
 use std::time::Instant;
@@ -15,28 +17,14 @@ use crate::support::peer::Script;
 use crate::support::plugin::{
     DEVICE_OPTIONS, GET_INFO, Layout, PREPARE, Plugin, REGISTRATION, SERVICE,
 };
+use crate::support::pod_resources::{ALLOCATABLE, PodResources};
 use crate::support::process::Outcome;
 use crate::support::server::Server;
 use crate::support::socket::{Bound, Listener};
 use crate::support::{assert_mentions, eventually, millis, os, poll};
 
 const VIEW: &str = "--kubelet-sockets /proc/self/net/unix";
-const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
 const GPU: &str = "device-plugins/gpu.sock";
-
-#[derive(prost::Message)]
-struct Allocatable {
-    #[prost(message, repeated, tag = "1")]
-    devices: Vec<Devices>,
-}
-
-#[derive(prost::Message)]
-struct Devices {
-    #[prost(string, tag = "1")]
-    resource: String,
-    #[prost(string, repeated, tag = "2")]
-    ids: Vec<String>,
-}
 
 fn isolated(test: impl FnOnce(&Node) + Send) {
     let body = || os::isolate_thread().then(|| test(&Node::new()));
@@ -47,12 +35,29 @@ fn kubelet(node: &Node) -> Bound {
     Bound::in_place(&node.path("pod-resources/123"))
 }
 
-/// One plugin that is both a DRA driver and a device plugin.
+/// One plugin that is both a DRA driver and a device plugin. Its sockets look old, so the kubelet
+/// has had its time to connect.
 fn plugin(node: &Node) -> [Listener; 3] {
     let script = Script::answering(GET_INFO, node.layout().info);
     script.answer(PREPARE, ());
     script.answer(DEVICE_OPTIONS, ());
-    [SERVICE, REGISTRATION, GPU].map(|path| script.accept(Bound::in_place(&node.path(path))))
+    [SERVICE, REGISTRATION, GPU].map(|path| {
+        let bound = Bound::in_place(&node.path(path));
+        os::backdate(&node.path(path));
+        script.accept(bound)
+    })
+}
+
+/// Waits until each server has seen the kubelet's connection last for over a second.
+#[track_caller]
+fn await_sighting(servers: &[&Server]) {
+    let is_known = |server: &&Server| !server.get("/readyz?verbose").body.contains("unknown");
+    eventually("a sighting", || servers.iter().all(is_known));
+    let first = Instant::now();
+    eventually("one that has lasted", || {
+        let has_lasted = first.elapsed() > millis(1200);
+        servers.iter().all(is_known) && has_lasted
+    });
 }
 
 /// A machine that is slow to read the table rightly leaves it unknown.
@@ -98,17 +103,7 @@ fn one_sighting_buys_one_restart() {
         let flags = format!("{DRA} {VIEW} --kubelet-version 1.34");
         let server = node.serve(&format!("{flags} --restart-unregistered 0"));
         let patient = node.serve(&flags);
-        let is_seen = || {
-            let is_known =
-                |server: &Server| !server.get("/readyz?verbose").body.contains("unknown");
-            is_known(&server) && is_known(&patient)
-        };
-        eventually("a sighting", is_seen);
-        let first = Instant::now();
-        eventually("one that has lasted", || {
-            let has_lasted = first.elapsed() > millis(1200);
-            is_seen() && has_lasted
-        });
+        await_sighting(&[&server, &patient]);
         drop(standing);
         assert_mentions(
             &await_unregistered(&server, "liveness"),
@@ -122,6 +117,65 @@ fn one_sighting_buys_one_restart() {
         await_unregistered(&server, "readiness");
         server.check("liveness").assert_serving();
     });
+}
+
+#[test]
+fn a_change_of_mode_does_not_make_it_a_new_socket() {
+    isolated(|node| {
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        let standing = node.socket(SERVICE).connect();
+        let flags = "--kubelet-version 1.34 --restart-unregistered 0";
+        let server = node.serve(&format!("{DRA} {VIEW} {flags}"));
+        await_sighting(&[&server]);
+        drop(standing);
+        fs::set_permissions(node.path(SERVICE), Permissions::from_mode(0o777)).unwrap();
+        assert_mentions(&await_unregistered(&server, "liveness"), &["dropped"]);
+    });
+}
+
+#[test]
+fn the_kubelet_has_time_to_connect_to_a_new_socket() {
+    isolated(|node| {
+        let _kubelet = kubelet(node);
+        let script = Script::answering(DEVICE_OPTIONS, ());
+        let _plugin = script.accept(Bound::in_place(&node.path(GPU)));
+        let server = node.serve(&format!("device:{GPU} {VIEW}"));
+        server.await_unknown("device", "the socket is new");
+        let _standing = node.socket(GPU).connect();
+        server.await_pass("device");
+        assert!(!server.process.log().contains("unregistered"));
+    });
+}
+
+#[test]
+fn an_old_kubelets_connection_is_unchecked_and_holds_no_gate() {
+    isolated(|node| {
+        let (_kubelet, _plugin) = (kubelet(node), plugin(node));
+        let arguments = format!("{DRA} {VIEW} --kubelet-version 1.33");
+        let outcome = node.run(&format!("check {arguments}"));
+        assert_mentions(&outcome.assert_exit(0).stdout, &["unchecked: before 1.34"]);
+        node.run(&format!("wait {arguments}")).assert_exit(0);
+    });
+}
+
+#[test]
+fn a_hundred_thousand_connections_to_one_socket_get_a_verdict() {
+    let node = Node::new();
+    let _plugin = plugin(&node);
+    let row = |flags: &str, state: &str, inode: u32, path: &str| {
+        let path = node.path(path);
+        format!(
+            "0: 00000003 00000000 {flags} 0001 {state} {inode} {}\n",
+            path.display()
+        )
+    };
+    let mut table = "Num       RefCount Protocol Flags    Type St Inode Path\n".to_owned();
+    table += &row("00010000", "01", 1, "pod-resources/123");
+    table += &row("00010000", "01", 2, GPU);
+    table.extend((10..100_010).map(|inode| row("00000000", "03", inode, GPU)));
+    node.write("table", table);
+    let line = format!("check device:{GPU} --kubelet-sockets table --timeout 1m");
+    decided(&node, &line).assert_serving();
 }
 
 #[test]
@@ -215,8 +269,7 @@ fn a_table_of_thousands_of_sockets_with_any_names_hides_nothing() {
 fn pod_resources_is_asked_once_a_second_however_often_we_are() {
     let node = Node::new();
     let _plugin = Plugin::device(&node.path(GPU));
-    let kubelet = Script::answering(ALLOCATABLE, ());
-    let _listener = kubelet.listen(node.socket("pod-resources/kubelet.sock"));
+    let kubelet = PodResources::start(&node, &[]);
     let check = format!("device:{GPU},resource=a.io/gpu");
     let start = Instant::now();
     let server = node.serve(&format!(
@@ -229,16 +282,12 @@ fn pod_resources_is_asked_once_a_second_however_often_we_are() {
         );
         server.check("liveness").assert_serving();
     }
-    assert!(kubelet.count(ALLOCATABLE) as u64 <= start.elapsed().as_secs() + 1);
+    assert!(kubelet.script.count(ALLOCATABLE) as u64 <= start.elapsed().as_secs() + 1);
 
-    let devices = vec![Devices {
-        resource: "a.io/gpu".into(),
-        ids: vec!["0".into()],
-    }];
-    kubelet.answer(ALLOCATABLE, Allocatable { devices });
+    kubelet.set(&[("a.io/gpu", 1)]);
     eventually("a device", || server.check("one") == Verdict::Serving);
     server.check("two").assert_fails("no-devices");
-    kubelet.fail(
+    kubelet.script.fail(
         ALLOCATABLE,
         Code::ResourceExhausted,
         "rejected by rate limit",

@@ -6,6 +6,7 @@
 mod support;
 
 mod check;
+mod devices;
 mod dra;
 mod grace;
 mod grpc_service;
@@ -23,14 +24,18 @@ mod list;
 mod listeners;
 mod metrics;
 mod options;
+mod plugin_endpoints;
+mod plugin_selection;
 mod plugins;
 mod probe;
 mod reflection;
+mod status;
 mod status_file;
 mod stuck_runs;
 mod systemd;
 mod wait;
 mod watch;
+mod wording;
 
 /// The checks that most tests use, on a node's stand-in plugins.
 const DRA: &str = "dra:gpu.example.com";

@@ -9,7 +9,9 @@ use crate::support::process::run;
 use crate::support::server::Server;
 use crate::{CSI, DRA};
 
-const COMMANDS: [&str; 6] = ["serve", "check", "wait", "list", "probe", "install"];
+const COMMANDS: [&str; 7] = [
+    "serve", "check", "wait", "status", "list", "probe", "install",
+];
 
 #[test]
 fn help_lists_the_commands_and_each_has_examples() {

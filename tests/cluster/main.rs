@@ -8,23 +8,30 @@ mod support;
 
 mod api;
 mod certificates;
+mod node_api;
+mod node_objects;
 mod objects;
 mod observe;
 
 mod access;
 mod agents;
+mod condition;
 mod counting;
 mod gate;
 mod grace;
 mod interfaces;
 mod list_watch;
+mod node_cost;
 mod node_name;
 mod node_writes;
 mod objects_file;
 mod outages;
+mod plugin_pods;
 mod ports;
 mod probe_tls;
+mod resources;
 mod scale;
+mod taint;
 mod usage;
 mod view;
 

@@ -103,3 +103,21 @@ fn check_and_wait_refuse_what_only_serve_does() {
         }
     }
 }
+
+#[test]
+fn a_flag_that_can_have_no_effect_gets_one_warning() {
+    let host = Node::new();
+    host.set_objects(&[]);
+    for flag in [
+        "--plugin-pods",
+        "--plugin-pod-start 1m",
+        "--condition-grace 1m",
+    ] {
+        let server = host.serve(&format!(
+            "dra:a --cluster-view --node-name n1 {FILE} {flag}"
+        ));
+        let log = server.stop().stderr;
+        assert_eq!(log.matches("has no effect").count(), 1, "{log}");
+        assert_mentions(&log, &[flag.trim_end_matches(" 1m")]);
+    }
+}

@@ -8,6 +8,7 @@ pub mod node;
 pub mod os;
 pub mod peer;
 pub mod plugin;
+pub mod pod_resources;
 pub mod process;
 pub mod server;
 pub mod socket;

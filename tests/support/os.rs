@@ -24,6 +24,24 @@ pub fn make_fifo(path: &Path) {
     checked(unsafe { libc::mkfifo(c_path(path).as_ptr(), 0o600) }).unwrap();
 }
 
+/// Makes a file look years old. Unlike `File::set_modified`, this works on a socket.
+pub fn backdate(path: &Path) {
+    let mut times: [libc::timeval; 2] = unsafe { mem::zeroed() };
+    times
+        .iter_mut()
+        .for_each(|time| time.tv_sec = 1_600_000_000);
+    checked(unsafe { libc::utimes(c_path(path).as_ptr(), times.as_ptr()) }).unwrap();
+}
+
+/// Gives a function that says whether anyone has opened this directory since.
+pub fn watch_opening(directory: &Path) -> impl Fn() -> bool + use<> {
+    let fd = checked(unsafe { libc::inotify_init1(libc::IN_NONBLOCK | libc::IN_CLOEXEC) }).unwrap();
+    let events = unsafe { std::fs::File::from_raw_fd(fd) };
+    let path = c_path(directory);
+    checked(unsafe { libc::inotify_add_watch(fd, path.as_ptr(), libc::IN_OPEN) }).unwrap();
+    move || io::Read::read(&mut &events, &mut [0; 4096]).is_ok()
+}
+
 pub fn accept(listener: &OwnedFd) -> io::Result<OwnedFd> {
     let (address, length) = (ptr::null_mut(), ptr::null_mut());
     let fd = unsafe { libc::accept4(listener.as_raw_fd(), address, length, libc::SOCK_CLOEXEC) };

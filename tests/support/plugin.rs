@@ -19,15 +19,17 @@ pub const PREPARE: &str = "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodePrepare
 pub const PREPARE_BETA: &str =
     "/k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/NodePrepareResources";
 pub const PREPARE_ALPHA: &str = "/v1alpha3.Node/NodePrepareResources";
+pub const CSI_INFO: &str = "/csi.v1.Identity/GetPluginInfo";
 pub const CSI_PROBE: &str = "/csi.v1.Identity/Probe";
 pub const DEVICE_OPTIONS: &str = "/v1beta1.DevicePlugin/GetDevicePluginOptions";
 pub const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 
-const HARMLESS: [&str; 6] = [
+const HARMLESS: [&str; 7] = [
     GET_INFO,
     PREPARE,
     PREPARE_BETA,
     PREPARE_ALPHA,
+    CSI_INFO,
     CSI_PROBE,
     DEVICE_OPTIONS,
 ];
@@ -92,7 +94,7 @@ impl Layout {
 
     pub fn start(&self) -> Plugin {
         let script = Script::answering(GET_INFO, self.info.clone());
-        for method in [PREPARE, PREPARE_BETA, PREPARE_ALPHA, CSI_PROBE] {
+        for method in [PREPARE, PREPARE_BETA, PREPARE_ALPHA, CSI_INFO, CSI_PROBE] {
             script.answer(method, ());
         }
         let mut paths = vec![self.service.as_path(), &self.registration];

@@ -3,11 +3,13 @@
 use std::process::Command;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::call::Call;
 use super::client::{Client, Verdict};
 use super::process::{Outcome, Process};
 use super::socket::Address;
-use super::{http, poll};
+use super::{http, poll, reason_text};
 
 pub struct Server {
     pub process: Process,
@@ -48,6 +50,55 @@ impl Server {
     #[track_caller]
     pub fn get(&self, path: &str) -> http::Response {
         http::get(&self.address, path)
+    }
+
+    /// The document of `/status`.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        let body = self.get("/status").body;
+        serde_json::from_str(&body).expect(&body)
+    }
+
+    /// The entry of one check in `/status`; null if there is no such check.
+    #[track_caller]
+    pub fn entry(&self, name: &str) -> Value {
+        let status = self.status();
+        let mut checks = status["checks"].as_array().unwrap().iter();
+        let found = checks.find(|check| check["name"] == name);
+        found.cloned().unwrap_or_default()
+    }
+
+    /// Waits until the entry of this check is as wanted, and returns it.
+    #[track_caller]
+    pub fn await_entry(&self, name: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        match poll(|| Some(self.entry(name)).filter(&is_wanted)) {
+            Some(entry) => entry,
+            None => panic!("{name} is not as wanted in {:#}", self.status()),
+        }
+    }
+
+    /// Waits until the check fails with this code. Gives the TEXT of the reason.
+    #[track_caller]
+    pub fn await_failure(&self, name: &str, code: &str) -> String {
+        let entry = self.await_entry(name, |entry| entry["code"] == code);
+        reason_text(entry["reason"].as_str().unwrap(), code)
+    }
+
+    /// Waits until the check passes with nothing unknown.
+    #[track_caller]
+    pub fn await_pass(&self, name: &str) -> Value {
+        self.await_entry(name, |entry| {
+            entry["status"] == "SERVING" && entry["unknown"].is_null()
+        })
+    }
+
+    /// Waits until the check passes, but lacks evidence for a cause that holds `words`.
+    #[track_caller]
+    pub fn await_unknown(&self, name: &str, words: &str) {
+        self.await_entry(name, |entry| {
+            let cause = entry["unknown"].as_str();
+            entry["status"] == "SERVING" && cause.is_some_and(|cause| cause.contains(words))
+        });
     }
 
     /// The value of one series of `/metrics`, written with its labels.

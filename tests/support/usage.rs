@@ -64,9 +64,15 @@ impl Process {
     /// the limit applies to its growth over `idle_kib`.
     #[track_caller]
     pub fn assert_within_memory_limit(&self, idle_kib: u64) {
+        self.assert_peak_under(MEMORY_LIMIT_KIB, idle_kib);
+    }
+
+    /// As [`Self::assert_within_memory_limit`], for another limit.
+    #[track_caller]
+    pub fn assert_peak_under(&self, limit_kib: u64, idle_kib: u64) {
         let allowance = match binary_is_release() {
-            true => MEMORY_LIMIT_KIB,
-            false => MEMORY_LIMIT_KIB + idle_kib,
+            true => limit_kib,
+            false => limit_kib + idle_kib,
         };
         let peak = self.peak_resident_kib();
         println!("peak RSS {peak} KiB, idle {idle_kib} KiB");

@@ -141,9 +141,16 @@ impl Wire {
     /// Sends `count` equal requests in one write, and gives their streams.
     #[track_caller]
     pub fn call(&mut self, path: &str, count: usize) -> Vec<u32> {
+        self.call_with(path, &[], count)
+    }
+
+    /// As [`Self::call`], with this message in each request.
+    #[track_caller]
+    pub fn call_with(&mut self, path: &str, message: &[u8], count: usize) -> Vec<u32> {
         let streams: Vec<_> = (0..count).map(|_| self.new_stream()).collect();
-        let fields = request_fields(path);
-        let requests: Vec<_> = streams.iter().map(|&id| request(id, &fields)).collect();
+        let (fields, body) = (request_fields(path), grpc_frame(message));
+        let whole = |&id: &u32| [headers(id, 0, &fields), frame(DATA, END_STREAM, id, &body)];
+        let requests: Vec<_> = streams.iter().flat_map(whole).collect();
         self.send(&requests.concat());
         streams
     }

@@ -3,6 +3,7 @@
 mod busy;
 mod calls;
 mod connections;
+mod deep;
 mod discovery;
 mod endpoints;
 mod old_connections;

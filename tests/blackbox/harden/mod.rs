@@ -1,5 +1,6 @@
 //! Limits, overload and faults, all on sockets that the tests own and bounded in count and time.
 
+mod busy_nodes;
 mod crowded_nodes;
 mod crowds;
 mod faulty_plugins;
