@@ -64,7 +64,9 @@ fn a_round_in_which_one_plugin_is_refused_and_another_times_out_is_one_patch_and
     let hanging = Layout::csi(api.host().root(), "disk.io").start();
     let server = api.serve(&format!("plugins: {CONDITION} --interval 3s --timeout 2s"));
     api.await_condition("True");
-    eventually("its Event", || api.state().events.len() == 1);
+    // A slow start may have written Unknown first.
+    let before = api.statuses().len();
+    eventually("its Event", || api.state().events.len() == before);
 
     // Both faults must begin between the same two rounds, however slow this thread is.
     server.process.signal(libc::SIGSTOP);
@@ -77,11 +79,11 @@ fn a_round_in_which_one_plugin_is_refused_and_another_times_out_is_one_patch_and
         api.await_condition("False")["message"].as_str().unwrap(),
         &["disk.io: timeout", "gpu.example.com: refused"],
     );
-    eventually("its Event", || api.state().events.len() == 2);
+    eventually("its Event", || api.state().events.len() > before);
     hanging.await_calls(CSI_PROBE, hanging.count(CSI_PROBE) + 1);
     leave_time();
-    assert_eq!(api.statuses(), ["True", "False"]);
-    assert_eq!(api.state().events.len(), 2);
+    assert_eq!(api.statuses()[before..], ["False"]);
+    assert_eq!(api.state().events.len(), before + 1);
 }
 
 #[test]

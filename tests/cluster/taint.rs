@@ -5,6 +5,7 @@ use std::fs;
 use crate::node_api::NodeApi;
 use crate::node_objects::{csi_node_with, node_with, tainted};
 use crate::objects::node;
+use crate::observe::logged;
 use crate::support::plugin::{CSI_PROBE, DRIVER, GET_INFO, Layout, PREPARE, Plugin};
 use crate::support::{assert_mentions, eventually, leave_time};
 
@@ -27,7 +28,10 @@ fn a_taint_that_comes_late_is_seen_by_the_watch_and_lifted() {
     let _plugin = Plugin::csi(&api.host().path("csi.sock"), Some(true));
     let server = api.serve(&format!("csi:$ROOT/csi.sock {TAINT}"));
     server.process.await_log("has no taint ours");
-    for _ in 0..3 {
+    for removals in 0..3 {
+        eventually("the last removal is done", || {
+            logged(&server, "removed the taint") == removals
+        });
         api.set(tainted(node("n1")));
         await_lifted(&api);
     }
