@@ -6,6 +6,8 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::model::text::excerpt;
+
 /// The most that the API server lets any of these arrays have is a slice's 20,000 ports.
 const KEPT_LIMIT: usize = 20_000;
 /// No UTF-8 text has this byte.
@@ -35,10 +37,12 @@ impl ObjectText<'_> {
         struct Event<T> {
             object: T,
         }
-        match self {
-            Self::Bare(json) => parse(json).ok(),
-            Self::InEvent(json) => parse::<Event<T>>(json).ok().map(|event| event.object),
-        }
+        let parsed = match self {
+            Self::Bare(json) => parse(json),
+            Self::InEvent(json) => parse::<Event<T>>(json).map(|event| event.object),
+        };
+        let warn = |cause: &String| log::warn!("an object is left out: {}", excerpt(cause));
+        parsed.inspect_err(warn).ok()
     }
 }
 

@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
@@ -29,7 +28,7 @@ pub type WakeFlag = Rc<Cell<bool>>;
 #[derive(Default)]
 pub struct Store {
     /// The hasher has no seed, so that a simulation repeats.
-    entries: HashMap<Rc<Need>, Entry, BuildHasherDefault<DefaultHasher>>,
+    entries: HashMap<Rc<Need>, Entry, fnv::FnvBuildHasher>,
     /// The number of the current epoch.
     pub epoch: u64,
     fetch_count: u64,

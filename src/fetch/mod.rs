@@ -16,10 +16,10 @@ use exchange::Exchange;
 use pool::Pool;
 use reading::Readings;
 
-/// At most this many calls are begun at once, which keeps memory low on a node with many plugins.
-const BURST: usize = 24;
-/// A call that has taken this long no longer counts for [`BURST`], so a hung one holds up no other.
 const MOMENT: Duration = Duration::from_millis(10);
+/// The most calls in flight that are younger than a time. Each holds 32 KiB of buffers, so this
+/// keeps memory low among many plugins. Older calls do not count, so hung ones hold up no others.
+const YOUNG_LIMITS: [(usize, Duration); 2] = [(24, MOMENT), (96, Duration::from_millis(250))];
 /// The most calls of low priority that are in flight.
 const LOW_PRIORITY_LIMIT: usize = 128;
 
@@ -122,15 +122,16 @@ impl Fetcher {
 
     fn begin_calls(&mut self, event_loop: &mut EventLoop) {
         let now = event_loop.now();
-        let young = self
-            .exchanges
-            .iter()
-            .filter(|exchange| now < exchange.began + MOMENT);
+        let room_under = |(limit, age): (usize, Duration)| {
+            let young = self.exchanges.iter().filter(|own| now < own.began + age);
+            limit.saturating_sub(young.count())
+        };
+        let room = YOUNG_LIMITS.map(room_under).into_iter().min().unwrap_or(0);
         let low_priority = self
             .exchanges
             .iter()
             .filter(|exchange| is_low_priority(&exchange.fetch));
-        let (room, mut low_priority) = (BURST.saturating_sub(young.count()), low_priority.count());
+        let mut low_priority = low_priority.count();
         for _ in 0..room {
             // When a call ends, it wakes the queue again.
             let has_room =

@@ -1,16 +1,18 @@
-//! Random schedules on a whole node. Plugins of each type come, hang, die and go. Callers ask and
-//! hang up, the kubelet restarts, and our own process is paused. Every answer, and every opening of
-//! a gate, is held against `truth.rs`.
+//! Random schedules on a whole node. Plugins of each type come, hang, die and go. A pod crashes,
+//! devices fail and the API server goes away. Callers ask and hang up, the kubelet restarts, and
+//! our own process is paused. Every answer, and every opening of a gate, is held against
+//! `truth.rs`.
 //!
 //! `ENGINE_SCHEDULES` says how many seeds to try, from `ENGINE_SEED` on.
 
 use std::time::{Duration, Instant};
 
-use super::node::{FakePlugin, Mode};
-use super::rig::{Answered, Rig, SECOND, millis};
-use super::truth::{PluginTruth, Timeline};
+use super::node::{FakePlugin, Mode, pod, resource};
+use super::rig::{Answered, Rig, SECOND, millis, summary};
+use super::truth::{ClusterTruth, PluginTruth, Timeline};
 use crate::check::plugin::DRA;
 use crate::engine::{Gate, GateState, Request, Scope};
+use crate::model::need::Topic;
 use crate::model::reason::Code;
 use crate::model::report::Report;
 
@@ -29,6 +31,11 @@ const FAULTS: [Mode; 6] = [
     Mode::Dead,
     Mode::Absent,
 ];
+const CLUSTER_FAULTS: [ClusterTruth; 3] = [
+    ClusterTruth::Away,
+    ClusterTruth::PodCrashes,
+    ClusterTruth::NoDevices,
+];
 
 struct Schedule {
     rig: Rig,
@@ -36,6 +43,8 @@ struct Schedule {
     /// The first is `g`, which the check `a` also names.
     plugins: Vec<PluginTruth>,
     is_registry_readable: Timeline<bool>,
+    /// `None` if this schedule asks nothing of the API server.
+    cluster: Option<Timeline<ClusterTruth>>,
     pauses: Vec<(Instant, Duration)>,
     callers: Vec<Caller>,
     subscriptions: Vec<Request>,
@@ -91,7 +100,9 @@ impl Schedule {
             checks += &format!(",require={}", plugin.info.name);
         }
         let (interval, has_table) = (millis(random.u64(100..3000)), random.bool());
+        let has_cluster = random.bool();
         let mut rig = Rig::with(&checks, interval, |node| {
+            (node.cluster.view, node.cluster.plugin_pods) = (has_cluster, has_cluster);
             node.socket_table = has_table.then(|| "/table".into());
         });
         rig.node.latency = (0, random.choice([1, 30, 120, 300]).unwrap());
@@ -112,11 +123,13 @@ impl Schedule {
                 }
             });
         let plugins = truths.collect();
+        show_cluster(&mut rig, ClusterTruth::Well);
         // A first look, so that the model need not guess what was there before it.
         rig.ask("readiness", None);
         Self {
             plugins,
             is_registry_readable: Timeline(vec![(start, true)]),
+            cluster: has_cluster.then(|| Timeline(vec![(start, ClusterTruth::Well)])),
             timeout: millis(timeout),
             pauses: Vec::new(),
             callers: Vec::new(),
@@ -158,6 +171,7 @@ impl Schedule {
     /// Once all is well, the gate must open and the taint must go.
     fn recover(&mut self) {
         self.set_registry(true);
+        self.set_cluster(ClusterTruth::Well);
         self.restart_kubelet();
         (0..self.plugins.len()).for_each(|index| self.replace(index));
         self.start_gate();
@@ -216,6 +230,8 @@ impl Schedule {
             19 if self.node_object.is_none() => {
                 self.node_object = Some(crate::cluster::FakeNodeObject::with_taint(now));
             }
+            20 => self.set_cluster(CLUSTER_FAULTS[index % CLUSTER_FAULTS.len()]),
+            21..23 => self.set_cluster(ClusterTruth::Well),
             _ => self.ask(),
         }
     }
@@ -256,6 +272,50 @@ impl Schedule {
     fn set_registry(&mut self, is_readable: bool) {
         self.rig.node.registry_fault = (!is_readable).then_some(Code::Denied);
         (self.is_registry_readable.0).push((self.rig.now(), is_readable));
+    }
+
+    fn set_cluster(&mut self, truth: ClusterTruth) {
+        if let Some(timeline) = &mut self.cluster {
+            timeline.0.push((self.rig.now(), truth));
+            show_cluster(&mut self.rig, truth);
+        }
+    }
+
+    /// The pod and the resource must each have been well, and seen to be, at some time.
+    fn assert_cluster_was_well(&self, start: Instant, end: Instant) {
+        let Some(timeline) = &self.cluster else {
+            return;
+        };
+        for fault in [ClusterTruth::PodCrashes, ClusterTruth::NoDevices] {
+            let mut truths = timeline.during(start, end).iter();
+            let was_well = truths.any(|(_, truth)| ![fault, ClusterTruth::Away].contains(truth));
+            assert!(was_well, "passed though {fault:?}, or blind to that");
+        }
+    }
+
+    /// Each of the two checks says what was true at some time, and nothing else.
+    fn judge_cluster(&self, answered: &Answered, start: Instant) {
+        let Some(timeline) = &self.cluster else {
+            return;
+        };
+        for (name, fault, code) in [
+            ("pod/ns/gpu-1", ClusterTruth::PodCrashes, "not-ready"),
+            ("a.io/gpu", ClusterTruth::NoDevices, "no-devices"),
+        ] {
+            let said = answered.report(name).map(summary);
+            let expected = |(_, truth): &(Instant, ClusterTruth)| match *truth {
+                ClusterTruth::Away => "unknown",
+                truth if truth == fault => code,
+                _ => "ok",
+            };
+            let mut truths = timeline.during(start, answered.time).iter().map(expected);
+            // After a kubelet restart, missing devices are unknown for a while.
+            let is_excused = |truth| truth == "no-devices" && said.as_deref() == Some("unknown");
+            assert!(
+                truths.any(|truth| Some(truth) == said.as_deref() || is_excused(truth)),
+                "{name}: {said:?}"
+            );
+        }
     }
 
     fn start_gate(&mut self) {
@@ -307,6 +367,7 @@ impl Schedule {
         for (time, until) in openings {
             self.openings += 1;
             self.assert_node_was_well(until - OLDEST_PASS, time);
+            self.assert_cluster_was_well(until - OLDEST_PASS, time);
             let modes = self.plugins[0].modes.during(until - OLDEST_PASS, time);
             assert!(
                 modes.iter().any(|(_, mode)| *mode == Mode::Healthy),
@@ -360,6 +421,9 @@ impl Schedule {
         // GetInfo under two names, the end of another's Prepare, and then the caller's own.
         let needed = millis(4 * self.rig.node.latency.1 + 1);
         let has_time = caller.patience.saturating_sub(paused) > needed;
+        if is_about_all && has_time {
+            self.judge_cluster(answered, start);
+        }
         let usual = self.plugins.iter().filter(|truth| truth.has_usual_name);
         let named = usual.map(|truth| (&*truth.plugin.info.name, truth));
         for (name, truth) in named.chain([("a", &self.plugins[0])]) {
@@ -437,4 +501,30 @@ impl Schedule {
             );
         }
     }
+}
+
+fn show_cluster(rig: &mut Rig, truth: ClusterTruth) {
+    let is_there = truth != ClusterTruth::Away;
+    let pod = pod(
+        "gpu",
+        1,
+        "/k/device-plugins",
+        truth != ClusterTruth::PodCrashes,
+    );
+    let healthy = if truth == ClusterTruth::NoDevices {
+        0
+    } else {
+        4
+    };
+    rig.node.pods = is_there.then(|| vec![pod]);
+    rig.node.resources = is_there.then(|| vec![resource("a.io/gpu", healthy, 4)]);
+    let slices = |name: &str| [0, 1].map(|least| Topic::ResourceSlices(name.into(), least));
+    let topics = [slices("g"), slices("odd")]
+        .concat()
+        .into_iter()
+        .chain([Topic::CsiNode("disk".into())]);
+    rig.node.cluster = topics
+        .filter(|_| is_there)
+        .map(|topic| (topic, Ok(())))
+        .collect();
 }

@@ -17,6 +17,15 @@ pub struct PluginTruth {
     pub modes: Timeline<Mode>,
 }
 
+/// What the API server shows of one plugin's pod and one resource.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ClusterTruth {
+    Well,
+    Away,
+    PodCrashes,
+    NoDevices,
+}
+
 impl<T> Timeline<T> {
     /// The entries that held at some time from `start` to `end`.
     pub fn during(&self, start: Instant, end: Instant) -> &[(Instant, T)] {

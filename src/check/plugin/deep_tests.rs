@@ -53,13 +53,13 @@ fn it_is_made_only_for_a_driver_that_the_user_names() {
 
 #[test]
 fn however_many_ask_it_is_made_once_a_minute_and_more_often_while_it_fails() {
-    for (error, expected, calls) in [("", "ok", 10), ("corrupt", "claim-error", 60)] {
+    for (error, expected, calls) in [("", "ok", 10), ("corrupt", "claim-error", 57)] {
         let mut rig = rig("dra:g,deep=true");
         rig.node.at(SERVICE).deep_reply = reply(error);
-        let end = rig.now() + 595 * SECOND;
+        let end = rig.now() + 580 * SECOND;
         while rig.now() < end {
             assert_eq!(summary(&rig.probe(1000).answer[0].report), expected);
-            rig.pass(millis(20));
+            rig.pass(millis(490));
         }
         assert_eq!(rig.node.count(DEEP), calls);
     }

@@ -28,8 +28,8 @@ use crate::proto::registration::GET_INFO;
 const INFO_LIMIT: Duration = Duration::from_secs(1);
 /// A new connection is not called silent before it has waited this long.
 const GREETING_PATIENCE: Duration = Duration::from_millis(400);
-/// A kubelet that starts deletes the ResourceSlices, and the drivers make them again after 30 s.
-const REPUBLISHING: Duration = Duration::from_secs(60);
+/// A kubelet that starts deletes the ResourceSlices, and the drivers make them again in 30 to 60 s.
+const REPUBLISHING: Duration = Duration::from_secs(75);
 /// A kubelet that starts has no devices until its plugins register again, and the Node shows them
 /// up to 10 s after that.
 const RECOUNTING: Duration = Duration::from_secs(30);

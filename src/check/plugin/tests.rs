@@ -262,13 +262,13 @@ fn the_clusters_word_is_added_and_its_silence_is_unknown() {
 }
 
 #[test]
-fn a_new_kubelet_has_a_minute_to_get_its_slices_back() {
+fn a_new_kubelet_has_75_seconds_to_get_its_slices_back() {
     let mut rig = Rig::with("dra:g.io", SECOND, |node| node.cluster.view = true);
     rig.node.start(&dra());
     let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
     rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
     rig.node.listen("/k/device-plugins/kubelet.sock");
-    assert_eq!(says(&mut rig), ["unknown"; 5]);
+    assert_eq!(says(&mut rig), ["unknown"; 7]);
     assert_eq!(rig.says(), "unpublished");
 }
 

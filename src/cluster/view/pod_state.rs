@@ -31,7 +31,7 @@ pub fn judge(name: &str, pod: &PodFacts, time_to_start: Duration, date: SystemTi
             .is_empty()
             .then(|| "not ready (Pending)".into()),
     };
-    let is_young = time_between(&pod.started, date).is_none_or(|age| age < time_to_start);
+    let is_young = time_between(&pod.started, date).is_some_and(|age| age < time_to_start);
     let failure = |state: &str| {
         let advice = format!("see kubectl -n {namespace} describe pod {short_name}, and its log");
         Failure::advisory(Code::NotReady, format!("the pod is {state}; {advice}")).into()
