@@ -25,7 +25,7 @@ spec:
   automountServiceAccountToken: false
   initContainers:
     - name: plugprobe-gate
-      image: localhost/plugprobe-cluster:0.1.0
+      image: localhost/plugprobe-cluster:0.2.0
       args: [wait, --agent=cni=app=cni-agent]
       env:
         - name: NODE_NAME

@@ -40,7 +40,7 @@ spec:
       nodeSelector: {kubernetes.io/os: linux}
       containers:
         - name: plugprobe
-          image: localhost/plugprobe-cluster:0.1.0
+          image: localhost/plugprobe-cluster:0.2.0
           # Add a check of your data plane, such as http://127.0.0.1:9879/healthz, to feed serviceProxyHealthy.
           args: [serve, --service-health, "--listen=127.0.0.1:10269"]
           env:

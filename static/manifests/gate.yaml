@@ -7,7 +7,7 @@ metadata:
 spec:
   initContainers:
     - name: plugprobe-gate
-      image: localhost/plugprobe:0.1.0
+      image: localhost/plugprobe:0.2.0
       args: [wait, "dra:gpu.example.com"]
       resources:
         requests: {cpu: 5m, memory: 16Mi}

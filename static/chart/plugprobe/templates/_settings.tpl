@@ -2,7 +2,7 @@
 name: plugprobe
 image:
   repository: localhost/plugprobe
-  tag: 0.1.0
+  tag: 0.2.0
   pullPolicy: IfNotPresent
 port: 51515
 hostNetwork: false
