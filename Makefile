@@ -26,7 +26,7 @@ test: ## Unit and black-box tests of both builds
 	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
 
-verify: test-emulated reproducible test-release test-install test-static soak ## The slow checks that a release must pass, beyond .ci/run
+verify: test-emulated reproducible test-release test-install test-static soak e2e-on-request e2e-newest ## The slow checks that a release must pass, beyond .ci/run
 
 test-chart: ## Check the charts, the manifests, the systemd units and the workflow
 	@tests/chart/run

@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: tests/peers/go.mod
-          cache-dependency-path: tests/peers/go.sum
+          cache-dependency-path: tests/*/go.sum
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
