@@ -54,14 +54,15 @@ await_rounds 1
 new_writes
 expect "there was one patch" test "$(new_writes | wc -l)" = 1
 expect "there was one Event" test "$(new_events | wc -l)" = 1
-status_says "the driver's pod is named" "^$driver: NOT_SERVING .* pod +$(pod_name csi)"
+status_says "the driver's pod is named, with advice" "^$driver: NOT_SERVING .*read its log.* pod +$(pod_name csi)"
+status_says "so is the device plugin's" "^gdp-.*: NOT_SERVING .*$(pod_name device)"
 show_status
 mend_two
 expect_all_well
 
 echo "--- No healthy device"
 echo 0 >"$switches/widget"
-status_says "the resource fails" "^$widget: NOT_SERVING .*no-devices: .* 0 healthy .*4 unhealthy"
+status_says "the resource fails" "^$widget: NOT_SERVING .*no-devices: .* 0 healthy .*4 unhealthy.*$(pod_name widget)"
 show_status
 eventually "the condition names it" prints "^False .*$widget: no-devices: " condition
 rm "$switches/widget"
@@ -88,7 +89,8 @@ echo "--- Device plugins that do not register with a new kubelet"
 device_pid=$(pid_of "$(pod_of app=device)" plugin)
 kill -STOP "$device_pid"
 restart_kubelet
-for name in "$resource" "$widget"; do status_says "$name fails" "^$name: NOT_SERVING .*no-devices: "; done
+status_says "the frozen one fails" "^$resource: NOT_SERVING .*no-devices: .*restart.*$(pod_name device)"
+status_says "so does the other" "^$widget: NOT_SERVING .*no-devices: .*restart.*$(pod_name widget)"
 await_rounds 3
 expect "both still fail past forget" test "$(status | grep -c 'NOT_SERVING .*no-devices: ')" = 2
 show_status
@@ -118,6 +120,7 @@ echo "--- plugprobe is restarted during that outage"
 watch_node --set conditionGrace=0s,interval=1s
 await_rounds 3
 expect_condition_stayed "^False .*$driver: refused: "
+status_says "the new process names the pod too" "^$driver: NOT_SERVING .*its pod $csi "
 
 echo "--- And again, with the chart's grace, after an old plugin with no pod has died too"
 /run/programs/dra-plugin -driver-name=podless.example.com &>/var/log/podless.log &
