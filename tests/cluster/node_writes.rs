@@ -238,3 +238,20 @@ fn wait_gives_up_with_the_reason_that_the_taint_stays() {
         &["gave up", "removing the taint ours", "refused"],
     );
 }
+
+#[test]
+fn a_taint_that_is_back_before_the_patchs_reply_is_lifted_again() {
+    let api = Api::plain();
+    let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
+    let _server = api.serve(&format!("{CSI} --remove-taint ours"));
+    let watch = api.sync("/nodes", &[tainted(&["ours"])]);
+    reply(api.next(NODE), &tainted(&["ours"]));
+    let (patch, _) = next_patch(&api, NODE, "application/json-patch+json");
+    watch.event("MODIFIED", tainted(&[]), "11");
+    watch.event("MODIFIED", tainted(&["ours"]), "12");
+    leave_time();
+    reply(patch, &tainted(&[]));
+
+    reply(api.next(NODE), &tainted(&["ours"]));
+    next_patch(&api, NODE, "application/json-patch+json");
+}
