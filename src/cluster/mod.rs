@@ -173,6 +173,16 @@ impl Cluster {
         true
     }
 
+    fn advance_requesters(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
+        let was_theirs =
+            (self.requesters.as_mut()).is_some_and(|all| all.advance(token, event_loop));
+        if was_theirs {
+            // A reply can be older than what the watch has shown already.
+            self.show_node_to_writer();
+        }
+        was_theirs
+    }
+
     fn show_node_to_writer(&mut self) {
         let store = self
             .stores
@@ -343,7 +353,7 @@ impl Extension for Cluster {
         self.date = (event_loop.wall_time(), event_loop.now());
         token == self.view_due.1.token()
             || self.advance_source(token, event_loop)
-            || (self.requesters.as_mut()).is_some_and(|each| each.advance(token, event_loop))
+            || self.advance_requesters(token, event_loop)
             || self.advance_ports(token, event_loop)
     }
 

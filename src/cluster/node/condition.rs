@@ -46,6 +46,8 @@ pub struct Reporter {
     started: Instant,
     /// When a write last arrived, or else when this process started.
     pub last_write: Instant,
+    /// When the second round has had time to end.
+    second_round: Instant,
     unknown: Streak,
     /// When the health changed, and until when that waits for the other checks of its round.
     change: (Instant, Instant),
@@ -70,6 +72,7 @@ impl Reporter {
             rules,
             started: now,
             last_write: now,
+            second_round: now,
             unknown: Streak::default(),
             change: (now, now),
             written: None,
@@ -94,6 +97,7 @@ impl Reporter {
             Some(Err(failure)) if matches!(failure.code, Code::Timeout | Code::Busy) => BRIEF_WAIT,
             _ => engine.interval() + BRIEF_WAIT,
         };
+        self.second_round = self.started + engine.interval().min(STARTING) + BRIEF_WAIT;
         let (time, held_until) = &mut self.change;
         let longest = engine.running_since(*time).map(patience).max();
         let until = *time + longest.unwrap_or_default();
@@ -161,6 +165,10 @@ impl Reporter {
                 let lasted = self.unknown.length(now).unwrap_or_default();
                 let due = now + self.rules.grace.saturating_sub(lasted);
                 due.max(self.started + STARTING).max(self.rate.next(now))
+            }
+            // The first round lacks what has not been read yet, which is no news for anybody.
+            _ if new.reason == "NoEvidence" => {
+                (self.rate.next(now).max(self.change.1)).max(self.second_round)
             }
             _ => self.rate.next(now).max(self.change.1),
         }
