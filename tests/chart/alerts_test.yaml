@@ -160,3 +160,13 @@ tests:
             exp_annotations:
               summary: What plugprobe says of a is over 20 minutes old
               runbook_url: docs/troubleshooting.md#heartbeat
+
+  - name: a condition that is no longer written, though the checks run
+    interval: 1m
+    input_series:
+      - {series: 'plugprobe_check_last_run_timestamp_seconds{job="plugprobe-node", node="a", check="gpu"}', values: 0+60x25}
+      - {series: 'plugprobe_condition_heartbeat_timestamp_seconds{job="plugprobe-node", node="a"}', values: 0x25}
+      - {series: 'plugprobe_condition_heartbeat_timestamp_seconds{job="plugprobe-node", node="b"}', values: 0x9 600x9 1200x5}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PlugprobeHeartbeatOld}
+      - {eval_time: 21m, alertname: PlugprobeHeartbeatOld, exp_alerts: *old}

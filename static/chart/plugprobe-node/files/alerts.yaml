@@ -56,9 +56,11 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has had no plugprobe pod for 15 minutes"
           runbook_url: docs/troubleshooting.md#no-pod
+      # The checks have stopped, or the Node's condition cannot be written. That is due every 5 to 10 minutes.
       - alert: PlugprobeHeartbeatOld
         expr: >-
           time() - max by (node) (plugprobe_check_last_run_timestamp_seconds{job="plugprobe-node"}) > 20 * 60
+          or time() - max by (node) (plugprobe_condition_heartbeat_timestamp_seconds{job="plugprobe-node"}) > 20 * 60
         labels: {severity: warning}
         annotations:
           summary: "What plugprobe says of {{ $labels.node }} is over 20 minutes old"
