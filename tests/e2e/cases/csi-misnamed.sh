@@ -4,4 +4,4 @@
 source "$root/tests/e2e/programs.sh"
 
 start "csi:$driver" "$csi_driver" "$faulty_registrar"
-refusals type=CSI 'unregistered: mismatch: .*this is CSI ' name=disk_1 'unregistered: mismatch: .*disk_1'
+refusals type=CSI 'unregistered: .*this is CSI ' name=disk_1 'unregistered: .*disk_1'

@@ -4,4 +4,4 @@
 source "$root/tests/e2e/programs.sh"
 
 start "csi:$driver" "$csi_driver" "$faulty_registrar"
-faults gone=true 'unregistered: missing: GetInfo' delay=1h 'unregistered: timeout: GetInfo' delay=1500ms 'slow: '
+faults gone=true 'unregistered: GetInfo .*: no such socket' delay=1h 'unregistered: GetInfo .*: no answer' delay=1500ms 'slow: '
