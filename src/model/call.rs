@@ -118,9 +118,14 @@ impl fmt::Display for Call {
             CallKind::Connect => "a connection",
             CallKind::Get(get) => {
                 let secure = if get.tls_name.is_some() { "s" } else { "" };
+                // A query may hold a token.
+                let (path, query) = match get.path.split_once('?') {
+                    Some((path, _)) => (path, "?..."),
+                    None => (get.path.as_str(), ""),
+                };
                 return match address {
-                    Address::Tcp { .. } => write!(f, "GET http{secure}://{address}{}", get.path),
-                    _ => write!(f, "GET {} on {address}", get.path),
+                    Address::Tcp { .. } => write!(f, "GET http{secure}://{address}{path}{query}"),
+                    _ => write!(f, "GET {path}{query} on {address}"),
                 };
             }
         };

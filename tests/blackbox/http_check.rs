@@ -51,6 +51,15 @@ fn a_small_body_in_pieces_is_read_to_its_end() {
 }
 
 #[test]
+fn a_query_is_sent_and_never_printed() {
+    let (web, heads) = web_server(loopback(), "HTTP/1.1 503 No\r\nContent-Length: 0\r\n\r\n");
+    let outcome = Node::new().run(&format!("check -v http://{}/a?token=secret", web.address));
+    assert!(outcome.assert_fails("not-ready").contains("/a?...: "));
+    assert!(!outcome.stderr.contains("secret"), "{}", outcome.stderr);
+    assert!(heads.recv().unwrap().contains("/a?token=secret"));
+}
+
+#[test]
 fn only_known_options_leave_the_url() {
     let node = Node::new();
     let (web, heads) = web_server(loopback(), OK);
