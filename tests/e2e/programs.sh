@@ -91,12 +91,36 @@ refusals() {
   done
 }
 
+# kubelet_is_before MINOR
+kubelet_is_before() { (($(field "node/$NODE_NAME" .status.nodeInfo.kubeletVersion | cut -d. -f2) < $1)); }
+
+# Newer kubelets forget a name that they have refused, and so keep the plugin.
+can_drop_plugin() { kubelet_is_before 36; }
+
 # drop_plugin DRIVER: the kubelet refuses a second name for a DRA plugin's socket, and drops the plugin when that name goes.
 drop_plugin() {
   eventually "the kubelet has the plugin" grep "Connection changed.*$1.*connected=true" /var/log/kubelet.log
   ln "$registry/$1-reg.sock" "$registry/second-$namespace.sock"
   eventually "the kubelet has refused a second name" grep "already registered.*$1" /var/log/kubelet.log
   rm "$registry/second-$namespace.sock"
+}
+
+# expect_plugin_kept: after drop_plugin, where it has no effect. The kubelet still uses the plugin, and we raise no alarm.
+expect_plugin_kept() {
+  add_device_class
+  start_claimant kept
+  await_probes 25
+  expect "the plugin was never called unregistered" never_prints unregistered sidecar_log
+  expect_no_restart
+}
+
+add_device_class() {
+  kubectl apply --filename - >/dev/null <<END
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: $driver}
+spec: {selectors: [{cel: {expression: "device.driver == '$driver'"}}]}
+END
 }
 
 # allow VERBS RESOURCES: for the namespace's pods.

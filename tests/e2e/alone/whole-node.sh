@@ -86,8 +86,10 @@ eventually "an Event says so" prints ' Normal ' last_event
 eventually "the metric clears" never_prints . panel 'Failing now'
 expect "the pod was never restarted" restarts_are "$pod" plugprobe 0
 
-drop_plugin "$dra"
-eventually "the condition has the kubelet's view too" prints "^False .*$dra: unregistered: .*dropped" condition
+if can_drop_plugin; then
+  drop_plugin "$dra"
+  eventually "the condition has the kubelet's view too" prints "^False .*$dra: unregistered: .*dropped" condition
+fi
 
 namespace=kube-system
 pod=$(pod_of app=plugprobe-node)

@@ -12,12 +12,7 @@ await_deep_checks() { eventually "$1 more deep checks have reached the driver" u
 prepared_state() { sha256sum "$checkpoint" "$cdi"/*; }
 
 allow get,list,watch,create,update,delete resourceslices,resourceclaims,nodes
-kubectl apply --filename - >/dev/null <<END
-apiVersion: resource.k8s.io/v1
-kind: DeviceClass
-metadata: {name: $driver}
-spec: {selectors: [{cel: {expression: "device.driver == '$driver'"}}]}
-END
+add_device_class
 start "dra:$driver,deep=true,deep-interval=1s" \
   "dra-example-kubeletplugin --driver-name=$driver --node-name=$NODE_NAME --cdi-root=$cdi" ''
 

@@ -21,6 +21,13 @@ eventually "an old instance is registered" grep 'stream opened' "/var/log/$names
 start "device:$device_plugins/$namespace.sock" "$faulty_device_plugin" '' --set plugprobe.kubeletSockets=true
 eventually "so is the new one" prints 'stream opened' log_of "$pod" plugin
 kill "$old"
-expect_unready 'unregistered: '
-control register-again
-expect_recovery
+if kubelet_is_before 37; then
+  expect_unready 'unregistered: '
+  control register-again
+  expect_recovery
+else
+  eventually "the kubelet has let the old one go" grep "Deregistered client.*$namespace-old.sock" /var/log/kubelet.log
+  use_device kept
+  await_probes 25
+  expect "the new one, which this kubelet keeps, was never called unregistered" never_prints unregistered sidecar_log
+fi

@@ -3,8 +3,13 @@
 # shellcheck source=tests/e2e/programs.sh
 source "$root/tests/e2e/programs.sh"
 
-start "dra:$driver" "$dra_plugin" '' --set plugprobe.kubeletSockets=true
+allow get,list,watch,create,update resourceslices,resourceclaims,nodes
+start "dra:$driver" "$dra_plugin -node-name=$NODE_NAME" '' --set plugprobe.kubeletSockets=true
 drop_plugin "$driver"
+if ! can_drop_plugin; then
+  expect_plugin_kept
+  return
+fi
 expect_unready 'unregistered: '
 await_probes 15
 expect_no_restart

@@ -5,10 +5,15 @@ source "$root/tests/e2e/programs.sh"
 
 connections() { grep -c "Connection changed.*$driver.*connected=true" /var/log/kubelet.log; }
 
-start "dra:$driver" "$dra_plugin" '' "${with_socket_table[@]}"
+allow get,list,watch,create,update resourceslices,resourceclaims,nodes
+start "dra:$driver" "$dra_plugin -node-name=$NODE_NAME" '' "${with_socket_table[@]}"
 eventually "the kubelet is connected" prints '^1$' connections
 await_probes 6
 drop_plugin "$driver"
+if ! can_drop_plugin; then
+  expect_plugin_kept
+  return
+fi
 
 expect_event Liveness 'unregistered: .*dropped'
 eventually "the plugin is restarted" restarts_are "$pod" plugin 1

@@ -25,8 +25,9 @@ hang_is_reported_after() { condition | grep -vF "$1" | grep "^True .*$driver: NO
 [[ -d $root/target/problem-detector ]] || fail "target/problem-detector is missing: run 'make problem-detector'"
 mkdir "$folder"
 cp "$root"/{target/problem-detector/nodeproblemdetector,dist/plugprobe,static/manifests/node-problem-detector.json} "$folder"
-kubectl get node "$NODE_NAME" --watch --output 'jsonpath={range .status.conditions[?(@.type=="PluginProblem")]}
-{.status} {.lastTransitionTime} {.reason} {.message}{end}{"\n"}' | grep --line-buffered -E '^(True|False|Unknown) ' >"$changes" &
+kubectl get node "$NODE_NAME" --watch --output go-template --template '{{range .status.conditions}}
+  {{- if eq .type "PluginProblem"}}{{.status}} {{.lastTransitionTime}} {{.reason}} {{printf "%q\n" .message}}{{end}}
+  {{- end}}' >"$changes" &
 
 /run/programs/dra-plugin "-driver-name=$driver" &>/var/log/plugin.log &
 plugin=$!
@@ -55,7 +56,7 @@ eventually "the condition says that all is well" prints '^False .* PluginsWork '
 # The detector writes once a second. Only a check that takes longer leaves it the time to write its first status.
 echo "--- the plugin hangs"
 kill -STOP "$plugin"
-eventually "the condition names it" prints "^True .* PluginFails $driver: NOT_SERVING: timeout: " condition
+eventually "the condition names it" prints "^True .* PluginFails \"$driver: NOT_SERVING: timeout: " condition
 eventually "so does an Event" prints "PluginFails .*$driver" kubectl events --namespace default --for "node/$NODE_NAME"
 
 echo "--- the detector restarts"
