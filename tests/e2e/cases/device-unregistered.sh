@@ -27,7 +27,7 @@ if kubelet_is_before 37; then
   expect_recovery
 else
   eventually "the kubelet has let the old one go" grep "Deregistered client.*$namespace-old.sock" /var/log/kubelet.log
-  use_device kept
   await_probes 25
-  expect "the new one, which this kubelet keeps, was never called unregistered" never_prints unregistered sidecar_log
+  eventually "it still offers the devices" prints "\"$resource\":\"4\"" field "node/$NODE_NAME" .status.allocatable
+  expect "the new one was never called unregistered" never_prints unregistered sidecar_log
 fi
