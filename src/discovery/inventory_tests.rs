@@ -317,3 +317,45 @@ fn a_socket_that_never_answered_belongs_to_the_pod_that_mounts_its_usual_folder(
     );
     assert!(reason(&mut rig, "disk").ends_with("; its pod ns/disk-1 is crashing"));
 }
+
+#[test]
+fn excluding_a_plugin_excludes_the_pod_whose_uid_its_socket_has() {
+    let owner = pod("node", 2, "/k/plugins", false);
+    let file = format!("g-{}-reg.sock", owner.uid);
+    for (checks, expected) in [
+        ("plugins:exclude=g", ""),
+        ("plugins:exclude=h", "g=ok pod/ns/node-2=not-ready"),
+    ] {
+        let mut rig = rig(checks, true);
+        (rig.node).start(&FakePlugin::registered(DRA, "g", &file, "dra.sock"));
+        rig.node.pods = Some(vec![pod("node", 2, "/k/plugins", false)]);
+        rig.found_after(1);
+        assert_eq!(rig.found_after(1), expected, "{checks}");
+    }
+}
+
+#[test]
+fn a_device_plugins_dead_socket_is_as_lost_as_one_that_is_gone() {
+    let mut rig = with_gpus("plugins:exclude=pod/*", true);
+    rig.node.set(&FakePlugin::device("gdp"), Mode::Dead);
+    set_gpus(&mut rig, 0, 0);
+    rig.found_after(1);
+    rig.found_after(3600);
+    assert_eq!(rig.found_after(3600), "a.io/gpu=no-devices");
+}
+
+#[test]
+fn a_plugins_reply_says_nothing_of_the_kubelets_count() {
+    let socket = "/k/pod-resources/kubelet.sock";
+    let mut rig = Rig::with("plugins:forget=0", SECOND, |node| {
+        node.pod_resources = Some(socket.into())
+    });
+    rig.node.start(&FakePlugin::device("gdp"));
+    rig.node.listen(socket).reply = tally::tests::reply(&[(GPU, "0 1")]);
+    rig.found_after(2);
+    for _ in 0..3 {
+        rig.pass(SECOND);
+        rig.ask("gdp", None);
+    }
+    assert!(rig.engine().scope(GPU).is_some());
+}

@@ -407,3 +407,66 @@ fn in_a_crowd_a_socket_that_has_never_answered_gets_only_a_second() {
         assert_eq!((rig.ask("readiness", None).time - start).as_secs(), seconds);
     }
 }
+
+#[test]
+fn each_plugin_is_announced_once_by_each_argument() {
+    let mut rig = rig("plugins:", &[]);
+    rig.found_after(1);
+    rig.found_after(1);
+    assert_eq!(rig.announcements, ["found no plugin on this node yet"]);
+
+    let mut rig = self::rig("x=plugins:require=absent y=plugins:exclude=h", &[]);
+    for name in ["g", "h"] {
+        rig.node.start(&FakePlugin::dra(name));
+        for _ in 0..3 {
+            rig.found_after(1);
+        }
+    }
+    let found = ["g", "y.g", "h"].map(|name| format!("found on this node: {name}"));
+    assert_eq!(rig.announcements, found);
+}
+
+#[test]
+fn a_required_plugin_is_last_seen_only_if_it_was_itself_there() {
+    let plugin = FakePlugin::dra("g");
+    let mut rig = rig("plugins:require=g,require=h", &[&plugin]);
+    rig.found_after(1);
+    rig.node.set(&plugin, Mode::Absent);
+    rig.found_after(60);
+    let answered = rig.ask("readiness", None);
+    let reason = |name| answered.report(name).unwrap().failure().unwrap().text();
+    assert!(reason("g").contains("last seen"), "{}", reason("g"));
+    assert!(!reason("h").contains("last seen"), "{}", reason("h"));
+}
+
+#[test]
+fn a_partial_listing_keeps_only_the_sockets_that_live() {
+    let (live, dead) = (FakePlugin::dra("x1"), FakePlugin::dra("x2"));
+    let mut rig = rig("plugins:", &[&live, &dead]);
+    rig.found_after(1);
+    rig.node.set(&dead, Mode::Dead);
+    assert_eq!(rig.found_after(1), "x1=ok x2=refused!");
+    rig.node.unlisted = Some("x*");
+    assert_eq!(rig.found_after(1), "x1=ok");
+}
+
+#[test]
+fn a_plugin_that_hangs_or_errs_is_never_forgotten() {
+    let plugin = FakePlugin::device("g");
+    for (mode, expected) in [(Mode::Frozen, "g=timeout!"), (Mode::Erring, "g=rpc-error!")] {
+        let mut rig = rig("plugins:", &[]);
+        rig.node.set(&plugin, mode);
+        for _ in 0..3 {
+            assert_eq!(rig.found_after(3600), expected);
+        }
+    }
+}
+
+#[test]
+fn a_plugin_that_takes_another_name_on_the_same_socket_is_checked_under_that() {
+    let plugin = custom("g", "z.sock");
+    let mut rig = rig("plugins:", &[&plugin]);
+    assert_eq!(rig.found_after(1), "g=ok");
+    rig.node.at(plugin.socket()).info.as_mut().unwrap().name = "h".into();
+    assert_eq!(rig.found_after(1), "h=ok");
+}

@@ -170,7 +170,7 @@ impl Engine {
     }
 
     /// The records of the checks that have a run in flight which began by `time`.
-    #[cfg(feature = "cluster")]
+    #[cfg(any(test, feature = "cluster"))]
     pub fn running_since(&self, time: Instant) -> impl Iterator<Item = &Record> {
         let is_running = move |slot: &&Slot| slot.runs.front().is_some_and(|run| run.began <= time);
         self.slots

@@ -148,7 +148,7 @@ impl Record {
     }
 
     /// For how long the check had been failing when its last run ended.
-    #[cfg(feature = "cluster")]
+    #[cfg(any(test, feature = "cluster"))]
     pub fn outage(&self) -> Option<Duration> {
         self.failing.length(self.latest.as_ref()?.ended)
     }

@@ -479,3 +479,58 @@ fn a_reply_that_lay_unread_through_a_pause_opens_no_gate() {
         Some(now + millis(501))
     );
 }
+
+#[test]
+fn a_gate_that_has_enough_passes_but_no_recent_ones_gives_up_for_that() {
+    let mut rig = rig("dra:g", Mode::Healthy);
+    rig.probe(1000);
+    rig.pass(SECOND);
+    let now = rig.now();
+    let GateState::GaveUp(reasons) = Gate::new(1, Some(now), now).advance(rig.engine(), now) else {
+        panic!();
+    };
+    let text = reasons[0].1.text();
+    assert_eq!(text, "the checks did not all pass at one time");
+}
+
+#[test]
+fn all_checks_run_each_interval_only_under_a_subscription_to_readiness() {
+    let mut rig = rig("dra:g", Mode::Healthy);
+    rig.subscribe(Scope::Liveness);
+    assert!(!rig.engine().runs_all_checks());
+    rig.subscribe(Scope::Readiness);
+    assert!(rig.engine().runs_all_checks());
+}
+
+#[test]
+fn a_check_is_running_since_a_time_if_its_run_had_begun_by_then() {
+    let mut rig = rig("dra:g csi:/absent", Mode::Frozen);
+    let began = rig.now();
+    rig.request(Scope::Readiness, None);
+    rig.pass(SECOND);
+    for (time, count) in [(began - millis(1), 0), (began, 1), (began + SECOND, 1)] {
+        assert_eq!(rig.engine().running_since(time).count(), count);
+    }
+}
+
+#[test]
+fn an_outage_runs_from_the_first_failure_to_the_last() {
+    let mut rig = rig("dra:g", Mode::Dead);
+    let outage = |rig: &mut Rig| rig.engine().records().next().unwrap().outage();
+    assert_eq!([rig.says(), rig.says()], ["refused!"; 2]);
+    rig.pass(60 * SECOND);
+    assert_eq!(outage(&mut rig).unwrap().as_secs(), 10);
+    set(&mut rig, Mode::Healthy);
+    assert_eq!((rig.says(), outage(&mut rig)), ("ok".into(), None));
+}
+
+#[test]
+fn only_a_check_that_takes_250_ms_is_left_out_of_rounds_for_its_planned_run() {
+    for (latency, is_left_out) in [(1, false), (249, false), (250, true), (3000, true)] {
+        let mut rig = rig("csi:/s", Mode::Absent);
+        rig.node.listen("/s").latency = Some(millis(latency));
+        rig.probe(5000);
+        let slot = &rig.engine().slots[0];
+        assert_eq!(slot.needs_planned_start(), is_left_out, "{latency}");
+    }
+}

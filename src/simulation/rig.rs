@@ -23,6 +23,8 @@ pub struct Rig {
     checker: Checker,
     pub answers: Vec<Answered>,
     pub changes: Vec<Change>,
+    /// What the log would say of the plugins that were found.
+    pub announcements: Vec<String>,
     /// How many runs have ended.
     pub runs: usize,
     timer: Option<Instant>,
@@ -90,6 +92,7 @@ impl Rig {
             node,
             answers: Vec::new(),
             changes: Vec::new(),
+            announcements: Vec::new(),
             runs: 0,
             timer: None,
         }
@@ -225,7 +228,10 @@ impl Rig {
                     });
                 }
                 Output::Changed(_, change) => self.changes.push(change),
-                Output::Finished(_) => self.runs += 1,
+                Output::Finished(run) => {
+                    self.runs += 1;
+                    self.announcements.extend(self.checker.announce(&run));
+                }
                 Output::Removed => {}
             }
         }
