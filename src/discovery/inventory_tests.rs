@@ -292,7 +292,7 @@ fn one_broken_plugins_uninstall_does_not_excuse_another() {
         [rig.found_after(5), rig.found_after(3600)],
         ["a.io/gpu=no-devices"; 2]
     );
-    assert!(reason(&mut rig, GPU).ends_with("the device plugins' pods here: ns/gdp-1"));
+    assert!(reason(&mut rig, GPU).ends_with("its pod should be among these: ns/gdp-1"));
 }
 
 #[test]

@@ -40,9 +40,14 @@ impl StatusPage {
         let first = failures.next();
         let (status, count) = (status_word(first.is_none()), engine.records().count());
         let failing = failures.count() + usize::from(first.is_some());
+        let (counted, verb) = match failing {
+            0 => (count, "pass"),
+            _ => (failing, "fail"),
+        };
+        let summary = format!("{status}: {counted} of {count} checks {verb}\n");
         let body = match (self.is_text, &note) {
-            (true, None) => format!("{status}: {failing} of {count} checks fail\n"),
-            (true, Some(note)) => format!("{status}: {failing} of {count} checks fail\n{note}\n"),
+            (true, None) => summary,
+            (true, Some(note)) => format!("{summary}{note}\n"),
             (false, note) => {
                 let note = quoted_or_null(note.as_deref());
                 format!("{{\"status\":\"{status}\",\"note\":{note},\"checks\":[")

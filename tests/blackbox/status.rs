@@ -38,7 +38,7 @@ fn the_text_has_a_summary_and_then_the_failures_with_their_reasons() {
     let server = node.serve(&format!("{DRA} {CSI}"));
     assert_eq!(
         timeless(&status(&node, &server, "").assert_exit(0).stdout),
-        ["SERVING: 0 of 2 checks fail", "gpu.example.com: ", "csi: "]
+        ["SERVING: 2 of 2 checks pass", "gpu.example.com: ", "csi: "]
     );
 
     csi.set_ready(false);

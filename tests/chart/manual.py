@@ -139,7 +139,7 @@ def run(arguments):
                 deadline = time.monotonic() + 60
                 while process.poll() is None and time.monotonic() < deadline:
                     answer = subprocess.run(status, check=False, timeout=60, **options)
-                    if "checks fail" in answer.stdout:
+                    if "SERVING: " in answer.stdout:
                         process.terminate()
                         return answer.returncode, process.communicate(timeout=60)[0] + answer.stdout
                     time.sleep(0.02)

@@ -75,9 +75,10 @@ class Examples(unittest.TestCase):
     def test_each_helm_line_gives_a_pod_that_starts(self):
         for name, line, words in starting("helm", "install") + starting("helm", "upgrade"):
             with self.subTest(page=name, line=line):
-                self.assert_installs(
-                    words[2], ROOT / words[3], *(word for word in words[4:] if word != "--reuse-values")
-                )
+                # values.yaml is the page's first block of YAML.
+                saved = next((text for page, _, text in manual.blocks("yaml") if page == name), "")
+                flags = ("-" if word == "values.yaml" else word for word in words[4:] if word != "--reuse-values")
+                self.assert_installs(words[2], ROOT / words[3], *flags, values=saved)
 
     def test_each_block_of_yaml_renders_or_runs(self):
         for name, _, text in manual.blocks("yaml"):

@@ -67,6 +67,9 @@ pub fn judge(
             Some(_) if capacity == 0 => {
                 "no plugin has registered any: read the plugin's log, or restart it"
             }
+            Some(_) if capacity > healthy => {
+                "their plugin has stopped, or reports them unhealthy: read its log"
+            }
             _ => "read the plugin's log",
         };
         let text = format!(

@@ -60,7 +60,7 @@ pub fn name_owner(pods: &[PluginPod], mut report: Report, is_of_devices: bool) -
         Some(PluginPod { name, state, .. }) => format!("; its pod {name} is {state}"),
         None if candidates.is_empty() => return report,
         None => format!(
-            "; the device plugins' pods here: {}",
+            "; its pod should be among these: {}",
             excerpt(&candidates.join(", "))
         ),
     };

@@ -140,7 +140,7 @@ impl Reporter {
     fn statement(&self, health: &Health, conditions: &[Condition]) -> Statement {
         let calm = match self.rules.grace {
             Duration::ZERO => "no check fails".into(),
-            grace => format!("no check has been failing for {}", duration::format(grace)),
+            grace => format!("no failure has lasted {}", duration::format(grace)),
         };
         let (status, reason, message) = match (health, self.status(conditions)) {
             (Health::Failing(message), _) | (Health::WithinGrace(message), "False") => {
