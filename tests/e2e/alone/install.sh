@@ -1,0 +1,99 @@
+# shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
+# The node chart's life: upgrades from the first release, an uninstall, and the README's install on an older cluster.
+# shellcheck source=tests/e2e/node-chart.sh
+source "$root/tests/e2e/node-chart.sh"
+
+first_release=e939f9b
+disk=disk.example.com
+
+may() { kubectl auth can-i "$@" --all-namespaces --as "system:serviceaccount:$namespace:watcher" || true; }
+
+# refused WHY NODE PATCH: of the Node's status, with a token of the pod, and as a dry run.
+refused() {
+  prints "denied request: .*$1" curl --silent --show-error --cacert /run/one-node-cluster/tls.crt --request PATCH \
+    --oauth2-bearer "$(kube create token watcher --bound-object-kind Pod --bound-object-name "${pod#pod/}")" \
+    --header 'Content-Type: application/strategic-merge-patch+json' --data "$3" \
+    "https://$NODE_IP/api/v1/nodes/$2/status?dryRun=All"
+}
+
+# all_is_known CHECK...: these are there, and no check fails or lacks evidence.
+all_is_known() {
+  local text check
+  text=$(status_text)
+  for check; do prints "^$check: SERVING" echo "$text" || return; done
+  never_prints 'NOT_SERVING|unknown' echo "$text"
+}
+
+mkdir /run/first-release
+git -c safe.directory="$root" -C "$root" archive $first_release static/chart/plugprobe-node | tar -x -C /run/first-release ||
+  fail "this case needs the commit $first_release; in a shallow clone, run 'git fetch --unshallow'"
+run_csi $disk /var/lib/kubelet/plugins/disk
+start_driver
+
+echo "--- the first release's chart and rights"
+add_taint
+chart=/run/first-release/static/chart/plugprobe-node watcher \
+  --set "clusterImage=$image,nodeCondition=PluginsReady,removeTaint=$taint,require={$disk},clusterView=true,port=9815"
+expect "the pod may not watch its Node" prints '^no' may watch nodes
+eventually "the taint is lifted all the same" is_open
+eventually "an Event says that the condition is True" grep 'PluginsReady is True' /var/log/events.log
+
+echo "--- an upgrade that changes no value"
+watcher --reuse-values
+expect "it may now watch its Node" prints '^yes' may watch nodes
+expect "it may not list pods" prints '^no' may list pods
+add_taint
+eventually "a late taint is lifted" is_open
+eventually "status needs no argument, though the port is another" prints "^$disk: SERVING" bash -c "$(noted status$ | tail -n1)"
+
+echo "--- an upgrade to the full watch"
+watcher --reset-values --set fullWatch=true --set "image=$image"
+eventually "all is known of the plugins and their pod" all_is_known $disk "$driver" "pod/$namespace/driver-.*"
+expect "the condition was True throughout" never_prints 'PluginsReady is (False|Unknown)' \
+  awk '/PluginsReady is True/ { on = 1 } on' /var/log/events.log
+expect "the notes' list of unhealthy nodes is empty" never_prints . bash -c "$(noted custom-columns)"
+expect "no flag is warned of" never_prints 'has no effect' watcher_log
+
+echo "--- the admission policy"
+kubectl apply --filename - >/dev/null <<<'{apiVersion: v1, kind: Node, metadata: {name: other}}'
+write() { printf '{"status": {"conditions": [{"type": "%s", "status": "False", "message": "broken"}]}}' "$1"; }
+eventually "the pod cannot write to another Node" refused 'its pod runs on' other "$(write PluginsReady)"
+expect "nor another's condition" refused 'its own condition' "$NODE_NAME" "$(write Ready)"
+expect "nor a label" refused 'nothing of a Node' "$NODE_NAME" '{"metadata": {"labels": {"a": "b"}}}'
+expect "and with no taint to lift it may not patch Nodes" prints '^no' may patch nodes
+kubectl patch node other --subresource status --patch "$(write PluginsReady)" >/dev/null
+expect "the notes' list has an unhealthy node" prints '^other +False +broken$' bash -c "$(noted custom-columns)"
+
+echo "--- an uninstall"
+clean_up=$(noted delete)
+helm uninstall watcher --namespace "$namespace" >/dev/null
+kube wait "$pod" --for delete --timeout 4m
+expect "the notes' command runs" bash -c "$clean_up"
+expect "nothing of ours is left on any Node" never_prints 'PluginsReady|plugprobe/' kubectl get nodes --output yaml
+expect "the kubelet's conditions are" prints Ready field "$node" '.status.conditions[*].type'
+expect "no right or policy is left" never_prints watcher kubectl get --all-namespaces --output name \
+  clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings
+kubectl delete node other >/dev/null
+
+echo "--- the README's install, on kubelet 1.32"
+"$one_node_cluster" stop kubelet
+"$one_node_cluster" start old-kubelet
+eventually "the kubelet is 1.32" prints '^v1\.32\.' field "$node" .status.nodeInfo.kubeletVersion
+run_program "$faulty_device_plugin"
+watcher --set fullWatch=true --set "image=$image"
+eventually "all is known of three kinds of plugin" all_is_known $disk "$driver" "$namespace" "$resource"
+eventually "the condition is True" prints '^True' condition
+
+echo "--- and with no DRA API, as is usual on 1.32"
+helm uninstall driver --namespace "$namespace" >/dev/null
+eventually "the DRA driver has gone" never_prints driver- kube get pods
+kill -KILL "$(</run/one-node-cluster/kube-apiserver.pid)" # otherwise it waits a minute for its watches
+"$one_node_cluster" stop kube-apiserver
+"$one_node_cluster" start kube-apiserver --runtime-config=resource.k8s.io/v1=false
+eventually "the API server is back without it" never_prints resource.k8s.io kubectl api-versions
+follow_cluster
+watcher --reuse-values --set interval=1s
+eventually "a new pod knows all of the others" all_is_known $disk "$namespace" "$resource"
+eventually "the condition is True" prints '^True' condition
+await_probes 20
+expect "it warns of nothing" never_prints WARN watcher_log
