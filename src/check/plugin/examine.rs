@@ -22,7 +22,7 @@ use crate::model::{Address, RpcStatus};
 use crate::proto::csi::ProbeResponse;
 use crate::proto::device::DevicePluginOptions;
 use crate::proto::dra::NodePrepareResourcesResponse;
-use crate::proto::registration::GET_INFO;
+use crate::proto::registration::{GET_INFO, PluginInfo};
 
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
@@ -53,6 +53,8 @@ pub struct Examiner {
     kubelet: Rc<RefCell<KubeletConnections>>,
     deep: Option<Deep>,
     locator: Locator,
+    /// The last reply to GetInfo. Each evaluation reads it again, and it hardly ever changes.
+    last_info: Option<(Rc<Reply>, Rc<PluginInfo>)>,
 }
 
 impl Examiner {
@@ -63,6 +65,7 @@ impl Examiner {
             kubelet: Rc::default(),
             deep: demands.deep.map(Deep::new),
             locator: Locator::default(),
+            last_info: None,
         }
     }
 
@@ -80,7 +83,7 @@ impl Examiner {
     }
 
     pub fn get_info(
-        &self,
+        &mut self,
         evidence: &mut dyn Evidence,
         socket: &Rc<Path>,
         policy: &'static Policy,
@@ -91,9 +94,15 @@ impl Examiner {
             ..info_call(socket, policy)
         };
         let reply = evidence.call(&call)?;
+        self.last_info
+            .take_if(|(last, _)| last.message != reply.message);
+        let (_, info) = match &mut self.last_info {
+            Some(last) => last,
+            none => none.insert((Rc::clone(&reply), Rc::new(reply.decode(&call)?))),
+        };
         Ok(Rc::new(Plugin {
             socket: Rc::clone(socket),
-            info: Rc::new(reply.decode(&call)?),
+            info: Rc::clone(info),
             latency: evidence.latency(),
             bound: reply.bound.clone(),
         }))

@@ -54,7 +54,7 @@ pub fn refusal(info: &PluginInfo) -> Option<String> {
 
 /// The kubelet reads an endpoint as a URL. An empty one stands for the registration socket.
 fn is_diallable(endpoint: &str) -> bool {
-    let is_special = |byte: u8| b"?#%".contains(&byte) || byte.is_ascii_control();
+    let is_special = |byte: u8| matches!(byte, b'?' | b'#' | b'%') || byte.is_ascii_control();
     endpoint.is_empty()
         || (endpoint.starts_with('/')
             && endpoint.len() <= PATH_LIMIT
