@@ -2,7 +2,7 @@
 
 CARGO ?= cargo
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
-# cold.ld finds functions by their v0 names.
+# hot.ld finds functions by their v0 names.
 STATIC_FLAGS := -C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no -C symbol-mangling-version=v0
 STATIC_LIMIT := 2097152
 STATIC_BIN ?= dist/plugprobe
@@ -40,7 +40,7 @@ test-status-files: dist/plugprobe ## Compare the status-file check with Go's yam
 static: ## Write a statically linked dist/plugprobe with a stock toolchain
 	RUSTFLAGS='$(STATIC_FLAGS)' \
 		$(CARGO) rustc --locked --release --bin plugprobe --target $(HOST) --target-dir target/static \
-		-- -C link-arg=-Tstatic/release/cold.ld
+		-- -C link-arg=-Tstatic/release/hot.ld -C link-arg=-Tstatic/release/no-unwinding.ld
 	install -D target/static/$(HOST)/release/plugprobe $(STATIC_BIN)
 	@size=$$(wc -c <$(STATIC_BIN)); echo "$(STATIC_BIN): $$size bytes, limit $(STATIC_LIMIT)"; \
 		test $$size -le $(STATIC_LIMIT)
