@@ -226,12 +226,12 @@ impl Schedule {
             13 => self.restart_kubelet(),
             14 => self.set_registry(index > 0),
             15..19 => self.start_gate(),
+            19 => self.set_cluster(CLUSTER_FAULTS[index % CLUSTER_FAULTS.len()]),
+            20..22 => self.set_cluster(ClusterTruth::Well),
             #[cfg(feature = "cluster")]
-            19 if self.node_object.is_none() => {
+            22 if self.node_object.is_none() => {
                 self.node_object = Some(crate::cluster::FakeNodeObject::with_taint(now));
             }
-            20 => self.set_cluster(CLUSTER_FAULTS[index % CLUSTER_FAULTS.len()]),
-            21..23 => self.set_cluster(ClusterTruth::Well),
             _ => self.ask(),
         }
     }
