@@ -77,8 +77,10 @@ class Examples(unittest.TestCase):
             with self.subTest(page=name, line=line):
                 # values.yaml is the page's first block of YAML.
                 saved = next((text for page, _, text in manual.blocks("yaml") if page == name), "")
-                flags = ("-" if word == "values.yaml" else word for word in words[4:] if word != "--reuse-values")
-                self.assert_installs(words[2], ROOT / words[3], *flags, values=saved)
+                # `helm template` has no release to upgrade, and refuses the flags for that.
+                release, chart, *rest = (word for word in words[2:] if word not in ("--install", "--reuse-values"))
+                flags = ("-" if word == "values.yaml" else word for word in rest)
+                self.assert_installs(release, ROOT / chart, *flags, values=saved)
 
     def test_each_block_of_yaml_renders_or_runs(self):
         for name, _, text in manual.blocks("yaml"):
