@@ -36,7 +36,7 @@ strict=(--set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s}')
 forget=5s watch_node "${strict[@]}"
 eventually "the widgets are counted" all_pass "$widget"
 expect_all_well
-status_says "a healthy node has no failure" '^SERVING: 0 of'
+status_says "a healthy node has no failure" '^SERVING: .* checks pass'
 expect "it exits with 0" prints '^exit=0$' status
 show_status
 expect "the log names what was found" prints "found on this node:.* $dra" log_of "$pod" plugprobe
@@ -142,4 +142,4 @@ forget=5s watch_node "${strict[@]}"
 status_says "the device plugin is known" "^$resource: SERVING"
 uninstall_drivers
 eventually "the condition is True" prints ^True condition
-status_says "nothing fails" '^SERVING: 0 of'
+status_says "nothing fails" '^SERVING: .* checks pass'

@@ -33,8 +33,9 @@ problem_detector() {
 kubectl taint node "$NODE_NAME" "$taint:NoSchedule" >/dev/null
 kube run workload --image=localhost/busybox:local >/dev/null
 kubectl apply --filename "$root/static/manifests/node.yaml" >/dev/null
+# The DRA plugin runs in no pod, so it cannot publish a ResourceSlice: hence min=0.
 values=(--set "removeTaint=$taint,nodeCondition=PluginsReady,kubeletSockets=true,podResources=true,interval=1s,conditionGrace=0"
-  --set "require={$dra,$driver,$device}")
+  --set "require={$dra\\,min=0,$driver,$device}")
 helm install watcher /run/chart/plugprobe-node --namespace "$namespace" "${values[@]}" >/dev/null
 pod=$(pod_of app=watcher)
 eventually "the pod is ready, though no plugin is" ready_is "$pod" True
