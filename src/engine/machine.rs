@@ -169,10 +169,12 @@ impl Engine {
         (self.subscriptions.iter()).any(|request| request.scope == Scope::Readiness)
     }
 
-    /// The records of the checks that have a run in flight which began by `time`.
+    /// The records of the checks that have a run in flight whose epoch began by `time`. So a check
+    /// that was inserted later counts with the round that found it.
     #[cfg(any(test, feature = "cluster"))]
     pub fn running_since(&self, time: Instant) -> impl Iterator<Item = &Record> {
-        let is_running = move |slot: &&Slot| slot.runs.front().is_some_and(|run| run.began <= time);
+        let is_running =
+            move |slot: &&Slot| (slot.runs.front()).is_some_and(|run| run.epoch.began <= time);
         self.slots
             .iter()
             .filter(is_running)

@@ -514,6 +514,17 @@ fn a_check_is_running_since_a_time_if_its_run_had_begun_by_then() {
 }
 
 #[test]
+fn a_check_that_is_discovered_during_a_round_is_running_since_that_round_began() {
+    let mut rig = rig("plugins:", Mode::Healthy);
+    rig.node.latency = (300, 300);
+    let began = rig.now();
+    rig.request(Scope::Readiness, None);
+    rig.pass(millis(400));
+    let mut running = rig.engine().running_since(began);
+    assert!(running.any(|record| &*record.id.name == "g"));
+}
+
+#[test]
 fn an_outage_runs_from_the_first_failure_to_the_last() {
     let mut rig = rig("dra:g", Mode::Dead);
     let outage = |rig: &mut Rig| rig.engine().records().next().unwrap().outage();
