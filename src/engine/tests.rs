@@ -515,7 +515,11 @@ fn a_check_is_running_since_a_time_if_its_run_had_begun_by_then() {
 
 #[test]
 fn a_check_that_is_discovered_during_a_round_is_running_since_that_round_began() {
-    let mut rig = rig("plugins:", Mode::Healthy);
+    let mut rig = Rig::new("plugins:");
+    // Only its answer to GetInfo tells this plugin's name.
+    let mut plugin = FakePlugin::dra("g");
+    plugin.registration = Some("/k/plugins_registry/1.sock".into());
+    rig.node.start(&plugin);
     rig.node.latency = (300, 300);
     let began = rig.now();
     rig.request(Scope::Readiness, None);
