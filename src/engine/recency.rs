@@ -53,6 +53,6 @@ impl Slot {
     }
 
     fn last_duration(&self) -> Duration {
-        (self.record.latest.as_ref()).map_or(Duration::ZERO, |run| run.took())
+        (self.record.latest.as_ref()).map_or(Duration::ZERO, |run| self.duration_of(run))
     }
 }

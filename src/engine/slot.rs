@@ -55,6 +55,12 @@ impl Slot {
         self.next_evaluation = Some(self.next_evaluation.unwrap_or(slow).min(slow));
     }
 
+    /// How long a run took, for planning later ones. Only a pause of our process makes a run
+    /// outlast its timeout, and that says nothing about the check.
+    pub fn duration_of(&self, run: &RunReport) -> Duration {
+        run.took().min(self.record.options.timeout)
+    }
+
     /// The oldest run that is fresh enough for a request that came at `time`.
     pub fn fresh_run(&self, time: Instant) -> Option<usize> {
         self.runs.iter().position(|run| run.epoch.is_fresh_at(time))
@@ -121,7 +127,7 @@ impl Slot {
         self.next_evaluation
             .get_or_insert(now + store.recheck_after());
         let (index, report) = ended?;
-        self.usual_duration = report.took();
+        self.usual_duration = self.duration_of(&report);
         // Nothing that an older run could find would be more recent, so those end too.
         self.runs.drain(..=index);
         Some(report)

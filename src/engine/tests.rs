@@ -549,3 +549,27 @@ fn only_a_check_that_takes_250_ms_is_left_out_of_rounds_for_its_planned_run() {
         assert_eq!(slot.needs_planned_start(), is_left_out, "{latency}");
     }
 }
+
+#[test]
+fn a_long_pause_during_a_run_does_not_put_off_later_runs() {
+    let mut rig = rig("s=csi:/s,timeout=2s t=csi:/t", Mode::Absent);
+    rig.node.listen("/s").latency = Some(millis(900));
+    rig.node.listen("/t").latency = Some(millis(1));
+    rig.request(Scope::Readiness, None);
+    rig.pass(millis(100));
+    rig.pause(3600 * SECOND);
+    rig.pass(SECOND);
+    let now = rig.now();
+    assert_eq!(rig.engine().confirm_passes(1, now), None);
+    rig.pass(2 * SECOND);
+    assert_eq!(rig.node.count("Probe"), 4);
+
+    rig.request(Scope::Readiness, None);
+    rig.pass(millis(100));
+    rig.pause(3600 * SECOND);
+    rig.pass(SECOND);
+    rig.request(Scope::Readiness, None);
+    let later = rig.now() + 4 * SECOND;
+    let is_ready = |slot: &super::slot::Slot| slot.is_ready_for_round(later);
+    assert!(rig.engine().slots.iter().all(is_ready));
+}
