@@ -74,7 +74,8 @@ pub struct Reader {
     wake: Weak<Cell<bool>>,
     /// Of the last look-up. See `Evidence::latency`.
     pub latency: Option<Duration>,
-    /// Of the newest sign of life that this evaluation has used: a reply, or a connection.
+    /// Of the newest reply that this evaluation has used. No other fact counts: a plugin that has
+    /// frozen keeps its sockets and its connections.
     pub last_heard: Option<Instant>,
 }
 
@@ -217,7 +218,7 @@ impl Entry {
             return None;
         }
         reader.latency = Some(known.latency);
-        if matches!(*self.need, Need::ReplyTo(_) | Need::Connections(_)) && known.fetched.is_ok() {
+        if matches!(*self.need, Need::ReplyTo(_)) && known.fetched.is_ok() {
             reader.last_heard = reader.last_heard.max(Some(known.heard));
         }
         Some(known)

@@ -19,8 +19,8 @@ pub const JUST_STARTED: &str = "the kubelet has just started";
 
 /// A kubelet that has just started has this long to connect to its plugins again.
 const STARTING: Duration = Duration::from_secs(15);
-/// The kubelet has this long to connect to a new socket. It usually takes a second.
-const REGISTERING: Duration = Duration::from_secs(10);
+/// The kubelet has this long to register a new socket. It usually takes a second.
+pub const REGISTERING: Duration = Duration::from_secs(10);
 /// A kubelet that exits may close its connections this long before its listener.
 const EXITING: Duration = Duration::from_secs(1);
 /// A connection that has lasted this long is surely no probe's.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::connection::{JUST_STARTED, KubeletConnections};
+use super::connection::{JUST_STARTED, KubeletConnections, REGISTERING};
 use super::deep::{self, Deep, DeepSettings};
 use super::devices;
 use super::endpoint::{Location, Locator, Sight};
@@ -146,7 +146,7 @@ impl Examiner {
                     true => greet_csi(evidence, address)?,
                     false => probe_csi(evidence, &address)?,
                 }
-                self.ask_cluster(evidence, Topic::CsiNode(info.name.clone()))
+                self.ask_cluster(evidence, plugin, Topic::CsiNode(info.name.clone()))
             }
             _ => self.examine_device(evidence, &Address::Unix(socket), Some(&info.name)),
         }
@@ -229,7 +229,7 @@ impl Examiner {
         report.and_then(|| {
             let least = (self.demands.least).unwrap_or(u64::from(!self.demands.is_optional));
             let topic = Topic::ResourceSlices(plugin.info.name.clone(), least);
-            let slices = self.ask_cluster(evidence, topic)?;
+            let slices = self.ask_cluster(evidence, plugin, topic)?;
             self.excuse_new_kubelet(evidence, slices, REPUBLISHING)
         })
     }
@@ -291,13 +291,26 @@ impl Examiner {
         })
     }
 
-    fn ask_cluster(&self, evidence: &mut dyn Evidence, topic: Topic) -> Result<Report, Stop> {
+    fn ask_cluster(
+        &self,
+        evidence: &mut dyn Evidence,
+        plugin: &Plugin,
+        topic: Topic,
+    ) -> Result<Report, Stop> {
         if !self.node.has_cluster_view() {
             return Ok(Report::SERVING);
         }
-        Ok(match catch(evidence.get(Cluster(topic)))? {
-            Ok(verdict) => Report::new((*verdict).clone()),
-            Err(no_evidence) => Report::unknown(no_evidence.text()),
+        let verdict = match catch(evidence.get(Cluster(topic)))? {
+            Ok(verdict) => verdict,
+            Err(no_evidence) => return Ok(Report::unknown(no_evidence.text())),
+        };
+        // A rollout raises no alarm. A plugin that was asked for is not ready until it is registered.
+        let is_new = verdict.is_err()
+            && self.demands.is_optional
+            && catch(evidence.socket(&plugin.socket))?.is_ok_and(|file| file.age < REGISTERING);
+        Ok(match is_new {
+            true => Report::unknown("the socket is new, and the cluster has yet to learn of it"),
+            false => Report::new((*verdict).clone()),
         })
     }
 }

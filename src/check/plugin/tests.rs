@@ -1,5 +1,6 @@
 //! The checks of plugins, on a fake node. A `!` marks a failure that counts for liveness.
 
+use crate::engine::Scope;
 use crate::model::need::Topic;
 use crate::model::reason::{Code, Failure};
 use crate::model::socket_table::label;
@@ -259,6 +260,42 @@ fn the_clusters_word_is_added_and_its_silence_is_unknown() {
     let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
     rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
     assert_eq!(rig.says(), "unpublished");
+}
+
+#[test]
+fn a_socket_table_that_is_read_late_does_not_make_an_old_reply_recent() {
+    let mut rig = viewing(None);
+    rig.request(Scope::Readiness, None);
+    // The plugin has replied, and the run waits for a second reading of the table.
+    rig.pass(millis(50));
+    rig.pause(2 * SECOND);
+    rig.pass(millis(10));
+    assert!(rig.answers[0].code().is_none());
+    let now = rig.now();
+    assert_eq!(rig.engine().confirm_passes(1, now), None);
+}
+
+#[test]
+fn a_new_socket_that_nobody_requires_has_10_seconds_to_show_in_the_cluster() {
+    let topics = [
+        (FakePlugin::csi("g.io"), Topic::CsiNode("g.io".into())),
+        (dra(), Topic::ResourceSlices("g.io".into(), 0)),
+        (dra(), Topic::ResourceSlices("g.io".into(), 1)),
+    ];
+    for (index, checks, at_first) in [
+        (0, "plugins:", "g.io=unknown"),
+        (0, "plugins:require=g.io", "g.io=unregistered"),
+        (1, "plugins:", "g.io=unknown"),
+        (2, "plugins:require=g.io", "g.io=unregistered"),
+    ] {
+        let (plugin, topic) = &topics[index];
+        let mut rig = Rig::with(checks, SECOND, |node| node.cluster.view = true);
+        let verdict = Err(Failure::advisory(Code::Unregistered, "none"));
+        rig.node.cluster = vec![(topic.clone(), verdict)];
+        rig.node.start(plugin);
+        assert_eq!(rig.found_after(9), at_first, "{checks}");
+        assert_eq!(rig.found_after(2), "g.io=unregistered", "{checks}");
+    }
 }
 
 #[test]
