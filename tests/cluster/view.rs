@@ -7,6 +7,7 @@ use crate::api::{Api, status};
 use crate::objects::{Edit, node};
 use crate::support::client::Verdict;
 use crate::support::node::Node;
+use crate::support::os::backdate;
 use crate::support::plugin::{CSI_PROBE, DRIVER, Layout, PREPARE, Plugin};
 use crate::support::server::Server;
 use crate::support::{assert_mentions, eventually, leave_time, millis};
@@ -135,6 +136,10 @@ fn check_and_list_take_the_view_and_other_nodes_do_not_count() {
         &run(&format!("check csi:{DISK}")).assert_fails("unregistered"),
         &["no CSINode n1"],
     );
+    // A new socket that nobody asked for has time to show in the cluster.
+    for name in [DRIVER, DISK] {
+        backdate(&host.path(&format!("plugins_registry/{name}-reg.sock")));
+    }
     assert_mentions(&run("list").stdout, &["unpublished", "unregistered"]);
 
     host.set_objects(&[resource_slice(DRIVER, "n1"), csi_node("n1", Some(DISK))]);
