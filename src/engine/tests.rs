@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{Change, Gate, GateState, Scope};
+use crate::check::plugin::DRA;
 use crate::model::reason::Code;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis};
 
@@ -517,8 +518,7 @@ fn a_check_is_running_since_a_time_if_its_run_had_begun_by_then() {
 fn a_check_that_is_discovered_during_a_round_is_running_since_that_round_began() {
     let mut rig = Rig::new("plugins:");
     // Only its answer to GetInfo tells this plugin's name.
-    let mut plugin = FakePlugin::dra("g");
-    plugin.registration = Some("/k/plugins_registry/1.sock".into());
+    let plugin = FakePlugin::registered(DRA, "g", "1.sock", "dra.sock");
     rig.node.start(&plugin);
     rig.node.latency = (300, 300);
     let began = rig.now();
