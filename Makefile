@@ -2,8 +2,7 @@
 
 CARGO ?= cargo
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
-# hot.ld finds functions by their v0 names.
-STATIC_FLAGS := -C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no -C symbol-mangling-version=v0
+STATIC_FLAGS := -C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no
 STATIC_LIMIT := 2097152
 STATIC_BIN ?= dist/plugprobe
 # Most tests wait on sockets rather than compute.
@@ -40,7 +39,7 @@ test-status-files: dist/plugprobe ## Compare the status-file check with Go's yam
 static: ## Write a statically linked dist/plugprobe with a stock toolchain
 	RUSTFLAGS='$(STATIC_FLAGS)' \
 		$(CARGO) rustc --locked --release --bin plugprobe --target $(HOST) --target-dir target/static \
-		-- -C link-arg=-Tstatic/release/hot.ld -C link-arg=-Tstatic/release/no-unwinding.ld
+		-- -C link-arg=-Tstatic/release/no-unwinding.ld
 	install -D target/static/$(HOST)/release/plugprobe $(STATIC_BIN)
 	@size=$$(wc -c <$(STATIC_BIN)); echo "$(STATIC_BIN): $$size bytes, limit $(STATIC_LIMIT)"; \
 		test $$size -le $(STATIC_LIMIT)
@@ -93,4 +92,5 @@ include tests/peers/peers.mk
 -include tests/upstream/upstream.mk
 -include tests/bench/bench.mk
 -include tests/e2e/e2e.mk
+-include tests/kubectl/kubectl.mk
 -include static/release.mk

@@ -8,28 +8,19 @@ BUILDS := $(shell bash -c '. static/release/common.sh && echo "$${builds[@]}"')
 for_each = for build in $(2); do static/release/$(1) "$${build%:*}" "$${build$(HASH)*:}" || exit; done
 HASH := \#
 
-.PHONY: tiny arm64 test-arm64 test-emulated reproducible licences image cluster-image images release dist test-release
+.PHONY: tiny image images test-emulated reproducible licences release test-release
 
 tiny: ## Build the smallest binary, dist/plugprobe (FEATURES=cluster, ARCH=arm64, armv7 or riscv64)
 	@static/release/tiny $(ARCH) '$(FEATURES)'
 
-arm64: ## Build dist/plugprobe-arm64 the same way
-	@static/release/tiny arm64 ''
-
 image: tiny ## Pack that binary as an OCI archive, dist/plugprobe.oci.tar (FEATURES and ARCH too)
 	@static/release/image $(ARCH) '$(FEATURES)'
-
-cluster-image:
-	@$(MAKE) --no-print-directory image FEATURES=cluster
 
 images:
 	@$(call for_each,tiny,$(BUILDS))
 	@$(call for_each,image,$(BUILDS))
 
-test-arm64: arm64 ## Run the main black-box tests against the arm64 binary, under qemu-user
-	@static/release/test-emulated arm64 ''
-
-test-emulated: images ## The same for every build that is not for this machine
+test-emulated: images ## Run the main black-box tests on every build that is not for this machine, under qemu-user
 	@$(call for_each,test-emulated,$(filter-out $(ARCH):%,$(BUILDS)))
 
 reproducible: image ## Check that a second checkout gives the same binary and image
@@ -41,8 +32,6 @@ licences: ## Fail on a crate whose licence is unknown or not allowed
 
 release: licences images ## Write all that a release page holds into dist/release/
 	@static/release/dist dist/release
-
-dist: release ## The same as release
 
 test-release: release ## Open the release's archives, images, charts and package
 	@tests/release/run

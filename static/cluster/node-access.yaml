@@ -11,10 +11,11 @@ rules:
   # --cluster-view
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
-  # --cluster-view and --remove-taint
+  # Each of the four
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   # --plugin-pods
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   # --node-condition and --remove-taint
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   # --node-condition

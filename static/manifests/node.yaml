@@ -9,7 +9,8 @@ spec:
     rollingUpdate: {maxUnavailable: 10%}
   template:
     metadata:
-      labels: {app: plugprobe-node}
+      # plugprobe knows its own pods by plugprobe/watcher.
+      labels: {app: plugprobe-node, plugprobe/watcher: "true"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

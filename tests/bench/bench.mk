@@ -2,7 +2,7 @@
 
 FLOOR := --examples --manifest-path tests/bench/floor/Cargo.toml --target-dir target/floor
 
-.PHONY: bench hot-code yardsticks lint-floor
+.PHONY: bench yardsticks lint-floor
 
 bench: peers yardsticks ## Measure the binary beside a grpc-go baseline (BENCH_FLAGS=--quick for a few seconds)
 	@test -e '$(PLUGPROBE_BIN)' || test -z '$(PEERS_SUBJECT)' || $(MAKE) static
@@ -11,10 +11,6 @@ bench: peers yardsticks ## Measure the binary beside a grpc-go baseline (BENCH_F
 	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
 	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
 	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)
-
-hot-code: peers tiny ## Write static/release/hot.ld again, from what the tiny binary runs (needs valgrind)
-	@$(PEERS_ENV) python3 -B tests/bench/hot.py >target/hot.ld
-	mv target/hot.ld static/release/hot.ld
 
 # The floor has the product's versions of its libraries. livenessprobe is built again, with the compiler's optimisations on.
 yardsticks: tests/bench/floor/Cargo.lock

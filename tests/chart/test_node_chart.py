@@ -2,11 +2,8 @@
 
 import json
 import re
-import shutil
 import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
 import yaml
 from charts import ROOT, Refused, helm
@@ -78,16 +75,15 @@ class DaemonSet(unittest.TestCase):
     def test_a_grace_of_zero_is_kept(self):
         self.assertIn("--condition-grace=0", container(render(WRITES | {"conditionGrace": 0}))["args"])
 
-    def test_one_image_serves_all_values_unless_there_are_two(self):
-        for values, image in [
-            ({"image": "mine", "nodeCondition": "A"}, "mine"),
-            ({"image": "mine", "fullWatch": True}, "mine"),
-            ({"image": "mine", "clusterImage": "other"}, "mine"),
-            ({"image": "mine", "clusterImage": "other", "clusterView": True}, "other"),
-            ({"clusterImage": "other", "nodeCondition": "A"}, "other"),
-        ]:
+    def test_one_image_serves_all_values(self):
+        for values in ({}, {"nodeCondition": "A"}, {"fullWatch": True}):
             with self.subTest(values):
-                self.assertEqual(container(render(values))["image"], image)
+                self.assertEqual(container(render(values | {"image": "mine"}))["image"], "mine")
+
+    def test_the_pod_is_labelled_as_ours_and_the_selector_is_not(self):
+        spec = render()["DaemonSet"]["spec"]
+        self.assertEqual(spec["template"]["metadata"]["labels"]["plugprobe/watcher"], "true")
+        self.assertEqual(spec["selector"], {"matchLabels": {"app": "plugprobe-node"}})
 
     def test_no_plugin_can_fail_the_pods_own_probes(self):
         own = container(render(WRITES | {"fullWatch": True}))
@@ -178,30 +174,21 @@ class DaemonSet(unittest.TestCase):
 
 
 class Upgrade(unittest.TestCase):
-    def test_keys_that_the_first_release_lacked_may_be_missing(self):
-        newer = "imagePullPolicy fullWatch deep skipProbe extraSocketDirs pluginPods conditionGrace podAnnotations"
-        newer += " podLabels affinity updateStrategy extraVolumes extraVolumeMounts"
-        self.assertEqual(render(WRITES | dict.fromkeys(newer.split())), render(WRITES))
-
-    def test_a_pinned_image_of_the_first_release_gets_no_flag_that_it_lacks(self):
-        chart = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        shutil.copytree(CHART, chart, dirs_exist_ok=True)
-        (chart / "Chart.yaml").write_text("{apiVersion: v2, name: plugprobe-node, version: 1.0.0, appVersion: 1.0.0}")
-        pinned = WRITES | {"clusterImage": "example.com/plugprobe-cluster:0.1.1"}
-        self.assertNotIn("--condition-grace=90s", container(render(pinned, chart=chart))["args"])
-        for values in ({"fullWatch": True}, {"deep": ["gpu"]}, {"require": ["gpu,min=2"]}):
-            with self.subTest(values), self.assertRaisesRegex(Refused, "too old for"):
-                render(pinned | values, chart=chart)
+    def test_a_leftover_cluster_image_is_refused_unless_it_is_empty(self):
+        self.assertEqual(render(WRITES | {"clusterImage": ""}), render(WRITES))
+        with self.assertRaisesRegex(Refused, "clusterImage is no longer used: name that image in image"):
+            render(WRITES | {"clusterImage": "example.com/plugprobe-cluster:0.2.0"})
 
 
 class Access(unittest.TestCase):
     def test_rights_follow_values(self):
         view = {f"{verb} {kind}" for verb in ("list", "watch") for kind in ("csinodes", "resourceslices", "nodes")}
-        writer = {"get nodes", "create events"}
+        node = {"list nodes", "watch nodes"}
+        writer = node | {"get nodes", "create events"}
         for values, expected in [
             ({"kubeletSockets": True, "deep": ["gpu"]}, set()),
             ({"clusterView": True}, view),
-            ({"pluginPods": True}, {"list pods", "watch pods"}),
+            ({"pluginPods": True}, node | {"list pods", "watch pods", "get daemonsets"}),
             ({"nodeCondition": "A"}, writer | {"patch nodes/status"}),
             ({"removeTaint": "a", "require": ["gpu"]}, writer | view | {"patch nodes"}),
         ]:

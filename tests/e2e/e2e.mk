@@ -14,4 +14,5 @@ e2e-on-request: e2e-programs nvidia problem-detector ## Run the cases with NVIDI
 nvidia problem-detector:
 	tests/$@/build
 
-e2e-programs: image cluster-image peers upstream
+e2e-programs: image peers upstream
+	@$(MAKE) --no-print-directory image FEATURES=cluster

@@ -1,8 +1,6 @@
 # fullWatch, clusterView, pluginPods, nodeCondition and removeTaint talk to the API server, and need an image of the
 # cluster build. While image is left as it is, they run localhost/plugprobe-cluster of the same tag.
 image: localhost/plugprobe:0.2.0
-# If set, it is used in place of image with those five values.
-clusterImage: ""
 imagePullPolicy: ""
 imagePullSecrets: []
 

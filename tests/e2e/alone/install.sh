@@ -1,20 +1,22 @@
 # shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
-# The node chart's life: upgrades from the first release, an uninstall, and the README's install on an older cluster.
+# The node chart's life: an upgrade, an uninstall, and the README's install on an older cluster.
 # shellcheck source=tests/e2e/node-chart.sh
 source "$root/tests/e2e/node-chart.sh"
 
-first_release=e939f9b
 disk=disk.example.com
 
 may() { kubectl auth can-i "$@" --all-namespaces --as "system:serviceaccount:$namespace:watcher" || true; }
 
-# refused WHY NODE PATCH: of the Node's status, with a token of the pod, and as a dry run.
-refused() {
-  prints "denied request: .*$1" curl --silent --show-error --cacert /run/one-node-cluster/tls.crt --request PATCH \
+# patch_status NODE PATCH: with a token of the pod, and as a dry run.
+patch_status() {
+  curl --silent --show-error --cacert /run/one-node-cluster/tls.crt --request PATCH \
     --oauth2-bearer "$(kube create token watcher --bound-object-kind Pod --bound-object-name "${pod#pod/}")" \
-    --header 'Content-Type: application/strategic-merge-patch+json' --data "$3" \
-    "https://$NODE_IP/api/v1/nodes/$2/status?dryRun=All"
+    --header 'Content-Type: application/strategic-merge-patch+json' --data "$2" \
+    "https://$NODE_IP/api/v1/nodes/$1/status?dryRun=All"
 }
+
+# refused WHY NODE PATCH
+refused() { prints "denied request: .*$1" patch_status "$2" "$3"; }
 
 # all_is_known CHECK...: these are there, and no check fails or lacks evidence.
 all_is_known() {
@@ -24,23 +26,14 @@ all_is_known() {
   never_prints 'NOT_SERVING|unknown' echo "$text"
 }
 
-mkdir /run/first-release
-git -c safe.directory="$root" -C "$root" archive $first_release static/chart/plugprobe-node | tar -x -C /run/first-release ||
-  fail "this case needs the commit $first_release; in a shallow clone, run 'git fetch --unshallow'"
 run_csi $disk /var/lib/kubelet/plugins/disk
 start_driver
 
-echo "--- the first release's chart and rights"
+echo "--- a condition and a taint"
 add_taint
-chart=/run/first-release/static/chart/plugprobe-node watcher \
-  --set "clusterImage=$image,nodeCondition=PluginsReady,removeTaint=$taint,require={$disk},clusterView=true,port=9815"
-expect "the pod may not watch its Node" prints '^no' may watch nodes
-eventually "the taint is lifted all the same" is_open
+watcher --set "image=$image,nodeCondition=PluginsReady,removeTaint=$taint,require={$disk},port=9815"
+eventually "the taint is lifted" is_open
 eventually "an Event says that the condition is True" grep 'PluginsReady is True' /var/log/events.log
-
-echo "--- an upgrade that changes no value"
-watcher --reuse-values
-expect "it may now watch its Node" prints '^yes' may watch nodes
 expect "it may not list pods" prints '^no' may list pods
 add_taint
 eventually "a late taint is lifted" is_open
@@ -60,6 +53,9 @@ write() { printf '{"status": {"conditions": [{"type": "%s", "status": "False", "
 eventually "the pod cannot write to another Node" refused 'its pod runs on' other "$(write PluginsReady)"
 expect "nor another's condition" refused 'its own condition' "$NODE_NAME" "$(write Ready)"
 expect "nor a label" refused 'nothing of a Node' "$NODE_NAME" '{"metadata": {"labels": {"a": "b"}}}'
+annotate() { printf '{"metadata": {"annotations": {"%s": "{}"}}}' "$1"; }
+expect "nor another condition's ledger" refused 'its own ledger' "$NODE_NAME" "$(annotate ledger.plugprobe/GpuReady)"
+expect "it can write its own ledger" prints '"kind": *"Node"' patch_status "$NODE_NAME" "$(annotate ledger.plugprobe/PluginsReady)"
 expect "and with no taint to lift it may not patch Nodes" prints '^no' may patch nodes
 kubectl patch node other --subresource status --patch "$(write PluginsReady)" >/dev/null
 expect "the notes' list has an unhealthy node" prints '^other +False +broken$' bash -c "$(noted custom-columns)"

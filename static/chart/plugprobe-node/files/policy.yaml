@@ -1,5 +1,5 @@
-# Keeps each pod of node-access.yaml's account to its own Node, and there to one condition and the removal of one
-# taint. Put in your account, condition type and taint key. It needs Kubernetes 1.30 or later.
+# Keeps each pod of node-access.yaml's account to its own Node, and there to one condition, its ledger's annotation and
+# the removal of one taint. Put in your account, condition type and taint key. It needs Kubernetes 1.30 or later.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: plugprobe-node}
@@ -15,6 +15,11 @@ spec:
   variables:
     - {name: conditionType, expression: "'PluginsReady'"}
     - {name: taintKey, expression: "'plugprobe/not-ready'"}
+    - name: ledgerKey
+      expression: >-
+        variables.conditionType.contains('/')
+          ? variables.conditionType.replace('/', '.ledger.plugprobe/')
+          : 'ledger.plugprobe/' + variables.conditionType
     # The API server takes this from the pod's token.
     - name: ownNode
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
@@ -24,8 +29,11 @@ spec:
     - {name: before, expression: dyn(oldObject)}
     - {name: taintsAfter, expression: "variables.after.spec.?taints.orValue([])"}
     - {name: taintsBefore, expression: "variables.before.spec.?taints.orValue([])"}
+    - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
+    - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
     - name: free
-      expression: "{'metadata': ['managedFields', 'resourceVersion'], 'spec': ['taints'], 'status': ['conditions']}"
+      expression: >-
+        {'metadata': ['annotations', 'managedFields', 'resourceVersion'], 'spec': ['taints'], 'status': ['conditions']}
   validations:
     - reason: Forbidden
       message: plugprobe may write only about the node that its pod runs on
@@ -34,13 +42,20 @@ spec:
           ? variables.after.regarding.kind == 'Node' && variables.after.regarding.name == variables.ownNode
           : variables.after.metadata.name == variables.ownNode)
     - reason: Forbidden
-      message: plugprobe may change nothing of a Node but its conditions and taints
+      message: plugprobe may change nothing of a Node but its conditions, annotations and taints
       expression: >-
         variables.isEvent || ['metadata', 'spec', 'status'].all(part,
           [variables.after[part], variables.before[part]].all(side, side.all(field,
             field in variables.free[part] ||
             (field in variables.after[part] && field in variables.before[part] &&
               variables.after[part][field] == variables.before[part][field]))))
+    - reason: Forbidden
+      message: plugprobe may change nothing of a Node's annotations but its own ledger
+      expression: >-
+        variables.isEvent || [variables.annotationsAfter, variables.annotationsBefore].all(side, side.all(key,
+          key == variables.ledgerKey ||
+          (key in variables.annotationsAfter && key in variables.annotationsBefore &&
+            variables.annotationsAfter[key] == variables.annotationsBefore[key])))
     - reason: Forbidden
       message: plugprobe may only remove its own taint
       expression: >-

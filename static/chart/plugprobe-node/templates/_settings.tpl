@@ -1,11 +1,11 @@
-{{/*
-What the values come to, as YAML. "helm upgrade --reuse-values" leaves out the keys that are newer than the release,
-so each of those has its default here too.
-*/}}
+{{/* What the values come to, as YAML. */}}
 {{- define "plugprobe-node.settings" -}}
 {{- $values := .Values }}
 {{- if and $values.removeTaint (not $values.require) }}
   {{- fail "removeTaint needs require, as in --set 'require={gpu.example.com}': a new node has no plugins yet, and so none that fail" }}
+{{- end }}
+{{- if $values.clusterImage }}
+  {{- fail "clusterImage is no longer used: name that image in image, as in --set image=IMAGE --set clusterImage=" }}
 {{- end }}
 {{- if hasKey ($values.podLabels | default dict) "app" }}
   {{- fail "podLabels cannot set app, by which the DaemonSet finds its pods" }}
@@ -17,13 +17,7 @@ so each of those has its default here too.
 
 {{- $image := $values.image }}
 {{- if $usesApi }}
-  {{- $image = $values.clusterImage | default (regexReplaceAll "^localhost/plugprobe:" $image "localhost/plugprobe-cluster:") }}
-{{- end }}
-
-{{- /* An upgrade may keep its pinned image, and the first release exits at a flag that it does not know. */}}
-{{- $isOld := and (regexMatch `:v?0\.1\.[0-9]+(@|$)` $image) (not (hasPrefix "0.1." .Chart.AppVersion)) }}
-{{- if and $isOld (or $pluginPods $values.deep $values.skipProbe (contains ",min=" (join " " $values.require))) }}
-  {{- fail (printf "%s is too old for fullWatch, pluginPods, deep, skipProbe and min: set image to one of %s, and clear clusterImage" $image .Chart.AppVersion) }}
+  {{- $image = regexReplaceAll "^localhost/plugprobe:" $image "localhost/plugprobe-cluster:" }}
 {{- end -}}
 
 image: {{ quote $image }}
@@ -32,9 +26,6 @@ kubeletSockets: {{ not (not (or $values.fullWatch $values.kubeletSockets)) }}
 clusterView: {{ not (not $clusterView) }}
 pluginPods: {{ not (not $pluginPods) }}
 condition: {{ quote $condition }}
-{{- if and $condition (not $isOld) }}
-conditionGrace: {{ dig "conditionGrace" "90s" $values.AsMap | quote }}
-{{- end }}
 {{- end }}
 
 {{/* The host's folders that the pod mounts, as a YAML list. It takes the root context and the settings. */}}

@@ -13,10 +13,11 @@ rules:
   {{- if $settings.clusterView }}
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   {{- end }}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   {{- if $settings.pluginPods }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   {{- end }}
   {{- if $writes }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}

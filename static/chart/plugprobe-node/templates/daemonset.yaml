@@ -17,7 +17,8 @@ spec:
   updateStrategy: {{ .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) | toJson }}
   template:
     metadata:
-      labels: {{ merge (dict "app" .Release.Name) (.Values.podLabels | default dict) | toJson }}
+      {{- /* plugprobe knows its own pods by plugprobe/watcher. */}}
+      labels: {{ merge (dict "app" .Release.Name "plugprobe/watcher" "true") (.Values.podLabels | default dict) | toJson }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
@@ -59,9 +60,7 @@ spec:
             {{- end }}
             {{- with $settings.condition }}
             - {{ print "--node-condition=" . | quote }}
-            {{- end }}
-            {{- with $settings.conditionGrace }}
-            - --condition-grace={{ . }}
+            - --condition-grace={{ $.Values.conditionGrace }}
             {{- end }}
             {{- with .Values.removeTaint }}
             - {{ print "--remove-taint=" . | quote }}
