@@ -8,18 +8,20 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::app::{App, Client};
+use crate::check::status_file::Search;
 use crate::cli;
+use crate::command::main_loop::{App, Client};
 use crate::command::{Command, Setup};
+use crate::duration;
 use crate::engine::Scope;
-use crate::model::socket_table::SocketTable;
-use crate::model::{Address, duration, text};
 use crate::monitor::Monitor;
 use crate::server::{Backend, Server};
-use crate::status_list::Search;
+use crate::sys::socket_table::SocketTable;
 use crate::sys::{EventLoop, Task, Token};
-use crate::transport::grpc;
+use crate::text;
+use crate::transport::Address;
 use crate::transport::grpc::frame::{self, Deframer};
+use crate::transport::grpc::{self};
 
 pub struct Target {
     pub name: &'static str,
@@ -170,7 +172,7 @@ fn server(input: &[u8]) {
         };
         let (mut app, mut monitor) = setup(&checks).start().unwrap();
         let task = app.event_loop.task();
-        let _pending = monitor.request(Scope::Readiness, None, &task, app.event_loop.now());
+        let _pending = monitor.request(Scope::Readiness, None, task.waker(), app.event_loop.now());
         let mut server = Server::new(Backend::new(monitor, false));
         let mut run = || settle(&mut app, &mut server);
         run();

@@ -18,68 +18,46 @@
 
 use std::process::ExitCode;
 
-use cluster::{FEATURES, LOAD_TLS};
-
 #[cfg(any(test, fuzzing))]
 #[allow(clippy::unwrap_used, clippy::panic)]
 pub mod fuzzing;
 
-// Words to a typed command.
 mod cli;
 
-// One file for each command: wiring only.
 mod command;
 
-// Stand-ins for grpc_health_probe and the CSI livenessprobe.
-mod compat;
-
-// The one loop.
-mod app;
-
-// Listeners, and gRPC and HTTP on their connections.
-mod server;
-
-// The checks as their callers meet them.
-mod monitor;
-
-// All that needs the API server or TLS.
 #[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
 mod cluster;
 
-// The trait through which the loop and the server drive `cluster`.
-mod extension;
+mod server;
 
-// Gets facts: calls, files and directories.
-mod fetch;
-
-// Pure: the engine and discovery, joined.
-mod checker;
-
-// Pure: a fake node, and the tests of the checker on it.
 #[cfg(test)]
 mod simulation;
 
-// Pure: which plugins the node has, or should have.
+mod monitor;
+
 mod discovery;
+mod fetch;
 
-// Pure: a flat set of checks, their runs, and the requests that wait for them.
-mod engine;
-
-// Pure: one file for each kind of check.
 mod check;
 
-// Sockets, and the protocols that are spoken on them.
+mod engine;
+
 mod transport;
 
-// Poll, wake-ups, timers, signals and files. Nothing else reads the clock.
+#[cfg(feature = "cluster")]
+#[allow(dead_code)]
+mod objects;
+
 mod sys;
 
-// Leaves that anything may use.
-mod model;
+mod duration;
 mod proto;
-mod status_list;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+mod resource;
+mod secret;
+mod text;
+mod verdict;
+mod version;
 
 /// Runs the command that this process's arguments name.
 pub fn run() -> ExitCode {

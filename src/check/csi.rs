@@ -7,16 +7,16 @@ use std::rc::Rc;
 use super::node_config::NodeConfig;
 use super::plugin::{self, CSI, Demands, Examiner, Search, any_match};
 use super::settings::Settings;
-use crate::model::Address;
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::FileAt;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::{Plugin, Report};
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::FileAt;
+use crate::engine::report::{Plugin, Report};
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let target = settings.target;
-    let could_be_name = plugin::is_driver_name(target) && !target.contains(".sock");
+    let could_be_name = crate::resource::is_driver_name(target) && !target.contains(".sock");
     Ok(Box::new(Csi {
         address: Address::parse_csi(target)?,
         driver: could_be_name.then(|| Driver {

@@ -4,13 +4,13 @@
 use std::rc::Rc;
 
 use super::node_config::NodeConfig;
-use super::plugin::{self, Demands, Examiner, any_match};
+use super::plugin::{Demands, Examiner, any_match};
 use super::settings::{Settings, parse_count};
-use crate::model::Address;
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::report::Report;
-use crate::model::text::quoted;
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::report::Report;
+use crate::text::quoted;
+use crate::transport::Address;
 
 pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let resource = settings.get("resource");
@@ -19,7 +19,7 @@ pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn C
         Some(_) if !node.can_count_devices() => {
             "resource needs --pod-resources or --cluster-view".into()
         }
-        Some(name) if !plugin::is_resource_name(name) => format!(
+        Some(name) if !crate::resource::is_resource_name(name) => format!(
             "{} is not a resource name, such as example.com/gpu",
             quoted(name)
         ),

@@ -4,15 +4,16 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::plugin::{Examiner, Instances, names, pods};
-use crate::model::Address;
-use crate::model::check::Check;
-use crate::model::duration::rounded;
-use crate::model::evidence::{Evidence, Stop, catch, catch_report};
-use crate::model::inventory::CAN_ASK_CLUSTER;
-use crate::model::need::{AllSockets, FileIdentity, NewSocketsIdentified, NodeListing, PluginPods};
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::{Plugin, Report};
+use crate::duration::rounded;
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop, catch, catch_report};
+use crate::engine::inventory::CAN_ASK_CLUSTER;
+use crate::engine::need::{AllSockets, NewSocketsIdentified, NodeListing, PluginPods};
+use crate::engine::policy::Policy;
+use crate::engine::report::{Plugin, Report};
+use crate::sys::file::FileIdentity;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 /// In a registry of more sockets than this, one that has never answered waits its turn behind the
 /// others, and gets only a second. That bounds our connections, however many are silent.
@@ -177,7 +178,7 @@ impl Discovered {
     ) -> Result<Report, Stop> {
         let (examiner, known) = (&mut self.examiner, &instance.plugin);
         let result = if instance.is_in_registry {
-            let policy = match is_crowded && known.latency.is_none() {
+            let policy = match is_crowded && !known.has_answered() {
                 true => &Policy::SEARCH,
                 false => &Policy::PLAIN,
             };

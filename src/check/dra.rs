@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::node_config::NodeConfig;
 use super::plugin::{DRA, DeepSettings, Demands, Examiner, Search};
 use super::settings::{Settings, parse_count};
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::report::Report;
-use crate::model::text::{is_name_byte, quoted};
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::report::Report;
+use crate::text::{is_name_byte, quoted};
 
 pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let driver = settings.target;

@@ -6,13 +6,13 @@ use prost::Message;
 
 use super::node_config::NodeConfig;
 use super::settings::Settings;
-use crate::model::Address;
-use crate::model::call::{Call, CallKind};
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Report;
+use crate::engine::call::{Call, CallKind};
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::report::Report;
 use crate::proto::health::{self, HealthCheckRequest, HealthCheckResponse, ServingStatus};
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let request = HealthCheckRequest {

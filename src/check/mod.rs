@@ -3,9 +3,9 @@
 
 use std::rc::Rc;
 
-use crate::model::check::{Check, Options};
-use crate::model::secret;
-use crate::model::text::{quoted, suggestion};
+use crate::engine::check::{Check, Options};
+use crate::secret;
+use crate::text::{quoted, suggestion};
 
 mod csi;
 mod device;
@@ -13,12 +13,13 @@ pub mod discovered;
 mod dra;
 mod grpc;
 mod http;
+pub mod livenessprobe;
 pub mod mounts;
 mod node_config;
 pub mod plugin;
 mod plugins;
 mod settings;
-mod status_file;
+pub mod status_file;
 mod tcp;
 
 pub use node_config::{ClusterEvidence, NodeConfig};
@@ -196,7 +197,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::text::tests::jumbles;
+    use crate::text::tests::jumbles;
 
     fn spec(text: &str) -> Result<Parsed, String> {
         let defaults = Options {

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use crate::model::text::excerpt;
+use crate::text::excerpt;
 
 /// A warning that names both directories, if they differ.
 pub fn misplaced_registry(mountinfo: &str, registry: &Path) -> Option<String> {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::model::inventory::CAN_ASK_CLUSTER;
-use crate::model::need::Directories;
+use crate::engine::inventory::CAN_ASK_CLUSTER;
+use crate::engine::need::Directories;
 
 #[derive(Default)]
 pub struct NodeConfig {

@@ -5,14 +5,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::node_config::NodeConfig;
-use super::plugin::{DeepSettings, Demands, devices, info_call, is_driver_name};
+use super::plugin::{DeepSettings, Demands, devices, info_call};
 use super::settings::{Settings, parse_count};
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::{AllSockets, LeftOut, NewSocketsIdentified, PastOutage, PluginPods};
-use crate::model::policy::Policy;
-use crate::model::report::Report;
-use crate::model::text::matches_pattern;
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::{AllSockets, LeftOut, NewSocketsIdentified, PastOutage, PluginPods};
+use crate::engine::policy::Policy;
+use crate::engine::report::Report;
+use crate::resource::is_driver_name;
+use crate::text::matches_pattern;
 
 /// Longer than the five minutes for which the kubelet holds back a plugin that keeps crashing.
 const DEFAULT_FORGET: Duration = Duration::from_secs(600);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::model::check::Options;
-use crate::model::duration;
-use crate::model::secret::{has_header, has_user, name_only};
-use crate::model::text::{quoted, suggestion};
+use crate::duration;
+use crate::engine::check::Options;
+use crate::secret::{has_header, has_user, name_only};
+use crate::text::{quoted, suggestion};
 
 /// What every kind takes.
 const COMMON: &str = "timeout grace busy-grace";

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::node_config::NodeConfig;
 use super::settings::Settings;
-use crate::model::Address;
-use crate::model::call::{Call, CallKind};
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::report::Report;
+use crate::engine::call::{Call, CallKind};
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::report::Report;
+use crate::transport::Address;
 
 pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let address = (settings.target.strip_prefix("//"))

@@ -1,7 +1,7 @@
 //! This process's variables.
 
-use crate::model::text::quoted;
 use crate::sys::logging::say;
+use crate::text::quoted;
 
 /// An empty one counts as unset. So does a Service link: for a Service named `healthcheck`,
 /// Kubernetes gives every pod of its namespace `HEALTHCHECK_PORT=tcp://IP:PORT`.

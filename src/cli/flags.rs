@@ -7,9 +7,9 @@ use lexopt::{Arg, Parser};
 
 use super::environment::Variables;
 use crate::cluster;
-use crate::model::duration;
-use crate::model::secret::{name_only, redact};
-use crate::model::text::{quoted, suggestion};
+use crate::duration;
+use crate::secret::{name_only, redact};
+use crate::text::{quoted, suggestion};
 
 /// Defines an enum of flags and `FLAGS`, the table of their [`FlagSpec`]s, from one row for each.
 macro_rules! flags {

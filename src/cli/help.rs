@@ -106,7 +106,7 @@ fn write_row(text: &mut String, left: &str, right: &str) {
 pub fn version() -> String {
     format!(
         "plugprobe {} (features: {})\n",
-        crate::VERSION,
-        crate::FEATURES
+        crate::version::VERSION,
+        crate::version::FEATURES
     )
 }

@@ -5,21 +5,24 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::app::Plan;
 use crate::check::{self, NodeConfig, Parsed, Selection};
 use crate::cluster;
+use crate::command::main_loop::Plan;
 use crate::command::{Check, Command, List, Serve, Setup, Status, Wait};
-use crate::compat::{grpc_health_probe, livenessprobe};
-use crate::model::Address;
-use crate::model::check::Options;
-use crate::model::need::Directories;
-use crate::model::secret::has_header;
-use crate::model::text::{quoted, suggestion};
+
+use crate::engine::check::Options;
+use crate::engine::need::Directories;
+use crate::secret::has_header;
+use crate::text::{quoted, suggestion};
+use crate::transport::Address;
 
 pub mod environment;
 pub mod flags;
+mod go_flags;
+mod grpc_health_probe;
 pub mod help;
 mod idle;
+mod livenessprobe;
 
 use environment::Variables;
 use flags::{COMMANDS, Flag, Given};
@@ -253,16 +256,11 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
 }
 
 fn setup(given: &Given<'_>) -> Result<Setup, String> {
-    let kubelet_version = given.parsed(Flag::KubeletVersion, "a version such as 1.34", |text| {
-        let text = text
-            .trim_ascii()
-            .trim_start_matches('v')
-            .strip_prefix("1.")?;
-        text.split(|letter: char| !letter.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
-    })?;
+    let kubelet_version = given.parsed(
+        Flag::KubeletVersion,
+        "a version such as 1.34",
+        crate::version::kubernetes_minor,
+    )?;
     Ok(Setup {
         plan: Plan {
             kubelet_version,
@@ -384,7 +382,7 @@ mod tests {
             "serve ", "wait ", "probe ", "help ", "-", "--", "v", "=", " ", "dra:a ", "timeout",
             "addr", "1", "é",
         ];
-        for line in crate::model::text::tests::jumbles(pieces) {
+        for line in crate::text::tests::jumbles(pieces) {
             assert!(
                 parse_line(&line)
                     .err()

@@ -4,14 +4,11 @@
 use crate::check::ClusterEvidence;
 use crate::cli::flags::{FlagSpec, Given};
 use crate::command::Setup;
-use crate::transport::net::LoadTls;
 
 mod flag_names;
 
 pub use flag_names::FLAG_NAMES;
 
-pub const FEATURES: &str = "default";
-pub const LOAD_TLS: Option<LoadTls> = None;
 pub const FLAGS: &[FlagSpec] = &[];
 
 pub fn adds_checks(_: &Given<'_>) -> bool {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
-use super::selector::Selector;
-use crate::model::Streak;
-use crate::model::duration::rounded;
-use crate::model::reason::{Code, Failure, Verdict};
+use crate::duration::rounded;
+use crate::engine::Streak;
+use crate::objects::selector::Selector;
+use crate::verdict::{Code, Failure};
 
 pub struct Agent {
     pub name: String,
@@ -118,7 +118,7 @@ impl Agents {
     }
 
     /// Whether the agent is Ready there now, listed node or not. No grace applies.
-    pub fn is_ready(&self, agent: usize, node: &str) -> Verdict {
+    pub fn is_ready(&self, agent: usize, node: &str) -> Result<(), Failure> {
         let cell = self.nodes.get(node).and_then(|row| row.cells.get(agent));
         let Some(Agent { name, selector, .. }) = self.agents.get(agent) else {
             return Err(Failure::new(Code::NotReady, "there is no such agent"));

@@ -5,9 +5,9 @@ use ipnet::IpNet;
 use super::agents::Agent;
 use super::node::{ConditionRules, Taint};
 use super::objects::{Kind, Query};
-use super::selector::Selector;
 use super::source::Origin;
 use super::view::{self, PodRules};
+use crate::objects::selector::Selector;
 
 /// What kube-proxy leaves to others.
 const PROXIED: &str = "!service.kubernetes.io/service-proxy-name,!service.kubernetes.io/headless";

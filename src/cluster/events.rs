@@ -8,8 +8,8 @@ use serde_json::json;
 use super::api::unary::{Requester, Response};
 use super::api::{ApiRequest, escape};
 use super::pacing::{BackOff, RateLimit};
-use crate::model::reason::Failure;
-use crate::model::text;
+use crate::text;
+use crate::verdict::Failure;
 
 const QUEUE_LIMIT: usize = 10_000;
 const POST_PAUSE: Duration = Duration::from_millis(50);

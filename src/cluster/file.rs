@@ -8,15 +8,14 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::json::{ObjectText, parse};
 use super::node::warn_of_unknown_name;
 use super::objects::{Kind, Raw};
-use super::splitter::{Piece, Splitter};
 use super::store::{Store, SyncState};
-use crate::model::reason::{Code, Failure};
-use crate::model::text;
-use crate::sys::Task;
-use crate::sys::file;
+use crate::objects::json::{ObjectText, parse};
+use crate::objects::splitter::{Piece, Splitter};
+use crate::sys::{Task, file};
+use crate::text;
+use crate::verdict::{Code, Failure};
 
 const LOOK_PAUSE: Duration = Duration::from_millis(250);
 const SLICE: u64 = 64 * 1024;

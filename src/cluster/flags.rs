@@ -10,7 +10,6 @@ use super::agents::Agent;
 use super::api::{ApiServer, Secrets};
 use super::config::{Config, Role};
 use super::node::{ConditionRules, Taint};
-use super::selector::{Selector, is_key};
 use super::source::Origin;
 use super::supplied::Supplied;
 use super::view::PodRules;
@@ -18,11 +17,12 @@ use crate::check::{ClusterEvidence, Parsed, kind_of, uses_registry};
 use crate::cli::flags::{AnyFlag, CHECKING, Flag, FlagSpec, Given, LOOKING, flags, invalid};
 use crate::cli::options;
 use crate::command::Setup;
-use crate::model::Address;
-use crate::model::check::Options;
-use crate::model::duration;
-use crate::model::need::Topic;
-use crate::model::text::{is_name_byte, quoted, suggestion};
+use crate::duration;
+use crate::engine::check::Options;
+use crate::engine::need::Topic;
+use crate::objects::selector::{Selector, is_key};
+use crate::text::{is_name_byte, quoted, suggestion};
+use crate::transport::Address;
 use crate::transport::net::TlsOptions;
 
 // A new flag also needs its name in `flag_names.rs`.
@@ -187,7 +187,7 @@ pub fn configure(given: &Given<'_>, setup: &mut Setup) -> Result<(), String> {
         condition,
         taint,
     };
-    plan.extension = Some(config.launcher());
+    plan.jobs = Some(config.launcher());
     Ok(())
 }
 

@@ -6,13 +6,15 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::command::main_loop::{Jobs, Launcher};
+use crate::engine::need::{Fetched, Need, Topic, TypedNeed};
 use crate::engine::{Engine, Request, Scope};
-use crate::extension::{Extension, Launcher, Lookup, Page};
-use crate::model::need::{Fetched, Need, Topic, TypedNeed};
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::text::quoted;
+use crate::monitor::{Job, Monitor, Subscription};
+use crate::server::page::{Lookup, Page, PageSource};
 use crate::sys::{EventLoop, Task, Token};
-use crate::transport::net::LoadTls;
+use crate::text::quoted;
+use crate::verdict::{Code, Failure};
+use std::cell::RefCell;
 
 mod agents;
 mod api;
@@ -21,7 +23,7 @@ mod events;
 mod file;
 mod flag_names;
 mod flags;
-mod json;
+
 mod node;
 mod objects;
 mod pacing;
@@ -29,15 +31,15 @@ mod pages;
 mod ports;
 mod reflector;
 mod requesters;
-mod selector;
+
 mod services;
 mod source;
-mod splitter;
+
 mod status;
 mod store;
 mod supplied;
 mod tables;
-mod tls;
+
 mod view;
 
 use config::{Config, Role};
@@ -54,9 +56,6 @@ use source::{Origin, Source};
 use store::{Store, SyncState};
 use tables::Tables;
 use view::PodRules;
-
-pub const FEATURES: &str = "default,cluster";
-pub const LOAD_TLS: Option<LoadTls> = Some(tls::load);
 
 /// Different failures that are remembered, so as to log each once in an outage.
 const LOGGED_LIMIT: usize = 16;
@@ -91,7 +90,17 @@ struct Cluster {
 
 impl Config {
     pub fn launcher(self) -> Launcher {
-        Box::new(|event_loop| Ok(Box::new(Cluster::start(self, event_loop)?)))
+        Box::new(|event_loop| {
+            let cluster = Rc::new(RefCell::new(Cluster::start(self, event_loop)?));
+            let shared = Rc::clone(&cluster);
+            let task = event_loop.task();
+            task.wake();
+            Ok(Jobs {
+                pages: Some(Box::new(Rc::clone(&cluster))),
+                descriptors: Some(Box::new(move |limit| shared.borrow().descriptors(limit))),
+                all: vec![Box::new(Running(cluster, task, None))],
+            })
+        })
     }
 }
 
@@ -116,7 +125,7 @@ impl Cluster {
             Origin::Api(server) => {
                 // A CA file that cannot be used is better said now than at each attempt.
                 if let Some(secrets) = &server.secrets {
-                    tls::load(&secrets.tls)?;
+                    crate::transport::net::tls::load(&secrets.tls)?;
                 }
                 let writes = config.condition.is_some() || config.taint.is_some();
                 let writer = writes.then(|| {
@@ -215,7 +224,7 @@ impl Cluster {
         }
     }
 
-    fn judge_source(&self) -> Verdict {
+    fn judge_source(&self) -> Result<(), Failure> {
         let cause = match &self.tables.sync_state {
             SyncState::Failed(failure) => return Err(failure.clone()),
             SyncState::Syncing if self.tables.has_listed => CATCHING_UP,
@@ -229,7 +238,7 @@ impl Cluster {
     }
 
     /// A slow check's pass can outlast the objects, and one that waited for a list counts as slow.
-    fn judge_gate(&self) -> Verdict {
+    fn judge_gate(&self) -> Result<(), Failure> {
         for store in self.stores.iter().filter(|store| store.has_listed) {
             match &store.sync_state {
                 SyncState::Current => {}
@@ -240,7 +249,7 @@ impl Cluster {
         (0..self.tables.agents.agents.len()).try_for_each(|agent| self.judge_agent(agent))
     }
 
-    fn judge_agent(&self, agent: usize) -> Verdict {
+    fn judge_agent(&self, agent: usize) -> Result<(), Failure> {
         self.judge_source()?;
         self.tables.agents.is_ready(agent, &self.node)
     }
@@ -266,7 +275,11 @@ impl Cluster {
         matches!(self.role, Role::Gate) || self.view_due.0.is_some_and(|due| now < due)
     }
 
-    fn judge_topic(&mut self, topic: &Topic, now: Instant) -> Option<Result<Verdict, Failure>> {
+    fn judge_topic(
+        &mut self,
+        topic: &Topic,
+        now: Instant,
+    ) -> Option<Result<Result<(), Failure>, Failure>> {
         Some(match topic {
             Topic::Source => Ok(self.judge_source()),
             Topic::Agent(_) if self.tables.sync_state == SyncState::Syncing => return None,
@@ -348,7 +361,59 @@ impl Cluster {
     }
 }
 
-impl Extension for Cluster {
+struct Running(Rc<RefCell<Cluster>>, Task, Option<Subscription>);
+
+impl Job for Running {
+    fn advance(&mut self, token: Token, monitor: &mut Monitor, event_loop: &mut EventLoop) {
+        let (mut cluster, now) = (self.0.borrow_mut(), event_loop.now());
+        if monitor.is_stopping() {
+            cluster.stop();
+            self.2 = None;
+            return;
+        }
+        if !cluster.advance(token, event_loop) && token != self.1.token() {
+            return;
+        }
+        let scope = if cluster.writer().is_some() {
+            Some(Scope::Readiness)
+        } else {
+            cluster.ports.as_ref().map(|_| Scope::Liveness)
+        };
+        if let Some(scope) = scope {
+            self.2
+                .get_or_insert_with(|| monitor.subscribe(scope, self.1.waker(), now));
+        }
+        cluster.follow_checks(monitor.engine_mut(), now);
+        if matches!(cluster.role, Role::Gate)
+            && let Some(until) = monitor.confirm_passes(1, now)
+        {
+            let _ = cluster.open_gate(until, now);
+        }
+        monitor.taint_obstacle = cluster.writer().and_then(NodeWriter::obstacle);
+        monitor.taint_note = cluster.note();
+    }
+
+    fn supply(&mut self, need: &Need, now: Instant) -> Option<Fetched> {
+        self.0.borrow_mut().supply(need, now)
+    }
+}
+
+impl PageSource for Rc<RefCell<Cluster>> {
+    fn open(&self, path: &str) -> Option<Box<dyn Page>> {
+        Some(Box::new((Rc::clone(self), self.borrow().open_page(path)?)))
+    }
+    fn look_up(&self, service: &str, now: Instant) -> Lookup {
+        self.borrow().look_up(service, now)
+    }
+}
+
+impl Page for (Rc<RefCell<Cluster>>, pages::Page) {
+    fn write(&mut self, text: &mut String, _: &Engine, now: Instant, _: SystemTime) -> bool {
+        self.0.borrow().write_page(&mut self.1, text, now)
+    }
+}
+
+impl Cluster {
     fn advance(&mut self, token: Token, event_loop: &mut EventLoop) -> bool {
         self.date = (event_loop.wall_time(), event_loop.now());
         token == self.view_due.1.token()
@@ -390,7 +455,7 @@ impl Extension for Cluster {
         }
     }
 
-    fn open_gate(&mut self, until: Instant, now: Instant) -> Verdict {
+    fn open_gate(&mut self, until: Instant, now: Instant) -> Result<(), Failure> {
         self.judge_gate()?;
         let Some(requesters) = &mut self.requesters else {
             return Ok(());
@@ -416,12 +481,12 @@ impl Extension for Cluster {
         }
     }
 
-    fn open_page(&self, path: &str) -> Option<Page> {
+    fn open_page(&self, path: &str) -> Option<pages::Page> {
         let has_heartbeat = self.writer().and_then(NodeWriter::heartbeat).is_some();
         pages::open(path).filter(|_| self.has_agents() || (has_heartbeat && path == "/metrics"))
     }
 
-    fn write_page(&self, page: &mut Page, text: &mut String, now: Instant) -> bool {
+    fn write_page(&self, page: &mut pages::Page, text: &mut String, now: Instant) -> bool {
         // A server that writes a condition has no agents.
         let Some((r#type, time)) = self.writer().and_then(NodeWriter::heartbeat) else {
             return pages::write(&self.tables.agents, page, text, now);

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use super::json::{Keep, Labels, ObjectText, first, kept, nullable};
-use super::selector::Selector;
 use super::view::{OwnNode, PodFacts, ResourceSlice};
+use crate::objects::json::{Keep, Labels, ObjectText, first, kept, nullable};
+use crate::objects::selector::Selector;
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 

@@ -4,13 +4,18 @@ use std::fmt::Write;
 use std::time::{Instant, SystemTime};
 
 use super::agents::{Agents, Entry, State};
-use crate::extension::{PIECE, Page};
-use crate::model::duration::seconds;
-use crate::model::reason::status_word;
-use crate::model::text::{excerpt, label, quoted};
+use crate::duration::seconds;
+use crate::server::page::PIECE;
+use crate::text::{excerpt, label, quoted};
+use crate::verdict::status_word;
 
 /// Bounds the work for a piece, also where few nodes have anything to show.
 const NODES_PER_PIECE: usize = 2000;
+
+pub struct Page {
+    section: usize,
+    after: Option<Box<str>>,
+}
 
 #[derive(Clone, Copy)]
 enum Section {
@@ -44,7 +49,6 @@ pub fn open(path: &str) -> Option<Page> {
         _ => return None,
     };
     Some(Page {
-        content_type: "application/json",
         section,
         after: None,
     })

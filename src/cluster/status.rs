@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::json::{Keep, kept, parse};
-use crate::model::reason::{Code, Failure};
-use crate::model::text::excerpt;
+use crate::objects::json::{Keep, kept, parse};
+use crate::text::excerpt;
+use crate::verdict::{Code, Failure};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::json::ObjectText;
 use super::objects::{Object, Query, Raw};
-use crate::model::reason::Failure;
+use crate::objects::json::ObjectText;
+use crate::verdict::Failure;
 
 pub struct Store {
     pub query: Query,

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::output::{Outcome, verdict_text};
 use super::setup::Setup;
 use crate::engine::RunReport;
-use crate::model::reason::status_word;
-use crate::model::text::quoted;
 use crate::sys::logging;
+use crate::text::quoted;
+use crate::verdict::status_word;
 
 pub struct Check {
     pub setup: Setup,

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::output::Outcome;
-use crate::model::text;
+use crate::text;
 
 pub fn run(path: &Path) -> Outcome {
     let is_directory = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");

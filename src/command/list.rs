@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use super::output::Outcome;
 use super::setup::Setup;
+use crate::duration;
 use crate::engine::RunReport;
-use crate::model::duration;
-use crate::model::reason::{Code, status_word};
-use crate::model::report::Plugin;
-use crate::model::text::{excerpt, one_line, quoted, quoted_or_null};
+use crate::engine::report::Plugin;
 use crate::sys::logging;
+use crate::text::{excerpt, one_line, quoted, quoted_or_null};
+use crate::verdict::{Code, status_word};
 
 const HEADINGS: [&str; 4] = ["NAME", "TYPE", "LATENCY", "HEALTH"];
 const WIDTH: usize = 100;
@@ -31,11 +31,12 @@ impl List {
         let registry = self.setup.registry.clone();
         let answer = self.setup.run_once()?;
         if let Some(own) = answer.first()
-            && let Some(trouble) = own.report.obstacle()
+            && own.report.verdict.is_obstacle()
         {
+            let trouble = &own.report.verdict;
             logging::say(&format!("plugprobe: {trouble}"));
             if own.failure().is_some() {
-                return Ok(trouble.code.exit_status());
+                return Ok(trouble.exit_status());
             }
         }
         let rows = answer.iter().filter_map(|run| {
@@ -60,13 +61,13 @@ impl List {
 impl Row<'_> {
     /// Only there does a socket have a type without having answered GetInfo.
     fn is_in_device_plugins(&self) -> bool {
-        self.plugin.latency.is_none() && !self.plugin.info.r#type.is_empty()
+        !self.plugin.has_answered() && !self.plugin.info.r#type.is_empty()
     }
 
     /// The file is there, but nobody is behind it.
     fn is_stale(&self) -> bool {
         let code = self.run.failure().map(|failure| failure.code);
-        self.plugin.latency.is_none() && code == Some(Code::Refused)
+        !self.plugin.has_answered() && code == Some(Code::Refused)
     }
 
     fn cells(&self) -> [String; 4] {
@@ -82,15 +83,12 @@ impl Row<'_> {
 
     fn write_details(&self, text: &mut String) {
         let (info, report) = (&self.plugin.info, &self.run.report);
-        let reason = report.failure().or(report.remark.as_ref());
+
         for (label, value) in [
             ("socket", excerpt(&self.plugin.socket.to_string_lossy())),
             ("endpoint", excerpt(&info.endpoint)),
             ("versions", excerpt(&info.supported_versions.join(", "))),
-            (
-                "reason",
-                reason.map(ToString::to_string).unwrap_or_default(),
-            ),
+            ("reason", report.verdict.to_string()),
         ] {
             let mut line = format!("  {label:8}");
             for word in value.split_terminator(' ') {
@@ -132,7 +130,7 @@ fn table(rows: &[Row<'_>]) -> String {
 fn json(rows: &[Row<'_>]) -> String {
     let mut text = String::from("{\"plugins\":[");
     for (index, row) in rows.iter().enumerate() {
-        let (info, has_answered) = (&row.plugin.info, row.plugin.latency.is_some());
+        let (info, has_answered) = (&row.plugin.info, row.plugin.has_answered());
         let field =
             |text: &str| quoted_or_null(Some(text).filter(|_| has_answered || !text.is_empty()));
         let versions: Vec<String> =

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::compat::grpc_health_probe::Probe;
 use crate::sys::logging;
 
 mod check;
 mod install;
 mod list;
+pub mod main_loop;
 mod output;
+mod probe;
 mod serve;
 mod setup;
 mod status;
@@ -17,6 +18,7 @@ mod wait;
 pub use check::Check;
 pub use list::List;
 use output::Outcome;
+pub use probe::Probe;
 pub use serve::Serve;
 pub use setup::Setup;
 pub use status::Status;

@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use super::main_loop::Client;
 use super::output::Outcome;
 use super::setup::Setup;
-use crate::app::Client;
-use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::Scope;
-use crate::model::{Address, text};
 use crate::monitor::{Monitor, Subscription};
+use crate::server::livenessprobe::Livenessprobe;
 use crate::server::{Backend, Server, Systemd};
 use crate::sys::{EventLoop, Signals, Task, Token};
+use crate::text;
+use crate::transport::Address;
 
 /// After a signal, requests in flight get their answer within this.
 const ANSWER_WITHIN: Duration = Duration::from_secs(4);
@@ -36,9 +37,13 @@ impl Serve {
         let task = event_loop.task();
         let signals = Signals::catch(event_loop, &task)?;
         let subscription = (self.runs_unasked)
-            .then(|| monitor.subscribe(Scope::Readiness, &task, event_loop.now()));
+            .then(|| monitor.subscribe(Scope::Readiness, task.waker(), event_loop.now()));
         let mut server = Server::new(Backend::new(monitor, self.explain));
         server.backend.livenessprobe = self.livenessprobe;
+        server.backend.pages = app.jobs.pages.take();
+        if let Some(reserved) = app.jobs.descriptors.take() {
+            server.reserved_for_jobs = reserved;
+        }
         if let Some(own) = &mut server.backend.livenessprobe {
             log::info!("acting as the CSI livenessprobe");
             own.started = event_loop.wall_time();
@@ -103,14 +108,14 @@ impl Client for Serving {
             log::info!("shutting down");
             self.systemd.take().into_iter().for_each(Systemd::stop);
             self.subscription = None;
-            self.server.stop(now + ANSWER_WITHIN, now);
+            self.server.stop(now + ANSWER_WITHIN);
             Stopping {
                 cut_off: now + ANSWER_WITHIN,
                 answered: None,
             }
         });
         let monitor = &mut self.server.backend.monitor;
-        monitor.withdraw_dropped(now);
+        monitor.withdraw_dropped();
         stopping.answered =
             (!monitor.engine().has_requests()).then(|| stopping.answered.unwrap_or(now));
         let leave = stopping

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::task::Poll;
 
-use crate::app::{App, Client, Plan};
+use super::main_loop::{App, Client, Plan};
 use crate::check::mounts;
 use crate::engine::{Answer, Scope};
 use crate::monitor::{Monitor, PendingAnswer};
@@ -40,7 +40,7 @@ impl Setup {
     pub fn run_once(self) -> Result<Answer, String> {
         let (mut app, mut monitor) = self.start()?;
         let task = app.event_loop.task();
-        let pending = monitor.request(Scope::Readiness, None, &task, app.event_loop.now());
+        let pending = monitor.request(Scope::Readiness, None, task.waker(), app.event_loop.now());
         let mut once = Once {
             monitor,
             pending,

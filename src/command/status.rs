@@ -4,12 +4,11 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use super::output::Outcome;
-use crate::model::Address;
-use crate::model::reason::{Code, Failure};
 use crate::server::EXIT_CODE_HEADER;
 use crate::sys::{EventLoop, Task, earliest, logging};
 use crate::transport::http_client::{Exchange, OutgoingRequest, Part};
-use crate::transport::{Connector, NO_ANSWER};
+use crate::transport::{Address, Connector, NO_ANSWER};
+use crate::verdict::{Code, Failure};
 
 pub struct Status {
     pub address: Address,

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use signal_hook::consts::SIGPIPE;
 
+use super::main_loop::Client;
 use super::output::Outcome;
 use super::setup::Setup;
-use crate::app::Client;
+use crate::duration::rounded;
 use crate::engine::{Gate, GateState, Scope};
-use crate::model::duration::rounded;
-use crate::model::text;
 use crate::monitor::{Monitor, Subscription};
 use crate::sys::{EventLoop, Signals, Task, Token, logging};
+use crate::text;
 
 pub struct Wait {
     pub setup: Setup,
@@ -30,8 +30,8 @@ struct Waiting {
     signals: Signals,
     began: Instant,
     deadline: Option<Instant>,
-    /// The checks hold, and only the extension keeps the gate shut.
-    awaits_extension: bool,
+    /// The checks hold, and only the taint keeps the gate shut.
+    awaits_taint: bool,
     _subscription: Subscription,
 }
 
@@ -44,12 +44,12 @@ impl Wait {
         let mut waiting = Waiting {
             gate: Gate::new(self.successes, deadline, began),
             signals: Signals::catch(&mut app.event_loop, &task)?,
-            _subscription: monitor.subscribe(Scope::Readiness, &task, began),
+            _subscription: monitor.subscribe(Scope::Readiness, task.waker(), began),
             monitor,
             task,
             began,
             deadline,
-            awaits_extension: false,
+            awaits_taint: false,
         };
         let status = app.run(&mut waiting)?;
         Ok(if status == 0 {
@@ -70,17 +70,16 @@ impl Client for Waiting {
             // As a shell reports death by a signal.
             return Some(128 + signal);
         }
-        if !std::mem::take(&mut self.awaits_extension) && token != self.task.token() {
+        let is_taint_gone = self.awaits_taint && self.monitor.taint_obstacle.is_none();
+        if token != self.task.token() && !is_taint_gone {
             return None;
         }
+        self.awaits_taint = false;
         let now = event_loop.now();
-        let engine = self.monitor.checker.engine_mut(now);
         let waited = rounded(now - self.began);
-        match self.gate.advance(engine, now) {
-            GateState::Open(until) => {
-                let extension = self.monitor.extension.as_mut();
-                let Some(Err(failure)) = extension.map(|extension| extension.open_gate(until, now))
-                else {
+        match self.monitor.advance_gate(&mut self.gate, now) {
+            GateState::Open(_) => {
+                let Some(failure) = &self.monitor.taint_obstacle else {
                     log::info!("ready after {waited}");
                     return Some(0);
                 };
@@ -88,7 +87,7 @@ impl Client for Waiting {
                     log::error!("gave up after {waited}: {failure}");
                     return Some(failure.code.exit_status());
                 }
-                self.awaits_extension = true;
+                self.awaits_taint = true;
                 self.task.wake_at(self.deadline);
                 None
             }
@@ -99,16 +98,14 @@ impl Client for Waiting {
                 // The gate may have planned runs. It looks again when they have had their time.
                 let next = self.gate.poll_timeout(self.monitor.engine());
                 self.task.wake_at(Some(next));
-                self.monitor.task.wake();
+
                 None
             }
             GateState::GaveUp(reasons) => {
                 for (name, failure) in &reasons {
                     log::error!("gave up on {name} after {waited}: {failure}");
                 }
-                reasons
-                    .first()
-                    .map(|(_, failure)| failure.code.exit_status())
+                reasons.first().map(|(_, verdict)| verdict.exit_status())
             }
         }
     }

@@ -8,12 +8,13 @@ use super::Update;
 use super::inventory::Inventory;
 use super::sockets::{Socket, Sockets};
 use crate::check::discovered::{Discovered, POD_PREFIX, Subject, SubjectKind};
-use crate::check::plugin::{Demands, Examiner, is_resource_name, pods};
+use crate::check::plugin::{Demands, Examiner, pods};
 use crate::check::{NodeConfig, Selection};
-use crate::model::check::{CheckId, CheckSpec, Options};
-use crate::model::inventory::PluginPod;
-use crate::model::need::LeftOutSockets;
-use crate::model::text::{matches_pattern, one_line};
+use crate::engine::check::{CheckId, CheckSpec, Options};
+use crate::engine::inventory::PluginPod;
+use crate::engine::need::LeftOutSockets;
+use crate::resource::is_resource_name;
+use crate::text::{matches_pattern, one_line};
 
 /// The most plugins that get a check. A required plugin gets one even past this.
 const PLUGIN_LIMIT: usize = 1024;

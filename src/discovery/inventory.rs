@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::check::plugin::devices;
-use crate::model::inventory::{CAN_ASK_CLUSTER, PluginPod, Resource};
-use crate::model::need::{
+use crate::engine::inventory::{CAN_ASK_CLUSTER, PluginPod};
+use crate::engine::need::{
     Fetched, Need, NodeResources, PastOutage, PluginPods, ReplyTo, TypedNeed,
 };
-use crate::model::tally::ALLOCATABLE;
+use crate::proto::ALLOCATABLE;
+use crate::resource::Resource;
 
 /// When a device plugin is uninstalled, the Node loses its devices within this time.
 const STOPPING: Duration = Duration::from_secs(60);

@@ -2,8 +2,8 @@
 
 use crate::check::ClusterEvidence;
 use crate::check::plugin::DRA;
-use crate::model::need::Topic;
-use crate::model::tally;
+use crate::engine::need::Topic;
+use crate::fetch::tally;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, pod, resource};
 
 const GPU: &str = "a.io/gpu";
@@ -46,12 +46,7 @@ fn lose_plugin(rig: &mut Rig) {
 
 fn reason(rig: &mut Rig, name: &str) -> String {
     let answered = rig.ask("readiness", None);
-    answered
-        .report(name)
-        .unwrap()
-        .obstacle()
-        .unwrap()
-        .to_string()
+    answered.report(name).unwrap().verdict.to_string()
 }
 
 #[test]

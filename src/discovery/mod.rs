@@ -19,8 +19,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
-use crate::model::check::{CheckId, CheckSpec, RESERVED};
-use crate::model::need::{Fetched, LeftOutSockets, Need, TypedNeed};
+use crate::engine::check::{CheckId, CheckSpec, RESERVED};
+use crate::engine::need::{Fetched, LeftOutSockets, Need, TypedNeed};
 pub use group::Group;
 use inventory::Inventory;
 use sockets::Sockets;

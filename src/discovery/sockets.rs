@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use super::inventory::Inventory;
 use crate::check::discovered::Instance;
 use crate::check::plugin::{DEVICE, endpoint, names, pods};
-use crate::model::call::{Call, Reply};
-use crate::model::need::{
-    AllSockets, Directories, Fetched, FileId, FileInfo, Need, NodeListing, ReplyTo, TypedNeed,
+use crate::engine::call::{Call, Reply};
+use crate::engine::need::{
+    AllSockets, Directories, Fetched, Need, NodeListing, ReplyTo, TypedNeed,
 };
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Plugin;
-use crate::model::text::one_line;
+use crate::engine::report::{KnownBy, Plugin};
 use crate::proto::registration::{GET_INFO, PluginInfo};
+use crate::sys::file::{FileId, FileInfo};
+use crate::text::one_line;
+use crate::verdict::{Code, Failure};
 
 /// A new socket has one second to say whose it is, as the kubelet allows GetInfo.
 const TIME_TO_IDENTIFY: Duration = Duration::from_secs(1);
@@ -246,8 +247,7 @@ impl Socket {
         let plugin = Plugin {
             socket: Rc::clone(&known.socket),
             info: Rc::new(info),
-            // Any latency marks it as having answered. The checks measure their own.
-            latency: Some(Duration::ZERO),
+            known_by: KnownBy::Answer(Duration::ZERO),
             bound: None,
         };
         (self.name, self.instance.plugin) = (name_of(&plugin), Rc::new(plugin));
@@ -255,7 +255,7 @@ impl Socket {
     }
 
     pub fn is_identified(&self) -> bool {
-        self.instance.plugin.latency.is_some()
+        self.instance.plugin.has_answered()
     }
 
     fn is_alive(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use crate::check::plugin::{CSI, DEVICE, DRA};
 use crate::engine::Scope;
-use crate::model::reason::Code;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
+use crate::verdict::Code;
 
 fn rig(checks: &str, plugins: &[&FakePlugin]) -> Rig {
     let mut rig = Rig::new(checks);
@@ -386,9 +386,8 @@ fn past_1024_plugins_the_rest_are_unknown_and_a_required_one_is_still_checked() 
     assert!(
         answered.answer[0]
             .report
-            .obstacle()
-            .unwrap()
-            .text()
+            .verdict
+            .to_string()
             .contains("1,024")
     );
     assert_eq!(answered.answer.len(), 1026);

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::machine::Engine;
 use super::request::{Request, Scope};
 use super::run::RunReport;
-use crate::model::reason::Failure;
+use crate::verdict::Failure;
 
 impl Engine {
     /// `None` if no check has this service name.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::machine::Engine;
 use super::run::RunReport;
 use super::timing::{FRESH, STUCK};
-use crate::model::reason::{Code, Failure};
+use crate::verdict::{Code, Failure, Verdict};
 
 /// A reason that has not changed is said again this often.
 const REMINDER: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ pub struct Gate {
 }
 
 /// A check's name, and why it keeps the gate shut.
-pub type Reason = (Rc<str>, Failure);
+pub type Reason = (Rc<str>, Verdict);
 
 #[derive(Debug, PartialEq)]
 pub enum GateState {
@@ -96,7 +96,8 @@ impl Gate {
                 (Some(stuck), Some(last)) if is_slower(stuck, last) => stuck,
                 (stuck, last) => last.as_ref().or(stuck)?,
             };
-            Some((Rc::clone(&record.id.name), run.report.obstacle()?.clone()))
+            let verdict = &run.report.verdict;
+            (verdict.is_obstacle()).then(|| (Rc::clone(&record.id.name), verdict.clone()))
         });
         reasons.collect()
     }
@@ -112,7 +113,7 @@ impl Gate {
             false => "the checks did not all pass at one time".into(),
         };
         let failure = Failure::new(Code::Timeout, text);
-        Some((Rc::clone(&record.id.name), failure))
+        Some((Rc::clone(&record.id.name), failure.into()))
     }
 }
 

@@ -3,29 +3,15 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::record::{Change, Record};
+use super::check::{CheckId, CheckSpec};
+use super::need::{Fetch, FetchEvent};
+use super::output::Output;
+use super::record::Record;
 use super::request::{Answer, OpenRequest, Request, Scope};
 use super::run::RunReport;
 use super::slot::Slot;
 use super::store::Store;
 use super::timing::{Epoch, FRESH, PAUSE};
-use crate::model::check::{CheckId, CheckSpec};
-use crate::model::need::{Fetch, FetchEvent};
-
-/// What the engine asks of the world, and tells it.
-#[derive(Debug)]
-pub enum Output {
-    Fetch(Fetch),
-    /// The fetch with this id is no longer wanted.
-    Abandon(u64),
-    /// For the request with this id. A request is answered once.
-    Answer(u64, Answer),
-    /// A run has ended, and its report is in the check's record.
-    Finished(Rc<RunReport>),
-    Changed(CheckId, Change),
-    /// A check has been removed, which can change what a subscription says.
-    Removed,
-}
 
 pub struct Engine {
     /// In the order of their ids.
@@ -41,7 +27,7 @@ pub struct Engine {
     next_round: Option<Instant>,
     /// Until when the runs that confirm old passes are given time. See `recency.rs`.
     pub(super) confirming_until: Option<Instant>,
-    /// When [`Self::poll_timeout`] last asked us to come back. Coming much later means a pause.
+    /// When the engine should next be called. Coming much later means a pause.
     expected: Option<Instant>,
 }
 
@@ -142,6 +128,7 @@ impl Engine {
     /// Sees to it that each check in `scope` has a fresh run in flight.
     fn begin(&mut self, scope: Scope, now: Instant) -> Request {
         self.notice_pause(now);
+        self.expected = Some(self.expected.map_or(now, |expected| expected.min(now)));
         let epoch = self.begin_epoch(now);
         for slot in &mut self.slots {
             if scope.covers(&slot.record) && slot.fresh_run(now).is_none() {
@@ -309,9 +296,11 @@ impl Engine {
 
     /// Time in which our process did not run must not count against a plugin.
     fn notice_pause(&mut self, now: Instant) {
-        let Some(expected) = self.expected.take_if(|expected| now > *expected + PAUSE) else {
+        let Some(expected) = self.expected.filter(|expected| now > *expected + PAUSE) else {
             return;
         };
+        // A second pause can follow before `poll_timeout` is called again.
+        self.expected = Some(now);
         let pause = now - expected;
         self.store.handle_pause(pause);
         for run in self.slots.iter_mut().flat_map(|slot| &mut slot.runs) {

@@ -11,20 +11,32 @@
 //! outputs with [`Engine::poll`] until there are none, and come back by [`Engine::poll_timeout`].
 
 mod answer;
+pub mod call;
+pub mod check;
+mod evaluation;
+pub mod evidence;
 mod gate;
+pub mod inventory;
 mod machine;
+pub mod need;
+mod output;
+pub mod policy;
 mod recency;
 mod record;
+pub mod report;
 mod request;
 mod run;
 mod slot;
 mod store;
+mod streak;
 #[cfg(test)]
 mod tests;
 mod timing;
 
 pub use gate::{Gate, GateState};
-pub use machine::{Engine, Output};
+pub use machine::Engine;
+pub use output::Output;
 pub use record::{BUCKETS, Change, Record};
 pub use request::{Answer, Request, Scope};
 pub use run::RunReport;
+pub use streak::Streak;

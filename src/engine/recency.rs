@@ -1,13 +1,10 @@
 //! Whether the checks' passes are recent enough to open a gate or lift a taint.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::machine::Engine;
 use super::slot::Slot;
-
-/// A pass may be acted on for this long after its peer replied. The promise is one second, and the
-/// other half allows for a pause of our process that is too short to notice.
-const RECENT: Duration = Duration::from_millis(500);
+use super::timing::RECENT;
 
 impl Engine {
     /// If every check has passed `successes` times in a row, and recently, gives the time up to
@@ -42,17 +39,5 @@ impl Engine {
             slot.planned_run = Some(end - slot.last_duration());
         }
         self.confirming_until = Some(end + RECENT);
-    }
-}
-
-impl Slot {
-    /// The rounds leave out a slow check while passes are being confirmed. A round's run would
-    /// still be in flight when the planned run is to start, and would take its place.
-    pub(super) fn needs_planned_start(&self) -> bool {
-        self.last_duration() >= RECENT / 2
-    }
-
-    fn last_duration(&self) -> Duration {
-        (self.record.latest.as_ref()).map_or(Duration::ZERO, |run| self.duration_of(run))
     }
 }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::Streak;
+use super::check::{CheckId, Options};
 use super::run::RunReport;
-use crate::model::Streak;
-use crate::model::check::{CheckId, Options};
-use crate::model::reason::{Code, Failure};
+use crate::verdict::{Code, Failure, Verdict};
 
 /// Upper bounds of the duration histogram, in milliseconds.
 pub const BUCKETS: [u64; 10] = [1, 5, 10, 50, 100, 500, 1000, 2500, 5000, 10_000];
@@ -28,6 +28,10 @@ pub struct Record {
     /// Runs that failed or outlasted a caller, in the order of [`Code::ALL`].
     pub failures: [u64; Code::ALL.len()],
     pub durations: Histogram,
+    /// From a failure to the next pass. Unlike `failing`, it goes on while the verdict is unknown.
+    outage: Streak,
+    /// The severity of the last remark that was worth a line in the log, since the last plain pass.
+    remarked: Option<u8>,
     failing: Streak,
     failing_liveness: Streak,
     busy: Streak,
@@ -46,12 +50,12 @@ pub struct Histogram {
 /// What is worth a line in the log.
 #[derive(Debug, PartialEq)]
 pub enum Change {
-    /// The check began to fail, or now fails for another reason.
+    /// The check began to fail, or now fails with another code. A new text alone is no news.
     Failed(Failure),
     /// With the length of the outage.
     Recovered(Duration),
     /// Something is unknown or unchecked.
-    Remarked(Failure),
+    Remarked(Verdict),
 }
 
 impl Record {
@@ -67,6 +71,8 @@ impl Record {
             changed: None,
             failures: [0; Code::ALL.len()],
             durations: Histogram::default(),
+            outage: Streak::default(),
+            remarked: None,
             failing: Streak::default(),
             failing_liveness: Streak::default(),
             busy: Streak::default(),
@@ -84,24 +90,30 @@ impl Record {
         let previous = self.latest.replace(Rc::clone(run));
         self.is_outdated = false;
         self.durations.observe(run.took());
-        self.passes = match run.report.obstacle() {
-            None => self.passes.saturating_add(1),
-            Some(_) => 0,
-        };
-        let outage = self.failing.length(run.ended);
-        let change = match run.failure() {
-            Some(_) => self.handle_failure(run),
-            None => outage.map(Change::Recovered),
-        };
-        if run.failure().is_none() && (outage.is_some() || previous.is_none()) {
+        let verdict = &run.report.verdict;
+        let was_failing = self.failing.length(run.ended).is_some();
+        if verdict.failure().is_none() && (was_failing || previous.is_none()) {
             self.changed = Some(run.ended);
         }
+        let change = if verdict.is_obstacle() {
+            self.passes = 0;
+            self.handle_failure(run)
+        } else {
+            self.passes = self.passes.saturating_add(1);
+            let outage = std::mem::take(&mut self.outage);
+            outage.length(run.ended).map(Change::Recovered)
+        };
         for (streak, holds) in self.streaks(run.failure()) {
             streak.observe(holds, run.began);
         }
-        let old_remark = previous.and_then(|previous| previous.report.remark.clone());
-        let new_remark = (run.report.remark.clone()).filter(|_| run.report.remark != old_remark);
-        [change, new_remark.map(Change::Remarked)]
+        self.remarked.take_if(|_| *verdict == Verdict::Pass);
+        let severity = verdict.severity();
+        let is_new_remark =
+            verdict.remark().is_some() && self.remarked.replace(severity) != Some(severity);
+        [
+            change,
+            is_new_remark.then(|| Change::Remarked(verdict.clone())),
+        ]
     }
 
     /// Takes the failure of a run that has ended, or what a caller was told when it timed out. Either
@@ -109,10 +121,11 @@ impl Record {
     /// renew it for ever.
     pub(super) fn handle_failure(&mut self, run: &RunReport) -> Option<Change> {
         let failure = run.failure()?;
-        let was_failing = self.failing.length(run.ended).is_some();
-        if !was_failing {
+        if self.failing.length(run.ended).is_none() {
             self.changed = Some(run.ended);
         }
+        let is_in_outage = self.outage.length(run.ended).is_some();
+        self.outage.observe(true, run.began);
         for (streak, holds) in self.streaks(Some(failure)) {
             if holds {
                 streak.observe(true, run.began);
@@ -123,7 +136,8 @@ impl Record {
             *self.failures.get_mut(failure.code as usize)? += 1;
         }
         let previous = self.last_failure.replace((failure.clone(), run.ended));
-        let is_repeat = was_failing && previous.is_some_and(|(previous, _)| previous == *failure);
+        let is_repeat =
+            is_in_outage && previous.is_some_and(|(previous, _)| previous.code == failure.code);
         (!is_repeat).then(|| Change::Failed(failure.clone()))
     }
 

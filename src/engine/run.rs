@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::store::{Reader, Store, WakeFlag};
+use super::check::CheckId;
 use super::timing::Epoch;
-use crate::model::check::CheckId;
-use crate::model::evidence::{Evidence, Recalled, RunClock, Stop};
-use crate::model::need::{Fact, Need};
-use crate::model::reason::Failure;
-use crate::model::report::Report;
+
+use super::report::Report;
+use crate::verdict::Failure;
+
+/// A run owns its flag, and each fetch that it waits for refers to it. The flag is raised when one
+/// of them ends. A fetch whose flags have all been dropped is abandoned.
+pub type WakeFlag = Rc<Cell<bool>>;
 
 pub struct Run {
     /// The run may use what was fetched in this epoch or a later one.
@@ -38,13 +40,6 @@ pub struct RunReport {
     pub(super) ended_in: u64,
 }
 
-/// What a check sees during one evaluation.
-pub struct Evaluation<'a> {
-    pub store: &'a mut Store,
-    pub reader: Reader,
-    pub lookups: u32,
-}
-
 impl Run {
     pub fn new(epoch: Epoch, timeout: Duration, now: Instant) -> Self {
         Self {
@@ -64,25 +59,5 @@ impl RunReport {
 
     pub fn took(&self) -> Duration {
         self.ended - self.began
-    }
-}
-
-impl Evidence for Evaluation<'_> {
-    fn look_up(&mut self, need: Need) -> Result<Fact, Stop> {
-        self.lookups += 1;
-        let fetched = self.store.look_up(need, &mut self.reader);
-        Ok(fetched.ok_or(Stop::Waiting)??)
-    }
-
-    fn latency(&self) -> Option<Duration> {
-        self.reader.latency
-    }
-
-    fn recall(&mut self, need: &Need) -> Recalled {
-        self.store.recall(need, self.reader.clock.now)
-    }
-
-    fn clock(&self) -> RunClock {
-        self.reader.clock
     }
 }

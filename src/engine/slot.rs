@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::check::{Check, CheckSpec};
+use super::evaluation::Evaluation;
+use super::evidence::{RunClock, SLOW, catch_report};
 use super::record::Record;
 use super::request::OpenRequest;
-use super::run::{Evaluation, Run, RunReport};
-use super::store::{Reader, Store, WakeFlag};
-use super::timing::{Epoch, STUCK};
-use crate::model::check::{Check, CheckSpec};
-use crate::model::evidence::{RunClock, SLOW, catch_report};
+use super::run::{Run, RunReport, WakeFlag};
+use super::store::{Reader, Store};
+use super::timing::{Epoch, RECENT, STUCK};
 
 /// A check that looks up thousands of sockets must not be evaluated again at each reply, as that
 /// would take quadratic time. So after an evaluation it rests this long for each look-up beyond
@@ -59,6 +60,16 @@ impl Slot {
     /// outlast its timeout, and that says nothing about the check.
     pub fn duration_of(&self, run: &RunReport) -> Duration {
         run.took().min(self.record.options.timeout)
+    }
+
+    /// The rounds leave out a slow check while passes are being confirmed. A round's run would
+    /// still be in flight when the planned run is to start, and would take its place.
+    pub fn needs_planned_start(&self) -> bool {
+        self.last_duration() >= RECENT / 2
+    }
+
+    pub fn last_duration(&self) -> Duration {
+        (self.record.latest.as_ref()).map_or(Duration::ZERO, |run| self.duration_of(run))
     }
 
     /// The oldest run that is fresh enough for a request that came at `time`.

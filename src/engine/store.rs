@@ -8,22 +8,19 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use super::machine::Output;
-use super::timing::FRESH;
-use crate::model::evidence::{PastFetch, Recalled, RunClock};
-use crate::model::need::{
+use super::evidence::{PastFetch, Recalled, RunClock};
+use super::need::{
     AllSockets, Connections, Fetch, FetchEvent, Fetched, Matches, Need, Registry, ReplyTo, Stage,
     StatusEntry,
 };
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure};
+use super::output::Output;
+use super::policy::Policy;
+use super::run::WakeFlag;
+use super::timing::FRESH;
+use crate::verdict::{Code, Failure};
 
 /// The most fetches of one need at once. Past that, a run joins the newest.
 const FETCH_LIMIT: usize = 8;
-
-/// A run owns its flag, and each fetch that it waits for refers to it. The flag is raised when one
-/// of them ends. A fetch whose flags have all been dropped is abandoned.
-pub type WakeFlag = Rc<Cell<bool>>;
 
 #[derive(Default)]
 pub struct Store {

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::{Change, Gate, GateState, Scope};
 use crate::check::plugin::DRA;
-use crate::model::reason::Code;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis};
+use crate::verdict::Code;
 
 const PREPARE: &str = "NodePrepareResources";
 
@@ -376,7 +376,7 @@ fn wait(rig: &mut Rig, successes: u32, deadline: u64, stage: fn(&mut Rig, u64)) 
             GateState::Shut(new) => {
                 said.extend(
                     new.iter()
-                        .map(|(_, why)| format!("{second} {}", why.code.name())),
+                        .map(|(_, why)| format!("{second} {}", why.failure().unwrap().code.name())),
                 );
                 due = gate.poll_timeout(rig.engine());
                 assert!(due > now, "the gate spins");
@@ -490,7 +490,7 @@ fn a_gate_that_has_enough_passes_but_no_recent_ones_gives_up_for_that() {
     let GateState::GaveUp(reasons) = Gate::new(1, Some(now), now).advance(rig.engine(), now) else {
         panic!();
     };
-    let text = reasons[0].1.text();
+    let text = reasons[0].1.reason().unwrap().1;
     assert_eq!(text, "the checks did not all pass at one time");
 }
 

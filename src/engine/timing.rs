@@ -10,6 +10,10 @@ pub const STUCK: Duration = Duration::from_secs(1);
 /// If we are this late for a timer, our process was stopped or throttled.
 pub const PAUSE: Duration = Duration::from_millis(200);
 
+/// A pass may be acted on for this long after its peer replied. The promise is one second, and the
+/// other half allows for a pause of our process that is too short to notice.
+pub const RECENT: Duration = Duration::from_millis(500);
+
 /// Each request and each round begins a new epoch. A run may use only facts that were fetched in its
 /// own epoch or a later one. The numbers keep that order even where the clock has not moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,18 +8,20 @@ use http::HeaderValue;
 
 use super::get::{self, Getting};
 use super::pool::{Connection, Pool};
+use super::tally::Tally;
 use super::{Events, files};
-use crate::model::call::{Call, CallKind, Reply};
-use crate::model::need::{Fetch, FetchEvent, FileId, Need, ReplyTo, Stage, TypedNeed};
-use crate::model::reason::{Code, Failure};
-use crate::model::tally::{ALLOCATABLE, Tally};
-use crate::model::text::excerpt;
-use crate::model::{Address, RpcStatus, duration};
+use crate::duration;
+use crate::engine::call::{Call, CallKind, Reply};
+use crate::engine::need::{Fetch, FetchEvent, Need, ReplyTo, Stage, TypedNeed};
 use crate::proto::registration::GET_INFO;
+use crate::proto::{ALLOCATABLE, RpcStatus};
+use crate::sys::file::FileId;
 use crate::sys::{EventLoop, Task, Token};
+use crate::text::excerpt;
 use crate::transport::grpc::{self, CallError, Channel, status};
 use crate::transport::net::Obstacle;
-use crate::transport::{Connector, Greeting, NO_ANSWER};
+use crate::transport::{Address, Connector, Greeting, NO_ANSWER};
+use crate::verdict::{Code, Failure};
 
 /// The largest reply to GetInfo or to the deep call. We keep those, from up to thousands of sockets.
 const KEPT_REPLY_LIMIT: usize = 16 * 1024;

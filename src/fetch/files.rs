@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use crate::model::need::{Directories, FileInfo, Listing, NodeListing};
-use crate::model::reason::{Code, Failure};
-use crate::model::text::{self, matches_pattern};
-use crate::sys::file;
+use crate::engine::need::{Directories, Listing, NodeListing};
+use crate::sys::file::{self, FileInfo};
+use crate::text::{self, matches_pattern};
 use crate::transport::net::{path_failure, socket_metadata};
+use crate::verdict::{Code, Failure};
 
 /// In one listing.
 const ENTRY_LIMIT: usize = 32 * 1024;

@@ -3,12 +3,12 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use crate::model::call::{Get, Reply};
-use crate::model::reason::{Code, Failure};
+use crate::engine::call::{Get, Reply};
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::USER_AGENT;
 use crate::transport::http_client::{Exchange, OutgoingRequest, Part};
 use crate::transport::net::{Stream, Tls, TlsOptions};
+use crate::verdict::{Code, Failure};
 
 const BODY_LIMIT: usize = 10 * 1024;
 /// The body of a bad status only adds to the reason, so it is not waited for long.
@@ -22,7 +22,7 @@ pub struct Getting {
 
 /// Like the kubelet, it takes any certificate.
 pub fn tls(get: &Get) -> Result<Option<Tls>, Failure> {
-    let Some((load, name)) = crate::LOAD_TLS.zip(get.tls_name.as_ref()) else {
+    let Some((load, name)) = crate::transport::net::LOAD_TLS.zip(get.tls_name.as_ref()) else {
         return Ok(None);
     };
     let tls = load(&TlsOptions {

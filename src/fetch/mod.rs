@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::model::need::{Fetch, FetchEvent, Need, TypedNeed};
+use crate::engine::need::{Fetch, FetchEvent, Need, TypedNeed};
 use crate::sys::{EventLoop, Task, Token};
 
 mod exchange;
@@ -11,6 +11,7 @@ mod files;
 mod get;
 mod pool;
 mod reading;
+pub mod tally;
 
 use exchange::Exchange;
 use pool::Pool;

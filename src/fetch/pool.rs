@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::need::FileId;
+use crate::sys::file::FileId;
 use crate::sys::{EventLoop, Task, Token};
 use crate::transport::grpc::Channel;
 

@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use super::Events;
 use super::files::unreadable;
-use crate::model::need::{Connections, Fetch, FetchEvent, Fetched, Need, StatusEntry, TypedNeed};
-use crate::model::reason::{Code, Failure};
-use crate::model::socket_table::{ROW_LIMIT, SocketTable};
-use crate::status_list::Search;
+use crate::check::status_file::Search;
+use crate::engine::need::{Connections, Fetch, FetchEvent, Fetched, Need, StatusEntry, TypedNeed};
+use crate::sys::socket_table::{ROW_LIMIT, SocketTable};
 use crate::sys::{Task, Token, file};
+use crate::verdict::{Code, Failure};
 
 /// The kernel gives its table a page at a time. This many take about a millisecond.
 const PAGES_PER_SLICE: usize = 12;

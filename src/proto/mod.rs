@@ -2,6 +2,12 @@
 
 #![allow(clippy::enum_variant_names)]
 
+mod rpc_status;
+
+pub use rpc_status::RpcStatus;
+
+pub const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
+
 pub mod csi {
     include!("generated/csi.v1.rs");
 }
@@ -28,7 +34,7 @@ pub mod health {
     }
 }
 
-/// The binary counts this reply without building it, in `model/tally.rs`.
+/// The binary counts this reply without building it, in `fetch/tally.rs`.
 #[cfg(test)]
 pub mod pod_resources {
     include!("generated/v1.rs");

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use crate::compat::livenessprobe::Livenessprobe;
-use crate::extension::Lookup;
-use crate::model::check::SELF;
+use super::livenessprobe::Livenessprobe;
+use super::page::{Lookup, PageSource};
+use crate::engine::check::SELF;
 use crate::monitor::Monitor;
 
 /// The server lends this to each connection in turn.
@@ -15,6 +15,7 @@ pub struct Backend {
     pub is_stopping: bool,
     /// Takes the place of the usual HTTP routes.
     pub livenessprobe: Option<Livenessprobe>,
+    pub pages: Option<Box<dyn PageSource>>,
     has_hinted_at_tls: bool,
 }
 
@@ -25,6 +26,7 @@ impl Backend {
             explain,
             is_stopping: false,
             livenessprobe: None,
+            pages: None,
             has_hinted_at_tls: false,
         }
     }
@@ -37,9 +39,9 @@ impl Backend {
                 may_change: false,
             };
         }
-        let extension = self.monitor.extension.as_ref();
-        let mut lookup = extension.map_or_else(Lookup::default, |own| own.look_up(service, now));
-        lookup.may_change |= self.monitor.checker.discovers();
+        let pages = self.pages.as_ref();
+        let mut lookup = pages.map_or_else(Lookup::default, |pages| pages.look_up(service, now));
+        lookup.may_change |= self.monitor.discovers();
         lookup
     }
 

@@ -3,12 +3,12 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::page::{self, PIECE};
+use crate::duration::seconds;
+use crate::engine::check::CheckId;
 use crate::engine::{BUCKETS, Engine, Record};
-use crate::extension::PIECE;
-use crate::model::check::CheckId;
-use crate::model::duration::seconds;
-use crate::model::reason::Code;
-use crate::model::text::{excerpt, label};
+use crate::text::{excerpt, label};
+use crate::verdict::Code;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -49,14 +49,7 @@ const FAMILIES: [Family; 8] = [
         |of| {
             of.add(
                 "",
-                &u8::from(
-                    of.record
-                        .latest
-                        .as_ref()?
-                        .report
-                        .missing_evidence()
-                        .is_some(),
-                ),
+                &u8::from(of.record.latest.as_ref()?.report.verdict.is_unknown()),
             )
         },
     ),
@@ -111,10 +104,8 @@ const FAMILIES: [Family; 8] = [
     ),
 ];
 
-impl Scrape {
-    /// Appends about [`PIECE`] bytes, and says whether more will follow. `date` is what the wall
-    /// clock says at `now`.
-    pub fn write(
+impl page::Page for Scrape {
+    fn write(
         &mut self,
         text: &mut String,
         engine: &Engine,
@@ -128,7 +119,7 @@ impl Scrape {
                 "gauge",
                 "The version and features of this binary.",
             );
-            let (version, features) = (crate::VERSION, crate::FEATURES);
+            let (version, features) = (crate::version::VERSION, crate::version::FEATURES);
             page.sample(
                 "",
                 &format!("version=\"{version}\",features=\"{features}\""),

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::model::Address;
-use crate::model::text;
 use crate::sys::{EventLoop, Task, Token};
+use crate::text;
+use crate::transport::Address;
 use crate::transport::net::{Listener, Stream};
 
 mod backend;
@@ -17,7 +17,9 @@ mod context;
 mod grpc;
 mod http;
 mod limits;
-pub mod metrics;
+pub mod livenessprobe;
+mod metrics;
+pub mod page;
 mod status;
 mod systemd;
 
@@ -32,7 +34,7 @@ const ACCEPTS_PER_TURN: usize = 16;
 /// No event says that descriptors are free again.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-/// Standard streams, the poll, signals, systemd, and the cluster's watches.
+/// Standard streams, the poll, signals, and systemd.
 const OWN_DESCRIPTORS: usize = 16;
 const DESCRIPTORS_PER_CHECK: usize = 4;
 /// More checks than this take turns.
@@ -47,6 +49,8 @@ pub struct Server {
     lingering: Vec<Stream>,
     /// The limit on open descriptors, as last read.
     descriptors: usize,
+    /// Given that limit, how many of them the server must leave to the jobs.
+    pub reserved_for_jobs: Box<dyn Fn(usize) -> usize>,
 }
 
 struct Listening {
@@ -72,6 +76,7 @@ impl Server {
             connections: Vec::new(),
             lingering: Vec::new(),
             descriptors: 0,
+            reserved_for_jobs: Box::new(|_| 0),
         };
         server.read_descriptor_limit();
         server
@@ -216,8 +221,7 @@ impl Server {
     }
 
     fn capacity(&self) -> usize {
-        let extension = self.backend.monitor.extension.as_ref();
-        let taken = extension.map_or(0, |extension| extension.descriptors(self.descriptors));
+        let taken = (self.reserved_for_jobs)(self.descriptors);
         let free = (self.descriptors.saturating_sub(taken))
             .saturating_sub(self.listeners.len() + self.descriptor_reserve());
         free.min(limits::CONNECTIONS)
@@ -234,10 +238,10 @@ impl Server {
     }
 
     /// Stops accepting, and has every connection wind down. Answers are due by `cut_off`.
-    pub fn stop(&mut self, cut_off: Instant, now: Instant) {
+    pub fn stop(&mut self, cut_off: Instant) {
         self.listeners.clear();
         self.backend.is_stopping = true;
-        self.backend.monitor.stop(cut_off, now);
+        self.backend.monitor.stop(cut_off);
         self.connections.iter().for_each(Connection::wake);
     }
 

@@ -3,14 +3,14 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::page::{PIECE, Page};
+use crate::duration::{rounded, seconds};
+use crate::engine::check::CheckId;
+use crate::engine::report::Report;
 use crate::engine::{Engine, Record};
-use crate::extension::PIECE;
-use crate::model::check::CheckId;
-use crate::model::duration::{rounded, seconds};
-use crate::model::reason::{Code, Failure, status_word};
-use crate::model::report::Report;
-use crate::model::text::{quoted, quoted_or_null};
+use crate::text::{quoted, quoted_or_null};
 use crate::transport::http_server::Response;
+use crate::verdict::{Code, Failure, status_word};
 
 /// Carries the exit code that `check` would have, so that `status` need not parse the body.
 pub const EXIT_CODE_HEADER: &str = "Plugprobe-Exit-Code";
@@ -34,9 +34,11 @@ impl StatusPage {
         }
     }
 
-    /// The response, with the start of its body. `note` is the extension's.
+    /// The response, with the start of its body. `note` says why a taint stays.
     pub fn head(&self, engine: &Engine, note: Option<String>) -> Response {
-        let mut failures = engine.records().filter_map(|own| report(own).verdict.err());
+        let mut failures = engine
+            .records()
+            .filter_map(|own| report(own).failure().cloned());
         let first = failures.next();
         let (status, count) = (status_word(first.is_none()), engine.records().count());
         let failing = failures.count() + usize::from(first.is_some());
@@ -61,10 +63,10 @@ impl StatusPage {
         response.more_headers = format!("{EXIT_CODE_HEADER}: {exit_code}\r\n");
         response
     }
+}
 
-    /// Appends about [`PIECE`] bytes, and says whether more will follow. `date` is what the wall
-    /// clock says at `now`.
-    pub fn write(
+impl Page for StatusPage {
+    fn write(
         &mut self,
         text: &mut String,
         engine: &Engine,
@@ -78,7 +80,8 @@ impl StatusPage {
                 .skip_while(|own| Some(&own.id) <= after.as_ref())
             {
                 let report = report(record);
-                let rank = u8::from(report.verdict.is_ok()) + u8::from(report.obstacle().is_none());
+                let rank =
+                    u8::from(report.failure().is_none()) + u8::from(!report.verdict.is_obstacle());
                 if rank != self.rank {
                     continue;
                 }
@@ -105,11 +108,15 @@ impl StatusPage {
 
 /// The check's last report, with the verdict as it stands.
 fn report(record: &Record) -> Report {
-    let unfinished = || Err(Failure::new(Code::Timeout, "its first run has not ended"));
-    let current = record.current();
+    let last = (record.latest.as_ref()).map_or(Report::SERVING, |run| run.report.clone());
+    let failure = match record.current() {
+        Some(Ok(())) => return last,
+        Some(Err(failure)) => failure.clone(),
+        None => Failure::new(Code::Timeout, "its first run has not ended"),
+    };
     Report {
-        verdict: current.map_or_else(unfinished, |verdict| verdict.map_err(Failure::clone)),
-        ..(record.latest.as_ref()).map_or(Report::SERVING, |run| run.report.clone())
+        verdict: failure.into(),
+        ..last
     }
 }
 
@@ -120,7 +127,7 @@ fn write_lines(
     age: Duration,
     engine: &Engine,
 ) {
-    let (name, status) = (&record.id.name, status_word(report.verdict.is_ok()));
+    let (name, status) = (&record.id.name, status_word(report.failure().is_none()));
     let mut groups = engine.records().filter_map(|other| other.group.as_ref());
     let is_survey = record.group.is_none() && groups.any(|group| group == name);
     let label = if is_survey {
@@ -129,8 +136,8 @@ fn write_lines(
         ""
     };
     let _ = writeln!(text, "{name}: {status} for {}{label}", rounded(age));
-    if let Some(reason) = report.failure().or(report.remark.as_ref()) {
-        let _ = writeln!(text, "  reason  {reason}");
+    if report.verdict.reason().is_some() {
+        let _ = writeln!(text, "  reason  {}", report.verdict);
     }
     if let Some(pod) = report.pod.as_ref().filter(|pod| !name.ends_with(&***pod)) {
         let _ = writeln!(text, "  pod     {pod}");

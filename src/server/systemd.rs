@@ -8,9 +8,9 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::engine::{Engine, Scope};
-use crate::model::text;
 use crate::monitor::{Monitor, PendingAnswer};
 use crate::sys::{Task, Token, earliest};
+use crate::text;
 
 /// For when systemd's queue is full, or its socket is not there.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -133,7 +133,8 @@ impl Watchdog {
         match &self.state {
             Feeding::Due(time) if now < *time => None,
             Feeding::Due(_) => {
-                let pending = monitor.request(Scope::Liveness, Some(self.period / 2), task, now);
+                let pending =
+                    monitor.request(Scope::Liveness, Some(self.period / 2), task.waker(), now);
                 self.state = Feeding::Asking(pending);
                 None
             }

@@ -8,20 +8,22 @@ use std::time::{Duration, Instant};
 use prost::Message;
 
 use crate::check::plugin::{CSI, DEVICE, DRA};
-use crate::model::call::{Call, Reply};
-use crate::model::inventory::{PluginPod, Resource};
-use crate::model::need::{
-    Fetch, FetchEvent, Fetched, FileId, FileIdentity, FileInfo, Listing, Need, NodeListing, Stage,
-    Topic, TypedNeed,
+use crate::engine::call::{Call, Reply};
+use crate::engine::inventory::PluginPod;
+use crate::engine::need::{
+    Fetch, FetchEvent, Fetched, Listing, Need, NodeListing, Stage, Topic, TypedNeed,
 };
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::report::Report;
-use crate::model::socket_table::SocketTable;
-use crate::model::socket_table::tests::{HEADING, connection, listener};
-use crate::model::tally::{self, ALLOCATABLE};
-use crate::model::text::matches_pattern;
+use crate::engine::policy::Policy;
+use crate::engine::report::Report;
+use crate::fetch::tally;
+use crate::proto::ALLOCATABLE;
 use crate::proto::registration::{GET_INFO, PluginInfo};
+use crate::resource::Resource;
+use crate::sys::file::{FileId, FileIdentity, FileInfo};
+use crate::sys::socket_table::SocketTable;
+use crate::sys::socket_table::tests::{HEADING, connection, listener};
+use crate::text::matches_pattern;
+use crate::verdict::{Code, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -78,7 +80,7 @@ pub struct FakeNode {
     /// Further rows of the socket table: an inode and a path.
     pub connections: Vec<(u32, String)>,
     /// What the API server says. It is away for any other topic.
-    pub cluster: Vec<(Topic, Verdict)>,
+    pub cluster: Vec<(Topic, Result<(), Failure>)>,
     /// The Node's, and the plugins' pods; `None` while the API server is away.
     pub resources: Option<Vec<Resource>>,
     pub pods: Option<Vec<PluginPod>>,
@@ -446,7 +448,7 @@ pub fn pod(workload: &str, number: u32, folder: &str, is_ready: bool) -> PluginP
         workload: workload.into(),
         folders: vec![folder.into()],
         state: if is_ready { "ready" } else { "crashing" }.into(),
-        report: Report::new(is_ready.then_some(()).ok_or(failure)),
+        report: Report::new(is_ready.then_some(()).ok_or(failure).into()),
     }
 }
 

@@ -1,16 +1,17 @@
-//! Joins the checker to a fake node, as `app.rs` joins it to the real one.
+//! Joins the monitor to a fake node, as the loop joins it to the real one.
 
 use std::rc::Rc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::node::FakeNode;
 use crate::check::{self, NodeConfig};
-use crate::checker::{Checker, Checks};
+use crate::engine::check::Options;
+use crate::engine::need::Directories;
+use crate::engine::report::Report;
 use crate::engine::{Answer, Change, Engine, Output, Request, Scope};
-use crate::model::check::Options;
-use crate::model::need::Directories;
-use crate::model::reason::Code;
-use crate::model::report::Report;
+use crate::monitor::{Checks, Monitor};
+use crate::verdict::Code;
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
@@ -20,7 +21,7 @@ pub const fn millis(count: u64) -> Duration {
 
 pub struct Rig {
     pub node: FakeNode,
-    checker: Checker,
+    monitor: Monitor,
     pub answers: Vec<Answered>,
     pub changes: Vec<Change>,
     /// What the log would say of the plugins that were found.
@@ -52,11 +53,10 @@ impl Answered {
 
 /// The code, with a `!` if it counts for liveness.
 pub fn summary(report: &Report) -> String {
-    match (report.failure(), &report.remark) {
-        (None, None) => "ok".into(),
-        (None, Some(remark)) => remark.code.name().into(),
-        (Some(failure), _) if failure.spares_liveness => failure.code.name().into(),
-        (Some(failure), _) => format!("{}!", failure.code.name()),
+    match (report.failure(), report.verdict.reason()) {
+        (_, None) => "ok".into(),
+        (Some(failure), Some((code, _))) if !failure.spares_liveness => format!("{code}!"),
+        (_, Some((code, _))) => code.into(),
     }
 }
 
@@ -88,7 +88,7 @@ impl Rig {
             all.add(parsed, &config).unwrap();
         }
         Self {
-            checker: Checker::new(all, interval, node.now),
+            monitor: Monitor::new(all, interval, Waker::noop().clone(), node.now),
             node,
             answers: Vec::new(),
             changes: Vec::new(),
@@ -103,7 +103,7 @@ impl Rig {
     }
 
     pub fn engine(&mut self) -> &mut Engine {
-        self.checker.engine_mut(self.node.now)
+        self.monitor.engine_mut()
     }
 
     pub fn request(&mut self, scope: Scope, patience: Option<Duration>) -> u64 {
@@ -173,7 +173,7 @@ impl Rig {
         loop {
             let now = self.now();
             for (fetch, event) in self.node.take_events() {
-                self.checker.handle_fetch(&fetch, event, now);
+                self.monitor.handle_fetch(&fetch, event, now);
             }
             self.take_outputs();
             if self.timer.is_some_and(|timer| timer <= now) {
@@ -209,11 +209,11 @@ impl Rig {
 
     fn take_outputs(&mut self) {
         let time = self.now();
-        while let Some(output) = self.checker.poll(time) {
+        while let Some(output) = self.monitor.poll(time) {
             match output {
                 Output::Fetch(fetch) => {
                     let event = self.node.fetch(&fetch);
-                    self.checker.handle_fetch(&fetch, event, time);
+                    self.monitor.handle_fetch(&fetch, event, time);
                 }
                 Output::Abandon(id) => self.node.abandon(id),
                 Output::Answer(request, answer) => {
@@ -230,7 +230,7 @@ impl Rig {
                 Output::Changed(_, change) => self.changes.push(change),
                 Output::Finished(run) => {
                     self.runs += 1;
-                    self.announcements.extend(self.checker.announce(&run));
+                    self.announcements.extend(self.monitor.announce(&run));
                 }
                 Output::Removed => {}
             }

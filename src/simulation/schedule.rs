@@ -11,10 +11,10 @@ use super::node::{FakePlugin, Mode, pod, resource};
 use super::rig::{Answered, Rig, SECOND, millis, summary};
 use super::truth::{ClusterTruth, PluginTruth, Timeline};
 use crate::check::plugin::DRA;
+use crate::engine::need::Topic;
+use crate::engine::report::Report;
 use crate::engine::{Gate, GateState, Request, Scope};
-use crate::model::need::Topic;
-use crate::model::reason::Code;
-use crate::model::report::Report;
+use crate::verdict::Code;
 
 /// The promises are written out again, so that a change to the engine's own constants is caught.
 const OLDEST_EVIDENCE: Duration = millis(100);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::node::{FakePlugin, Mode};
 use crate::check::plugin::DRA;
-use crate::model::reason::Code;
+use crate::verdict::Code;
 
 /// A value over time. Each entry holds until the next.
 pub struct Timeline<T>(pub Vec<(Instant, T)>);

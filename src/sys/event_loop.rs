@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll};
 
-use crate::model::text;
+use crate::text;
 
 use super::task::{SharedRunQueue, Task, Token};
 

@@ -4,12 +4,34 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 
-use crate::model::need::{FileId, FileIdentity, FileInfo};
-
 const SMALL_FILE_LIMIT: u64 = 4 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct FileInfo {
+    pub id: FileId,
+    /// Since it was last written or, for a socket, made. It comes from the wall clock.
+    pub age: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileId {
+    pub identity: FileIdentity,
+    /// Changes when the file is written, or its owner or mode is changed.
+    pub version: [u64; 3],
+}
+
+/// Changes only when another file takes the path. A new file can get an old one's inode, so the
+/// time of its birth counts too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileIdentity {
+    pub device: u64,
+    pub inode: u64,
+    pub born: u64,
+}
 
 pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     let file = open_regular(path)?;

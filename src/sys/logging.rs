@@ -8,7 +8,7 @@ use log::LevelFilter;
 use rustix::event::PollFlags;
 
 use super::ready::is_ready;
-use crate::model::text;
+use crate::text;
 
 /// Under `PIPE_BUF`, so that a pipe with any room takes a whole line without blocking.
 const LINE_LIMIT: usize = 3900;

@@ -6,6 +6,7 @@ pub mod host;
 pub mod logging;
 mod ready;
 mod signals;
+pub mod socket_table;
 mod task;
 
 pub use event_loop::{EventLoop, Source, earliest};

@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::event_loop::{EventLoop, Source};
 use super::task::Task;
-use crate::model::text;
+use crate::text;
 
 pub struct Signals {
     received: Arc<AtomicUsize>,

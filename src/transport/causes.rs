@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::model::text;
+use crate::text;
 
 pub const NO_ANSWER: &str = "no answer in time";
 pub const CLOSED: &str = "the peer closed the connection";

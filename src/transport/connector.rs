@@ -3,11 +3,11 @@
 use std::task::{Poll, ready};
 use std::time::Instant;
 
+use super::Address;
 use super::grpc::{Channel, FaultKind};
 use super::net::{Dial, Obstacle, Stream, Tls};
-use crate::model::Address;
-use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task};
+use crate::verdict::{Code, Failure};
 
 /// Poll it in one of the two ways until it is ready. It has no time limit of its own.
 pub struct Connector {

@@ -1,5 +1,6 @@
 //! Sockets, and the protocols that are spoken on them.
 
+mod address;
 mod causes;
 mod connector;
 pub mod grpc;
@@ -7,5 +8,6 @@ pub mod http_client;
 pub mod http_server;
 pub mod net;
 
+pub use address::{Address, known_ips};
 pub use causes::NO_ANSWER;
 pub use connector::{Connector, Greeting};

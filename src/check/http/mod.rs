@@ -7,13 +7,13 @@ use http::{HeaderName, HeaderValue};
 
 use super::node_config::NodeConfig;
 use super::settings::Settings;
-use crate::model::Address;
-use crate::model::call::{Call, CallKind, Get, Reply};
-use crate::model::check::Check;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Report;
-use crate::model::text::excerpt;
+use crate::engine::call::{Call, CallKind, Get, Reply};
+use crate::engine::check::Check;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::report::Report;
+use crate::text::excerpt;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 mod url;
 
@@ -28,7 +28,7 @@ pub fn build(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Chec
 }
 
 pub fn build_secure(settings: &Settings<'_>, _: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
-    crate::LOAD_TLS.ok_or(NEEDS_TLS)?;
+    crate::transport::net::LOAD_TLS.ok_or(NEEDS_TLS)?;
     Http::build(true, settings)
 }
 
@@ -102,7 +102,7 @@ impl Check for Http {
                 _ if redirects == REQUEST_LIMIT => {
                     Err(fail(Code::NotReady, "stopped after 10 redirects"))?
                 }
-                (Some(next), _) if next.is_secure && crate::LOAD_TLS.is_none() => {
+                (Some(next), _) if next.is_secure && crate::transport::net::LOAD_TLS.is_none() => {
                     let cause = ["the redirect is not followed: ", NEEDS_TLS].concat();
                     return Ok(Report::unknown(&format!("{call}: {cause}")));
                 }

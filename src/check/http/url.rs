@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::model::Address;
+use crate::transport::Address;
 
 const NO_URL: &str = "the redirect's Location is no URL";
 
@@ -145,7 +145,7 @@ fn resolve(base: &str, reference: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text::tests::jumbles;
+    use crate::text::tests::jumbles;
 
     #[test]
     fn references_resolve_as_in_rfc_3986() {

@@ -7,13 +7,15 @@ use super::examine::kubelet_version;
 use super::presence::{Presence, READING_GAP, Readings};
 use super::rules::DRA_GA;
 use crate::check::node_config::NodeConfig;
-use crate::model::call::{Call, Reply};
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::{Connections, FileIdentity, FileInfo, Reading};
-use crate::model::reason::{Code, Failure};
-use crate::model::report::{Plugin, Report};
-use crate::model::socket_table::SocketTable;
-use crate::model::{Address, Streak};
+use crate::engine::Streak;
+use crate::engine::call::{Call, Reply};
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::{Connections, Reading};
+use crate::engine::report::{Plugin, Report};
+use crate::sys::file::{FileIdentity, FileInfo};
+use crate::sys::socket_table::SocketTable;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 pub const JUST_STARTED: &str = "the kubelet has just started";
 

@@ -8,15 +8,17 @@ use std::time::Duration;
 use prost::Message;
 
 use crate::check::settings::Settings;
-use crate::model::call::{Call, CallKind};
-use crate::model::evidence::{Evidence, PastFetch, Recalled, Stop};
-use crate::model::need::{FileIdentity, ReplyTo, TypedNeed};
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::report::Report;
-use crate::model::text::excerpt;
-use crate::model::{Address, Streak};
+use crate::engine::Streak;
+use crate::engine::call::{Call, CallKind};
+use crate::engine::evidence::{Evidence, PastFetch, Recalled, Stop};
+use crate::engine::need::{ReplyTo, TypedNeed};
+use crate::engine::policy::Policy;
+use crate::engine::report::Report;
 use crate::proto::dra::{Claim, NodeUnprepareResourcesRequest, NodeUnprepareResourcesResponse};
+use crate::sys::file::FileIdentity;
+use crate::text::excerpt;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// The longest pause after a call that has failed.
@@ -180,7 +182,7 @@ fn recall(evidence: &mut dyn Evidence, call: &Call) -> Result<(FileIdentity, Rec
 }
 
 /// A reply that leaves the claim out names no error, so it passes.
-fn read(past: &PastFetch, call: &Call) -> Verdict {
+fn read(past: &PastFetch, call: &Call) -> Result<(), Failure> {
     let reply = past.fetched.clone().and_then(ReplyTo::read);
     let reply = reply.map_err(|mut failure| {
         if failure.code == Code::RpcError {

@@ -4,14 +4,14 @@
 use std::rc::Rc;
 
 use crate::check::node_config::NodeConfig;
-use crate::model::call::{Call, Reply};
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::inventory::Resource;
-use crate::model::need::NodeResources;
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Report;
-use crate::model::tally::ALLOCATABLE;
+use crate::engine::call::{Call, Reply};
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::NodeResources;
+use crate::engine::policy::Policy;
+use crate::engine::report::Report;
+use crate::proto::ALLOCATABLE;
+use crate::resource::Resource;
+use crate::verdict::{Code, Failure};
 
 /// A source's answer; `None` if the flags do not ask for that source.
 type Asked<T> = Result<Option<Result<Rc<T>, Failure>>, Stop>;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::{Directories, FileAt};
-use crate::model::reason::Code;
-use crate::model::report::Plugin;
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::{Directories, FileAt};
+use crate::engine::report::Plugin;
+use crate::verdict::Code;
 
 /// Where the endpoint may be, the likeliest first: the kubelet's directories can be mounted
 /// somewhere else here than they are on the host.

@@ -11,18 +11,19 @@ use super::devices;
 use super::endpoint::{Location, Locator, Sight};
 use super::rules::{self, CSI, DRA};
 use crate::check::node_config::NodeConfig;
-use crate::model::call::{Call, CallKind, Reply};
-use crate::model::evidence::{Evidence, SLOW, Stop, catch, catch_report};
-use crate::model::need::{Cluster, KubeletVersion, Topic};
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::{Plugin, Report};
-use crate::model::text::excerpt;
-use crate::model::{Address, RpcStatus};
+use crate::engine::call::{Call, CallKind, Reply};
+use crate::engine::evidence::{Evidence, SLOW, Stop, catch, catch_report};
+use crate::engine::need::{Cluster, KubeletVersion, Topic};
+use crate::engine::policy::Policy;
+use crate::engine::report::{KnownBy, Plugin, Report};
+use crate::proto::RpcStatus;
 use crate::proto::csi::ProbeResponse;
 use crate::proto::device::DevicePluginOptions;
 use crate::proto::dra::NodePrepareResourcesResponse;
 use crate::proto::registration::{GET_INFO, PluginInfo};
+use crate::text::excerpt;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
@@ -103,7 +104,7 @@ impl Examiner {
         Ok(Rc::new(Plugin {
             socket: Rc::clone(socket),
             info: Rc::clone(info),
-            latency: evidence.latency(),
+            known_by: KnownBy::Answer(evidence.latency().unwrap_or_default()),
             bound: reply.bound.clone(),
         }))
     }
@@ -115,11 +116,11 @@ impl Examiner {
         plugin: Rc<Plugin>,
     ) -> Result<Report, Stop> {
         let mut report = catch_report(self.examine_by_type(evidence, &plugin))?;
-        if plugin.latency.is_some_and(|latency| latency > INFO_LIMIT) {
+        if matches!(plugin.known_by, KnownBy::Answer(took) if took > INFO_LIMIT) {
             let text =
                 "the answer took over the 1s that the kubelet allows; give the plugin more CPU";
             let slow = Failure::advisory(Code::Slow, text).during(&info_step(&plugin.socket));
-            report.verdict = report.verdict.and(Err(slow));
+            report = report.and(slow.into());
         }
         Ok(report.of(Some(plugin)))
     }
@@ -310,7 +311,7 @@ impl Examiner {
             && catch(evidence.socket(&plugin.socket))?.is_ok_and(|file| file.age < REGISTERING);
         Ok(match is_new {
             true => Report::unknown("the socket is new, and the cluster has yet to learn of it"),
-            false => Report::new((*verdict).clone()),
+            false => Report::new((*verdict).clone().into()),
         })
     }
 }

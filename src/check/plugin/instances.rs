@@ -1,10 +1,10 @@
 //! Several sockets that may each be the plugin. One that passes is enough.
 
-use crate::model::Address;
-use crate::model::evidence::{Evidence, Stop};
-use crate::model::need::Matches;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Report;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::need::Matches;
+use crate::engine::report::Report;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
 
 /// Keeps the result of the instance that comes nearest to working, as that explains the most.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Instances {
             Err(Stop::Failed(failure)) => Nearness::of(failure, false),
             Ok(report) => match report.failure() {
                 Some(failure) => Nearness::of(failure, true),
-                None if report.missing_evidence().is_some() => Nearness::PassedWithUnknown,
+                None if report.verdict.is_unknown() => Nearness::PassedWithUnknown,
                 None => Nearness::Passed,
             },
         };

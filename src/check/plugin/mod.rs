@@ -19,5 +19,5 @@ mod tests;
 pub use deep::DeepSettings;
 pub use examine::{Demands, Examiner, info_call, probe_csi};
 pub use instances::{Instances, any_match};
-pub use rules::{CSI, DEVICE, DRA, TYPES, is_driver_name, is_resource_name};
+pub use rules::{CSI, DEVICE, DRA, TYPES};
 pub use search::Search;

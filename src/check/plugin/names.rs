@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use hmac_sha256::Hash;
 
-use crate::model::report::Plugin;
-use crate::model::text::base64;
+use crate::engine::report::{KnownBy, Plugin};
 use crate::proto::registration::PluginInfo;
+use crate::text::base64;
 
 const SUFFIX: &str = "-reg.sock";
 const BASE64URL: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -111,7 +111,7 @@ pub fn guess(socket: &Rc<Path>, kind: &str) -> Plugin {
             name: name.into(),
             ..PluginInfo::default()
         }),
-        latency: None,
+        known_by: KnownBy::FileName,
         bound: None,
     }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::names::{self, Owner, Pod};
-use crate::model::inventory::PluginPod;
-use crate::model::report::{Plugin, Report};
-use crate::model::text::excerpt;
+use crate::engine::inventory::PluginPod;
+use crate::engine::report::{KnownBy, Plugin, Report};
+use crate::text::excerpt;
 
 /// The pod whose UID is in the name of one of the plugin's sockets, or else the only pod that mounts
 /// the very folder of its endpoint.
@@ -21,10 +21,10 @@ pub fn owner<'a>(pods: &'a [PluginPod], plugin: &Plugin) -> Option<&'a PluginPod
     }
     let has_uid = |pod: &&PluginPod| registration.contains(&pod.uid) || service.contains(&pod.uid);
     let folder = endpoint.parent().filter(|folder| !is_shared(folder));
-    let is_its_folder = |own: &String| match plugin.latency {
-        Some(_) => folder == Some(own.as_ref()),
+    let is_its_folder = |own: &String| match plugin.known_by {
+        KnownBy::Answer(_) => folder == Some(own.as_ref()),
         // It has never named its endpoint, but a folder of its very name is its own.
-        None => own
+        KnownBy::FileName => own
             .rsplit_once("/plugins/")
             .is_some_and(|(_, name)| name == driver),
     };
@@ -54,7 +54,7 @@ pub fn name_owner(pods: &[PluginPod], mut report: Report, is_of_devices: bool) -
             state,
             report,
             ..
-        }) if report.obstacle().is_none() => {
+        }) if !report.verdict.is_obstacle() => {
             format!("; its pod {name} is {state}, so read its log or restart it")
         }
         Some(PluginPod { name, state, .. }) => format!("; its pod {name} is {state}"),
@@ -64,6 +64,8 @@ pub fn name_owner(pods: &[PluginPod], mut report: Report, is_of_devices: bool) -
             excerpt(&candidates.join(", "))
         ),
     };
-    report.verdict = report.verdict.map_err(|failure| failure.with(&more));
+    if let Some(failure) = report.failure() {
+        report.verdict = failure.clone().with(&more).into();
+    }
     report
 }

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::socket_table::SocketTable;
+use crate::sys::socket_table::SocketTable;
 
 /// Readings that are closer than this may both catch one probe in mid-call, so they are not
 /// compared.

@@ -1,8 +1,9 @@
 //! What the kubelet refuses in an answer to GetInfo, or cannot dial. The same from 1.32 to 1.38,
 //! except where a rule is given the release.
 
-use crate::model::text::{excerpt, quoted};
 use crate::proto::registration::PluginInfo;
+use crate::resource::{is_driver_name, is_resource_name};
+use crate::text::{excerpt, quoted};
 
 pub const DRA: &str = "DRAPlugin";
 pub const CSI: &str = "CSIPlugin";
@@ -84,31 +85,6 @@ pub fn unprepare_method(prepare: &str) -> &'static str {
 
 pub fn release_speaks(minor: u32, method: &str) -> bool {
     (minor >= DRA_GA) != (method == V1ALPHA)
-}
-
-pub fn is_driver_name(name: &str) -> bool {
-    name.len() <= 63 && name.split('.').all(|label| is_word(label, b"-"))
-}
-
-pub fn is_resource_name(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(domain, resource)| {
-        domain.len() <= 244
-            && !domain.bytes().any(|byte| byte.is_ascii_uppercase())
-            && domain.split('.').all(|label| is_word(label, b"-"))
-            && !domain.ends_with("kubernetes.io")
-            && !domain.starts_with("requests.")
-            && resource.len() <= 63
-            && is_word(resource, b"-_.")
-    })
-}
-
-/// Letters and digits, with `inner` allowed between them.
-fn is_word(text: &str, inner: &[u8]) -> bool {
-    let bytes = text.as_bytes();
-    [bytes.first(), bytes.last()]
-        .iter()
-        .all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
-        && (bytes.iter()).all(|byte| byte.is_ascii_alphanumeric() || inner.contains(byte))
 }
 
 /// `1.` and a digit; whatever follows is taken as a suffix.

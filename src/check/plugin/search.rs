@@ -10,12 +10,13 @@ use super::examine::{Examiner, info_step};
 use super::instances::Instances;
 use super::names::{self, Owner, Pod};
 use crate::check::node_config::NodeConfig;
-use crate::model::evidence::{Evidence, Stop, catch};
-use crate::model::need::{FileId, Registry};
-use crate::model::policy::Policy;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::{Plugin, Report};
-use crate::model::text::{excerpt, quoted};
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::Registry;
+use crate::engine::policy::Policy;
+use crate::engine::report::{Plugin, Report};
+use crate::sys::file::FileId;
+use crate::text::{excerpt, quoted};
+use crate::verdict::{Code, Failure};
 
 pub struct Search {
     kind: &'static str,

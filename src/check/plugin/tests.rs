@@ -1,11 +1,11 @@
 //! The checks of plugins, on a fake node. A `!` marks a failure that counts for liveness.
 
 use crate::engine::Scope;
-use crate::model::need::Topic;
-use crate::model::reason::{Code, Failure};
-use crate::model::socket_table::label;
-use crate::model::tally;
+use crate::engine::need::Topic;
+use crate::fetch::tally;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
+use crate::sys::socket_table::label;
+use crate::verdict::{Code, Failure};
 
 const REGISTRATION: &str = "/k/plugins_registry/g.io-reg.sock";
 const SERVICE: &str = "/k/plugins/g.io/dra.sock";
@@ -327,7 +327,10 @@ fn a_csi_socket_in_a_folder_that_is_not_mounted_restarts_nobody() {
         let answer = rig.ask("readiness", None).answer;
         let report = &answer.last().unwrap().report;
         assert_eq!(summary(report), expected, "{checks} {endpoint}");
-        assert_eq!(report.obstacle().is_some(), expected.starts_with("missing"));
+        assert_eq!(
+            report.verdict.is_obstacle(),
+            expected.starts_with("missing")
+        );
     }
 }
 

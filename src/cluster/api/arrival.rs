@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::reason::{Code, Failure, Verdict};
 use crate::transport::http_client::Part;
+use crate::verdict::{Code, Failure};
 
 /// A response arrives as a head, any number of bodies, and an end. The end can come at any point.
 pub enum Arrival {
@@ -14,7 +14,7 @@ pub enum Arrival {
         retry_after: Option<Duration>,
     },
     Body(Bytes),
-    End(Verdict),
+    End(Result<(), Failure>),
 }
 
 impl From<Part> for Arrival {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::reason::{Code, Failure};
+use crate::verdict::{Code, Failure};
 
 /// A watch can be silent for minutes, so silence alone proves nothing.
 const PING_AFTER: Duration = Duration::from_secs(15);

@@ -10,14 +10,12 @@ use std::time::{Duration, Instant};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method};
 
-use crate::model::Address;
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::text;
-use crate::sys::file;
-use crate::sys::{EventLoop, Task, earliest};
+use crate::sys::{EventLoop, Task, earliest, file};
+use crate::text;
 use crate::transport::http_client::{self, Exchange};
 use crate::transport::net::{Stream, TlsOptions};
-use crate::transport::{Connector, Greeting, NO_ANSWER, grpc};
+use crate::transport::{Address, Connector, Greeting, NO_ANSWER, grpc};
+use crate::verdict::{Code, Failure};
 
 mod arrival;
 mod keep_alive;
@@ -139,7 +137,7 @@ impl Client {
         arrivals: &mut Vec<Arrival>,
         event_loop: &mut EventLoop,
         task: &Task,
-    ) -> Poll<Verdict> {
+    ) -> Poll<Result<(), Failure>> {
         let now = event_loop.now();
         if matches!(self.state, State::Closed) && self.request.is_some() {
             // The CA file is read again too, as it can be rotated.
@@ -147,7 +145,7 @@ impl Client {
                 .server
                 .secrets
                 .as_ref()
-                .map(|secrets| super::tls::load(&secrets.tls));
+                .map(|secrets| crate::transport::net::tls::load(&secrets.tls));
             let tls = tls
                 .transpose()
                 .map_err(|cause| Failure::new(Code::BadFile, cause))?;

@@ -11,9 +11,9 @@ use http::header::RETRY_AFTER;
 
 use super::arrival::{Arrival, protocol, retry_after};
 use super::keep_alive::KeepAlive;
-use crate::model::reason::Verdict;
 use crate::sys::{EventLoop, Task};
 use crate::transport::grpc::channel::{Channel, Fault};
+use crate::verdict::Failure;
 
 pub struct Secure {
     channel: Box<Channel>,
@@ -58,7 +58,7 @@ impl Secure {
         arrivals: &mut Vec<Arrival>,
         event_loop: &EventLoop,
         task: &Task,
-    ) -> Poll<Verdict> {
+    ) -> Poll<Result<(), Failure>> {
         let now = event_loop.now();
         if self.channel.receive(task) {
             self.keep_alive = KeepAlive::new(now);

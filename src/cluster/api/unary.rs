@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::{ApiRequest, Arrival, Client};
 use crate::cluster::status::ApiStatus;
-use crate::model::reason::{Code, Failure};
 use crate::sys::{EventLoop, Task, earliest};
+use crate::verdict::{Code, Failure};
 
 const BODY_LIMIT: usize = 8 * 1024 * 1024;
 

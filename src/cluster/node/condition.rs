@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::health::{Health, is_same_reason};
 use crate::cluster::events::Event;
-use crate::cluster::json::Keep;
 use crate::cluster::pacing::{BackOff, RateLimit};
-use crate::engine::{Engine, Record};
-use crate::model::reason::Code;
-use crate::model::{Streak, duration, text};
+use crate::duration;
+use crate::engine::{Engine, Record, Streak};
+use crate::objects::json::Keep;
+use crate::text;
+use crate::verdict::Code;
 
 /// With jitter, up to twice this.
 const HEARTBEAT: Duration = Duration::from_secs(300);

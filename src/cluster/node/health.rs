@@ -27,8 +27,9 @@ impl Health {
             );
         }
         let unknown = engine.records().find_map(|record| {
-            let unknown = record.latest.as_ref()?.report.missing_evidence()?;
-            Some(format!("{}: {}", record.id.name, unknown.text()))
+            let verdict = &record.latest.as_ref()?.report.verdict;
+            let (_, cause) = verdict.reason().filter(|_| verdict.is_unknown())?;
+            Some(format!("{}: {cause}", record.id.name))
         });
         Some(unknown.map_or(Self::Passing, Self::Unknown))
     }

@@ -8,12 +8,12 @@ use serde_json::Value;
 use super::api::unary::{Error, Requester, Response};
 use super::api::{ApiRequest, escape};
 use super::events::Event;
-use super::json::{kept, nullable, parse};
 use super::pacing::{BackOff, RateLimit};
 use super::view::OwnNode;
 use crate::engine::{Engine, Request, Scope};
-use crate::model::reason::{Code, Failure};
+use crate::objects::json::{kept, nullable, parse};
 use crate::sys::earliest;
+use crate::verdict::{Code, Failure};
 
 mod condition;
 mod health;

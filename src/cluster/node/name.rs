@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::cluster::api::unary::{Requester, Response};
 use crate::cluster::api::{ApiRequest, escape};
 use crate::cluster::pacing::BackOff;
-use crate::model::text::quoted;
+use crate::text::quoted;
 
 pub struct NameCheck {
     name: String,

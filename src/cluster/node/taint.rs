@@ -5,8 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::json::Keep;
-use crate::cluster::selector::is_key;
+use crate::objects::json::Keep;
+use crate::objects::selector::is_key;
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 

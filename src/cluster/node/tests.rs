@@ -1,8 +1,8 @@
 use serde_json::json;
 
 use super::*;
-use crate::cluster::json::ObjectText;
 use crate::cluster::status::ApiStatus;
+use crate::objects::json::ObjectText;
 
 /// A writer, and a Node that takes its patches.
 pub struct Script {

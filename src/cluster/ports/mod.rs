@@ -13,8 +13,9 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::services::Services;
-use crate::model::{Address, text};
 use crate::sys::{EventLoop, Task, Token, earliest};
+use crate::text;
+use crate::transport::Address;
 use crate::transport::net::Listener;
 
 mod pool;

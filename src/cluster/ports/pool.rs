@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::cluster::services::Services;
-use crate::model::text::quoted;
 use crate::sys::{EventLoop, Task, Token};
+use crate::text::quoted;
 use crate::transport::http_server::{Connection, PATIENCE, Response};
 use crate::transport::net::Stream;
 

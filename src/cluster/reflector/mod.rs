@@ -11,15 +11,15 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::api::ApiRequest;
-use super::json::{ObjectText, parse};
 use super::objects::Raw;
 use super::pacing::{BackOff, RateLimit};
-use super::splitter::{Piece, Splitter};
 use super::status::ApiStatus;
 use super::store::{Store, SyncState};
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::text::excerpt;
+use crate::objects::json::{ObjectText, parse};
+use crate::objects::splitter::{Piece, Splitter};
 use crate::sys::earliest;
+use crate::text::excerpt;
+use crate::verdict::{Code, Failure};
 
 mod requests;
 
@@ -159,7 +159,12 @@ impl Reflector {
         }
     }
 
-    pub fn handle_body(&mut self, bytes: &[u8], store: &mut Store, now: Instant) -> Verdict {
+    pub fn handle_body(
+        &mut self,
+        bytes: &[u8],
+        store: &mut Store,
+        now: Instant,
+    ) -> Result<(), Failure> {
         let exchange = &mut self.exchange;
         if exchange.status != 200 {
             let room = ERROR_BODY_LIMIT - exchange.error_body.len();
@@ -233,7 +238,7 @@ impl Reflector {
         Ok(())
     }
 
-    pub fn handle_time(&mut self, store: &mut Store, now: Instant) -> Verdict {
+    pub fn handle_time(&mut self, store: &mut Store, now: Instant) -> Result<(), Failure> {
         if self.handover_by.take_if(|time| *time <= now).is_some() {
             store.sync_state = SyncState::Syncing;
         }
@@ -251,7 +256,7 @@ impl Reflector {
     /// `redact` takes secrets out of what the server says.
     pub fn handle_end(
         &mut self,
-        ending: Verdict,
+        ending: Result<(), Failure>,
         redact: &dyn Fn(&str) -> String,
         store: &mut Store,
         now: Instant,

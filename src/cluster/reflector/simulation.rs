@@ -12,10 +12,10 @@ use fastrand::Rng;
 use super::{HANDOVER, Reflector};
 use crate::cluster::agents::{Agent, State};
 use crate::cluster::objects::{Kind, Object, Query};
-use crate::cluster::selector::Selector;
 use crate::cluster::store::{Store, SyncState};
 use crate::cluster::tables::Tables;
-use crate::model::reason::{Code, Failure, Verdict};
+use crate::objects::selector::Selector;
+use crate::verdict::{Code, Failure};
 
 const NODES: usize = 3;
 const GRACE: Duration = Duration::from_secs(20);
@@ -45,7 +45,7 @@ struct Resource {
 enum Delivery {
     Head(u16),
     Body(String),
-    End(Verdict),
+    End(Result<(), Failure>),
 }
 
 struct World {

@@ -3,8 +3,8 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::cluster::objects::{Kind, Query};
 use crate::cluster::pacing::{FIRST_BACK_OFF, LONGEST_BACK_OFF};
-use crate::cluster::selector::Selector;
 use crate::cluster::tables::Tables;
+use crate::objects::selector::Selector;
 
 const EXPIRED: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":410}}"#;
 const BROKEN: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":500}}"#;
@@ -74,11 +74,11 @@ impl Script {
         asked
     }
 
-    fn send(&mut self, body: &str) -> Verdict {
+    fn send(&mut self, body: &str) -> Result<(), Failure> {
         (self.reflector).handle_body(body.as_bytes(), &mut self.store, self.now)
     }
 
-    fn end(&mut self, ending: Verdict) {
+    fn end(&mut self, ending: Result<(), Failure>) {
         (self.reflector).handle_end(ending, &str::to_owned, &mut self.store, self.now);
     }
 

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use super::objects::{Kind, Object};
 use super::store::{Store, SyncState};
-use crate::model::inventory::PluginPod;
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::text::excerpt;
+use crate::engine::inventory::PluginPod;
+use crate::text::excerpt;
+use crate::verdict::{Code, Failure};
 
 mod own_node;
 mod pod_facts;
@@ -53,7 +53,7 @@ fn node_name(store: &Store) -> &str {
     store.query.node.as_deref().unwrap_or("")
 }
 
-pub fn judge_csi_node(store: &Store, driver: &str) -> Result<Verdict, Failure> {
+pub fn judge_csi_node(store: &Store, driver: &str) -> Result<Result<(), Failure>, Failure> {
     let (shown, node) = (excerpt(driver), node_name(store));
     let text = match current(store)?.next() {
         Some((_, Object::Drivers(names))) if names.iter().any(|name| name == driver) => {
@@ -69,7 +69,11 @@ pub fn judge_csi_node(store: &Store, driver: &str) -> Result<Verdict, Failure> {
     Ok(Err(Failure::advisory(Code::Unregistered, text)))
 }
 
-pub fn judge_slices(store: &Store, driver: &str, least: u64) -> Result<Verdict, Failure> {
+pub fn judge_slices(
+    store: &Store,
+    driver: &str,
+    least: u64,
+) -> Result<Result<(), Failure>, Failure> {
     let own = current(store)?.filter_map(|(_, object)| match object {
         Object::ResourceSlice(slice) if slice.driver == driver => Some(&**slice),
         _ => None,

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::check::plugin::is_resource_name;
-use crate::cluster::json::{ObjectText, kept, nullable};
 use crate::cluster::node::Taint;
-use crate::model::inventory::Resource;
+use crate::objects::json::{ObjectText, kept, nullable};
+use crate::resource::{Resource, is_resource_name};
 
 const RESOURCE_LIMIT: usize = 1024;
 

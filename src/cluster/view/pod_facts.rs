@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::cluster::json::{Keep, ObjectText, kept, nullable};
+use crate::objects::json::{Keep, ObjectText, kept, nullable};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::pod_facts::{ContainerStatus, PodFacts};
-use crate::model::inventory::PluginPod;
-use crate::model::reason::{Code, Failure};
-use crate::model::report::Report;
-use crate::model::text::excerpt;
+use crate::engine::inventory::PluginPod;
+use crate::engine::report::Report;
+use crate::text::excerpt;
+use crate::verdict::{Code, Failure};
 
 /// The reasons for waiting that are part of any start. All others mean that a start has failed.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::cluster::json::{Keep, ObjectText, kept, nullable};
-use crate::model::reason::{Code, Failure, Verdict};
-use crate::model::text::excerpt;
+use crate::objects::json::{Keep, ObjectText, kept, nullable};
+use crate::text::excerpt;
+use crate::verdict::{Code, Failure};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceSlice {
@@ -77,7 +77,12 @@ impl ResourceSlice {
 
 /// `slices` are the driver's on this node. Like the scheduler, it takes only a pool's newest
 /// generation, and only once all the slices of that have come.
-pub fn judge(slices: &[&ResourceSlice], driver: &str, node: &str, least: u64) -> Verdict {
+pub fn judge(
+    slices: &[&ResourceSlice],
+    driver: &str,
+    node: &str,
+    least: u64,
+) -> Result<(), Failure> {
     if slices.is_empty() {
         let text = format!(
             "{driver} has no ResourceSlice for node {node}; see its log, and that it may create resourceslices"

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::json::{ObjectText, parse};
 use crate::cluster::objects::Query;
+use crate::objects::json::{ObjectText, parse};
 use crate::simulation::summary;
 
 const NOW: &str = "2026-01-01T01:00:00Z";

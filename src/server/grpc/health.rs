@@ -7,15 +7,15 @@ use http::HeaderName;
 use prost::Message;
 
 use super::reply::Reply;
+use crate::engine::check::RESERVED;
 use crate::engine::{Answer, Engine, Scope};
-use crate::model::RpcStatus;
-use crate::model::check::RESERVED;
-use crate::model::text;
 use crate::monitor::{PendingAnswer, Subscription};
+use crate::proto::RpcStatus;
 use crate::proto::health::{
     HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
 };
 use crate::server::context::ServerContext;
+use crate::text;
 use crate::transport::grpc::status;
 
 const LONGEST_NAME: usize = 512;
@@ -37,7 +37,7 @@ impl Asking {
     ) -> Result<Self, RpcStatus> {
         let (service, monitor) = (service(request)?, &mut server.backend.monitor);
         if let Some(scope) = monitor.engine().scope(&service) {
-            let pending = monitor.request(scope, patience, server.task, server.now);
+            let pending = monitor.request(scope, patience, server.task.waker(), server.now);
             return Ok(Self::Check(pending));
         }
         let answer = server.backend.look_up(&service, server.now).answer;
@@ -50,7 +50,7 @@ impl Asking {
         Self::List(server.backend.monitor.request(
             Scope::Readiness,
             patience,
-            server.task,
+            server.task.waker(),
             server.now,
         ))
     }
@@ -140,7 +140,8 @@ impl Watching {
         // A plugin can come and go under a watcher.
         let scope = monitor.engine().scope(&self.name);
         if scope.as_ref() != self.subscription.as_ref().map(|known| &known.request.scope) {
-            self.subscription = scope.map(|scope| monitor.subscribe(scope, server.task, now));
+            self.subscription =
+                scope.map(|scope| monitor.subscribe(scope, server.task.waker(), now));
         }
         let status = match &self.subscription {
             _ if server.backend.is_stopping => Some(ServingStatus::NotServing),

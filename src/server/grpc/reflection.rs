@@ -7,14 +7,13 @@ use prost::Message;
 
 use super::body::next_chunk;
 use super::reply::Reply;
-use crate::model::RpcStatus;
 use crate::proto::reflection::server_reflection_request::MessageRequest;
 use crate::proto::reflection::server_reflection_response::MessageResponse;
 use crate::proto::reflection::{
     ErrorResponse, ExtensionNumberResponse, FileDescriptorResponse, ListServiceResponse,
     ServerReflectionRequest, ServerReflectionResponse, ServiceResponse,
 };
-use crate::proto::{File, SERVED_FILES};
+use crate::proto::{File, RpcStatus, SERVED_FILES};
 use crate::server::limits::REQUEST_MESSAGE;
 use crate::sys::Task;
 use crate::transport::grpc::frame::Deframer;

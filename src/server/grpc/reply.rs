@@ -10,7 +10,7 @@ use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use prost::Message;
 
-use crate::model::RpcStatus;
+use crate::proto::RpcStatus;
 use crate::transport::grpc::{self, frame};
 use crate::transport::http_server;
 

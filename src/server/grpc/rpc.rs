@@ -14,11 +14,11 @@ use super::health::{Asking, Watching};
 use super::plain::Plain;
 use super::reflection::Reflecting;
 use super::reply::Reply;
-use crate::model::RpcStatus;
-use crate::model::text::excerpt;
+use crate::proto::RpcStatus;
 use crate::proto::health::CHECK;
 use crate::server::context::ServerContext;
 use crate::server::limits::{Capacity, PATIENCE, REQUEST_MESSAGE};
+use crate::text::excerpt;
 use crate::transport::grpc::frame::Single;
 use crate::transport::grpc::{is_grpc, status};
 

@@ -4,12 +4,12 @@ use std::task::{Poll, ready};
 use std::time::Instant;
 
 use super::routes::{self, Query, Route};
-use crate::compat::livenessprobe::Livenessprobe;
 use crate::engine::Scope;
-use crate::extension::Page;
 use crate::monitor::PendingAnswer;
 use crate::server::context::ServerContext;
-use crate::server::metrics::Scrape;
+use crate::server::livenessprobe::Livenessprobe;
+use crate::server::page::Page;
+
 use crate::server::status::StatusPage;
 use crate::transport::http_server::Response;
 
@@ -17,9 +17,7 @@ use crate::transport::http_server::Response;
 pub struct Handler {
     state: State,
     /// What is left of a response that goes out in pieces.
-    scrape: Option<Scrape>,
-    status: Option<StatusPage>,
-    page: Option<Page>,
+    pages: Vec<Box<dyn Page>>,
 }
 
 #[derive(Default)]
@@ -29,7 +27,7 @@ enum State {
     Ready(Response),
     Asking(PendingAnswer, Query),
     /// For `/status`. If the checks do not run unasked, they are asked first.
-    Reporting(Option<PendingAnswer>),
+    Reporting(Option<PendingAnswer>, StatusPage),
     /// As livenessprobe, until `deadline`.
     Probing {
         pending: Option<PendingAnswer>,
@@ -46,10 +44,9 @@ impl Handler {
             Some(rest) => rest.trim_start_matches(|letter| letter != '/'),
             None => path,
         };
-        let path = crate::model::text::percent_decode(path.as_bytes());
+        let path = crate::text::percent_decode(path.as_bytes());
         let (backend, now) = (&mut *server.backend, server.now);
-        let (mut scrape, mut status) = (None, None);
-        let (state, page) = match &backend.livenessprobe {
+        let (state, pages) = match &backend.livenessprobe {
             Some(own) => {
                 let probing = State::Probing {
                     pending: None,
@@ -59,39 +56,32 @@ impl Handler {
                 (
                     own.route(server.listener, &path)
                         .map_or(probing, State::Ready),
-                    None,
+                    Vec::new(),
                 )
             }
             None => match routes::route(method, &path, query, backend, server.event_loop) {
-                Route::Answer(response, page) => (State::Ready(response), page),
-                Route::Metrics(head, page) => {
-                    scrape = Some(Scrape::default());
-                    (State::Ready(head), page)
-                }
+                Route::Answer(response, pages) => (State::Ready(response), pages),
                 Route::Status(page) => {
                     let engine = backend.monitor.engine();
                     let is_known = engine.runs_all_checks()
                         && engine.records().all(|record| record.latest.is_some());
-                    let ask =
-                        || (backend.monitor).request(Scope::Readiness, None, server.task, now);
-                    status = Some(page);
-                    (State::Reporting((!is_known).then(ask)), None)
+                    let ask = || {
+                        (backend.monitor).request(Scope::Readiness, None, server.task.waker(), now)
+                    };
+                    (State::Reporting((!is_known).then(ask), page), Vec::new())
                 }
                 Route::Ask(query) => {
-                    let pending =
-                        backend
-                            .monitor
-                            .request(query.scope.clone(), None, server.task, now);
-                    (State::Asking(pending, query), None)
+                    let pending = backend.monitor.request(
+                        query.scope.clone(),
+                        None,
+                        server.task.waker(),
+                        now,
+                    );
+                    (State::Asking(pending, query), Vec::new())
                 }
             },
         };
-        Self {
-            state,
-            scrape,
-            status,
-            page,
-        }
+        Self { state, pages }
     }
 
     /// Ready once. If [`Self::has_more`], the body goes on in [`Self::write_page`].
@@ -102,13 +92,16 @@ impl Handler {
             (State::Asking(pending, query), _) => {
                 query.respond(backend.monitor.engine(), &ready!(pending.poll()), now)
             }
-            (State::Reporting(pending), _) => {
-                let is_waiting = pending.as_ref().is_some_and(|own| own.poll().is_pending());
-                let Some(page) = self.status.as_ref().filter(|_| !is_waiting) else {
+            (State::Reporting(pending, page), _) => {
+                if pending
+                    .as_ref()
+                    .is_some_and(|pending| pending.poll().is_pending())
+                {
                     return Poll::Pending;
-                };
-                let note = (backend.monitor.extension.as_ref()).and_then(|own| own.note());
-                page.head(backend.monitor.engine(), note)
+                }
+                let head = page.head(backend.monitor.engine(), backend.monitor.taint_note.clone());
+                self.pages.push(Box::new(std::mem::take(page)));
+                head
             }
             (
                 State::Probing {
@@ -119,8 +112,9 @@ impl Handler {
                 Some(own),
             ) if *next_try <= now => {
                 let patience = Some(deadline.saturating_duration_since(now));
-                let ask =
-                    || (backend.monitor).request(Scope::Readiness, patience, server.task, now);
+                let ask = || {
+                    (backend.monitor).request(Scope::Readiness, patience, server.task.waker(), now)
+                };
                 let answer = ready!(pending.get_or_insert_with(ask).poll());
                 let Some(run) = answer.first() else {
                     return Poll::Pending;
@@ -145,19 +139,15 @@ impl Handler {
             server.backend.monitor.engine(),
             server.event_loop.wall_time(),
         );
-        (self.scrape).take_if(|scrape| !scrape.write(text, engine, server.now, date));
-        (self.status).take_if(|status| !status.write(text, engine, server.now, date));
-        if self.scrape.is_some() {
-            return;
+        while let Some(page) = self.pages.first_mut()
+            && !page.write(text, engine, server.now, date)
+        {
+            self.pages.remove(0);
         }
-        let extension = server.backend.monitor.extension.as_ref();
-        self.page.take_if(|page| {
-            !extension.is_some_and(|extension| extension.write_page(page, text, server.now))
-        });
     }
 
     pub fn has_more(&self) -> bool {
-        self.scrape.is_some() || self.status.is_some() || self.page.is_some()
+        !self.pages.is_empty()
     }
 
     pub fn is_asking(&self) -> bool {

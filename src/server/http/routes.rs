@@ -3,21 +3,19 @@
 use std::fmt::Write;
 use std::time::Instant;
 
+use crate::duration;
+use crate::engine::check::SELF;
 use crate::engine::{Answer, Engine, Scope};
-use crate::extension::Page;
-use crate::model::check::SELF;
-use crate::model::duration;
 use crate::server::backend::Backend;
 use crate::server::metrics;
+use crate::server::page::Page;
 use crate::server::status::StatusPage;
 use crate::sys::EventLoop;
 use crate::transport::http_server::Response;
 
 pub enum Route {
-    /// The page, if any, follows the response's own body.
-    Answer(Response, Option<Page>),
-    /// The server's own metrics come before the page.
-    Metrics(Response, Option<Page>),
+    /// The pages follow the response's own body, one after the other.
+    Answer(Response, Vec<Box<dyn Page>>),
     Ask(Query),
     Status(StatusPage),
 }
@@ -47,11 +45,10 @@ pub fn route(
                 more_headers: "Allow: GET, HEAD\r\n".into(),
                 ..refusal
             },
-            None,
+            Vec::new(),
         );
     }
-    let extension = backend.monitor.extension.as_ref();
-    let page = extension.and_then(|extension| extension.open_page(path));
+    let page = backend.pages.as_ref().and_then(|pages| pages.open(path));
     let has_parameter = |name| (query.split('&')).any(|pair| pair.split('=').next() == Some(name));
     let (service, word) = match path {
         "/healthz" => (Some("liveness"), "healthz"),
@@ -64,14 +61,16 @@ pub fn route(
                 content_type: metrics::CONTENT_TYPE,
                 ..Response::health(true, "")
             };
-            return Route::Metrics(head, page);
+            let mut pages: Vec<Box<dyn Page>> = vec![Box::new(metrics::Scrape::default())];
+            pages.extend(page);
+            return Route::Answer(head, pages);
         }
         _ if page.is_some() => {
             let head = Response {
-                content_type: page.as_ref().map_or("", |page| page.content_type),
+                content_type: "application/json",
                 ..Response::health(true, "")
             };
-            return Route::Answer(head, page);
+            return Route::Answer(head, Vec::from_iter(page));
         }
         path => (path.strip_prefix("/healthz/"), "healthz"),
     };
@@ -86,7 +85,7 @@ pub fn route(
             Some(answer) => plain(answer),
             None => Response::text("404 Not Found", "not found; try /readyz?verbose\n"),
         },
-        None,
+        Vec::new(),
     )
 }
 
@@ -107,7 +106,7 @@ impl Query {
         for run in answer.iter() {
             let (name, record) = (&run.check.name, engine.record(&run.check));
             let last_failure = record.and_then(|record| record.last_failure.as_ref());
-            let remark = match (run.failure(), &run.report.remark, last_failure) {
+            let remark = match (run.failure(), run.report.verdict.remark(), last_failure) {
                 (Some(failure), ..) if engine.failure_in(&self.scope, run, now).is_some() => {
                     let _ = writeln!(body, "[-]{name} failed: {failure}");
                     continue;
@@ -116,7 +115,7 @@ impl Query {
                     format!(" (not for liveness: {failure})")
                 }
                 (Some(failure), ..) => format!(" (within grace: {failure})"),
-                (None, Some(remark), _) => format!(" ({remark})"),
+                (None, Some(_), _) => format!(" ({})", run.report.verdict),
                 (None, None, Some((failure, time))) => {
                     let ago = duration::rounded(now - *time);
                     format!(" (last failure {ago} ago: {failure})")

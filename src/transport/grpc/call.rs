@@ -13,9 +13,9 @@ use http::{Method, Request, Uri};
 use super::channel::{Channel, Fault, FaultKind};
 use super::frame::{self, Single};
 use super::headers::{CONTENT_TYPE, USER_AGENT, is_grpc};
-use crate::model::Address;
-use crate::model::RpcStatus;
+use crate::proto::RpcStatus;
 use crate::sys::{EventLoop, Task};
+use crate::transport::Address;
 
 const REPLY_LIMIT: usize = 1024 * 1024;
 

@@ -10,8 +10,8 @@ use http::Request;
 
 use super::headers::HEADER_LIMIT;
 use super::wire::{Pipe, Wire};
-use crate::model::text;
 use crate::sys::{EventLoop, Task};
+use crate::text;
 use crate::transport::causes::{CLOSED, describe_io};
 use crate::transport::net::Stream;
 

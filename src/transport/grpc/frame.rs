@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::model::RpcStatus;
+use crate::proto::RpcStatus;
 
 const PREFIX: usize = 5;
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::model::{RpcStatus, text};
+use crate::proto::RpcStatus;
+use crate::text;
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -97,7 +98,7 @@ pub fn format_timeout(timeout: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text::tests::jumbles;
+    use crate::text::tests::jumbles;
 
     #[test]
     fn a_status_survives_its_headers() {

@@ -208,7 +208,7 @@ mod tests {
             "99999999999999999999",
             "é",
         ];
-        for text in crate::model::text::tests::jumbles(pieces) {
+        for text in crate::text::tests::jumbles(pieces) {
             if let Ok(Some(request)) = parse(text.as_bytes()) {
                 assert!((1..=text.len()).contains(&request.length), "{text:?}");
             }

@@ -5,9 +5,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::grpc::HEADER_LIMIT;
+use super::net::Stream;
 use crate::sys::{EventLoop, Task};
-use crate::transport::grpc::HEADER_LIMIT;
-use crate::transport::net::Stream;
 
 mod message;
 

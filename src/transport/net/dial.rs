@@ -11,11 +11,10 @@ use super::resolve::{self, Lookup};
 use super::socket::{new_socket, new_tcp_socket};
 use super::socket_file::{self, path_failure};
 use super::stream::Stream;
-use crate::model::reason::{Code, Failure};
-use crate::model::text;
-use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task};
-use crate::transport::NO_ANSWER;
+use crate::text;
+use crate::transport::{Address, NO_ANSWER, known_ips};
+use crate::verdict::{Code, Failure};
 
 /// No event says that a backlog has room or that a descriptor is free again.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);

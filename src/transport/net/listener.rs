@@ -16,9 +16,9 @@ use super::resolve::resolve;
 use super::socket::{SOCKET_FLAGS, new_socket, new_tcp_socket};
 use super::socket_file::{self, socket_metadata};
 use super::stream::Stream;
-use crate::model::reason::Code;
-use crate::model::{Address, known_ips};
 use crate::sys::{EventLoop, Source, Task, is_ready};
+use crate::transport::{Address, known_ips};
+use crate::verdict::Code;
 
 const BACKLOG: i32 = 1024;
 
@@ -107,7 +107,7 @@ impl Drop for Listener {
 fn explain(error: io::Error, port: u16) -> io::Error {
     match (error.kind(), crate::sys::host::ephemeral_port_note(port)) {
         (kind @ io::ErrorKind::AddrInUse, Some(note)) => {
-            io::Error::new(kind, crate::model::text::os_error(error) + &note)
+            io::Error::new(kind, crate::text::os_error(error) + &note)
         }
         _ => error,
     }

@@ -13,4 +13,4 @@ pub use dial::Obstacle;
 pub use listener::Listener;
 pub use socket_file::{path_failure, socket_metadata};
 pub use stream::Stream;
-pub use tls::{LoadTls, Tls, TlsOptions};
+pub use tls::{LOAD_TLS, Tls, TlsOptions};

@@ -12,8 +12,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::SocketAddrUnix;
 
-use crate::model::reason::{Code, Failure};
-use crate::model::{socket_table, text};
+use crate::sys::socket_table;
+use crate::text;
+use crate::verdict::{Code, Failure};
 
 /// The longest path that fits a socket address with its final zero.
 const PATH_LIMIT: usize = 107;

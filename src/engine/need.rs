@@ -1,0 +1,231 @@
+//! What a check can ask to know, and the type of the fact that it gets for each.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::call::{Call, Reply};
+use super::inventory::PluginPod;
+use super::policy::Policy;
+use crate::resource::Resource;
+use crate::sys::file::{FileId, FileInfo};
+use crate::sys::socket_table::SocketTable;
+use crate::transport::Address;
+use crate::verdict::{Code, Failure};
+
+/// Each row declares a struct, its variant of [`Need`], and the type of its fact.
+macro_rules! needs {
+    ($($(#[$doc:meta])* $name:ident($($field:ty),*) $(-> $fact:ty)?;)*) => {
+        /// One piece of evidence that is wanted. Equal needs share a fetch, across checks too.
+        #[derive(Debug, PartialEq, Eq)]
+        pub enum Need {
+            $($name($name),)*
+        }
+
+        $(
+            $(#[$doc])*
+            #[derive(Debug, PartialEq, Eq)]
+            pub struct $name($(pub $field),*);
+
+            $(impl TypedNeed for $name {
+                type Fact = $fact;
+
+                fn into_need(self) -> Need {
+                    Need::$name(self)
+                }
+            })?
+        )*
+    };
+}
+
+needs! {
+    /// Which socket file is at this path.
+    SocketAt(Rc<Path>) -> FileInfo;
+    /// Which file or directory is at this path.
+    FileAt(PathBuf) -> FileInfo;
+    /// The sockets in the registry, at any depth.
+    Registry(PathBuf) -> Listing;
+    /// The sockets in one directory whose names match a pattern.
+    Matches(PathBuf, String) -> Listing;
+    /// The sockets of all the node's plugins.
+    AllSockets(Rc<Directories>) -> NodeListing;
+    /// For a unix address, with the socket file that is to reply.
+    ReplyTo(Call, Option<FileId>) -> Reply;
+    /// What one version of a status file says of a node. Its check names the type of its fact.
+    StatusEntry(PathBuf, FileId, String);
+    /// The host's `/proc/net/unix`.
+    Connections(PathBuf, Reading) -> SocketTable;
+    /// The kubelet's minor version, if the user or its probes have given it.
+    KubeletVersion() -> Option<u32>;
+    /// Something that only the API server knows.
+    Cluster(Topic) -> Result<(), Failure>;
+    /// The extended resources in our Node's status.
+    NodeResources() -> Vec<Resource>;
+    /// The pods on this node that run a plugin.
+    PluginPods() -> Vec<PluginPod>;
+    /// The checks that our Node's condition named as failing when this process started.
+    PastOutage() -> Vec<String>;
+    /// From discovery: what it has found and has given no check.
+    LeftOut() -> LeftOutSockets;
+    /// From discovery, once each new socket has said whose it is, or has had a second to.
+    NewSocketsIdentified() -> ();
+}
+
+/// Ties a need to the type of its fact. Facts are made and read only through this.
+pub trait TypedNeed: Sized {
+    type Fact: 'static;
+
+    fn into_need(self) -> Need;
+
+    fn fetched(&self, result: Result<Self::Fact, Failure>) -> Fetched {
+        result.map(|fact| Fact(Rc::new(fact)))
+    }
+
+    fn read(fact: Fact) -> Result<Rc<Self::Fact>, Failure> {
+        let mistake =
+            |_| Failure::new(Code::Protocol, "a bug in plugprobe: a fact's type is wrong");
+        fact.0.downcast().map_err(mistake)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Fact(Rc<dyn Any>);
+
+/// How a fetch has ended.
+pub type Fetched = Result<Fact, Failure>;
+
+/// One attempt to get a fact.
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub id: u64,
+    pub need: Rc<Need>,
+}
+
+/// How far a fetch has got.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// It waits for room on our side, which says nothing about the peer.
+    Queued,
+    /// With the reason to give if time runs out now.
+    Connecting(&'static str),
+    Sent,
+}
+
+pub enum FetchEvent {
+    Reached(Stage),
+    Ended(Fetched),
+}
+
+/// The kubelet's directories, as they are mounted here.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Directories {
+    pub registry: PathBuf,
+    pub plugins: PathBuf,
+    /// The first that exists counts. The kubelet keeps this one in `/var/lib/kubelet`, whatever
+    /// its root is.
+    pub device_plugins: Vec<PathBuf>,
+}
+
+/// A run can read the socket table twice. The two readings are different needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    First,
+    Second,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// Whether the cluster's objects are current.
+    #[cfg(feature = "cluster")]
+    Source,
+    /// Whether the agent at this index among the flags is Ready on our node.
+    #[cfg(feature = "cluster")]
+    Agent(usize),
+    /// Whether this CSI driver is in our node's CSINode.
+    CsiNode(String),
+    /// Whether this DRA driver has a ResourceSlice for our node and, unless the count is zero, so
+    /// many usable devices in whole pools.
+    ResourceSlices(String, u64),
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// Sorted by path, so that reasons and tables do not change from run to run.
+    pub sockets: Vec<(Rc<Path>, FileInfo)>,
+    /// Why some sockets may have been left out.
+    pub gap: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct NodeListing {
+    pub registry: Listing,
+    /// The kubelet's own socket is among them.
+    pub device_plugins: Listing,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LeftOutSockets {
+    /// Those in the registry that have never answered GetInfo. Each may yet turn out to be a
+    /// plugin that should have a check.
+    pub unidentified: Vec<Rc<Path>>,
+    /// Some plugins have no check because there are too many.
+    pub is_over_limit: bool,
+}
+
+impl NodeListing {
+    pub fn gap(&self) -> Option<&str> {
+        (self.registry.gap.as_deref()).or(self.device_plugins.gap.as_deref())
+    }
+
+    /// Each with whether it is in the registry.
+    pub fn plugin_sockets(&self) -> impl Iterator<Item = (bool, &Rc<Path>, &FileInfo)> {
+        let devices = self.device_plugins.sockets.iter();
+        let devices = devices.filter(|(path, _)| !path.ends_with("kubelet.sock"));
+        let registered = self.registry.sockets.iter();
+        (devices.map(|(path, file)| (false, path, file)))
+            .chain(registered.map(|(path, file)| (true, path, file)))
+    }
+}
+
+impl Need {
+    pub fn policy(&self) -> &'static Policy {
+        match self {
+            Self::ReplyTo(ReplyTo(call, _)) => call.policy,
+            Self::SocketAt(_) | Self::Registry(_) | Self::Matches(_) | Self::AllSockets(_) => {
+                &Policy::SOCKET_FILES
+            }
+            Self::StatusEntry(_) => &Policy::FILE_VERSION,
+            _ => &Policy::PLAIN,
+        }
+    }
+
+    /// Whether the fact comes from the API server.
+    pub fn is_of_cluster(&self) -> bool {
+        matches!(
+            self,
+            Self::Cluster(_) | Self::NodeResources(_) | Self::PluginPods(_) | Self::PastOutage(_)
+        )
+    }
+
+    /// The unix socket that this need is about.
+    pub fn socket(&self) -> Option<&Rc<Path>> {
+        match self {
+            Self::SocketAt(SocketAt(path)) => Some(path),
+            Self::ReplyTo(ReplyTo(call, _)) => match &call.address {
+                Address::Unix(path) => Some(path),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}
+
+/// Hashes only the socket's path: there can be thousands of needs with one, and few without.
+impl Hash for Need {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Some(path) = self.socket() {
+            state.write(path.as_os_str().as_encoded_bytes());
+        }
+    }
+}

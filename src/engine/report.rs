@@ -1,0 +1,123 @@
+//! A check's verdict, with what is known of the plugin that it is about.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::duration::seconds;
+use crate::proto::registration::PluginInfo;
+use crate::text::{quoted, quoted_or_null};
+use crate::verdict::{Failure, Verdict, status_word};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// The plugin that was checked, if the check is of one.
+    pub plugin: Option<Rc<Plugin>>,
+    /// `NAMESPACE/NAME` of the pod that runs the plugin, if that is certain.
+    pub pod: Option<Rc<str>>,
+    /// The plugin's devices, if they are counted.
+    pub devices: Option<DeviceCount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DeviceCount {
+    pub healthy: u64,
+    pub all: u64,
+}
+
+/// One instance of a plugin.
+#[derive(Debug, PartialEq)]
+pub struct Plugin {
+    /// The registration socket, or a device plugin's only socket.
+    pub socket: Rc<Path>,
+    pub info: Rc<PluginInfo>,
+    pub known_by: KnownBy,
+    /// The path that the plugin bound `socket` to, in its own mounts.
+    pub bound: Option<Rc<[u8]>>,
+}
+
+/// Where a plugin's `info` comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KnownBy {
+    /// Its answer to GetInfo, which took this long.
+    Answer(Duration),
+    /// It has not answered, so `info` is a guess from its socket's name.
+    FileName,
+}
+
+impl Plugin {
+    pub fn has_answered(&self) -> bool {
+        self.known_by != KnownBy::FileName
+    }
+}
+
+impl Report {
+    pub const SERVING: Self = Self::new(Verdict::Pass);
+
+    pub const fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            plugin: None,
+            pod: None,
+            devices: None,
+        }
+    }
+
+    pub fn unknown(cause: &str) -> Self {
+        Self::new(Verdict::unknown(cause))
+    }
+
+    pub fn unchecked(cause: &str) -> Self {
+        Self::new(Verdict::unchecked(cause))
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.verdict.failure()
+    }
+
+    /// The fields that `check`, `list` and `status` have in common, for a run that `took` so long.
+    pub fn json_fields(&self, took: Duration) -> String {
+        let failure = self.failure();
+        let mut fields = format!(
+            "\"status\":\"{}\",\"code\":{},\"reason\":{},\"seconds\":{}",
+            status_word(failure.is_none()),
+            quoted_or_null(failure.map(|failure| failure.code.name())),
+            quoted_or_null(failure.map(ToString::to_string).as_deref()),
+            seconds(took)
+        );
+        if let Some((word, cause)) = self.verdict.remark() {
+            fields += &format!(",\"{word}\":{}", quoted(cause));
+        }
+        fields
+    }
+
+    /// Joins two reports of which both must pass. The more severe verdict counts, or else the first.
+    pub fn and(mut self, other: Self) -> Self {
+        if other.verdict.severity() > self.verdict.severity() {
+            return other.and(self);
+        }
+        self.devices = self.devices.or(other.devices);
+        self.of(other.plugin)
+    }
+
+    /// As [`Self::and`], but `other` is asked for only if this report does not fail.
+    pub fn and_then<E>(self, other: impl FnOnce() -> Result<Self, E>) -> Result<Self, E> {
+        match self.failure() {
+            None => Ok(self.and(other()?)),
+            Some(_) => Ok(self),
+        }
+    }
+
+    /// Names the plugin, unless the report already does.
+    pub fn of(mut self, plugin: Option<Rc<Plugin>>) -> Self {
+        self.plugin = self.plugin.or(plugin);
+        self
+    }
+}
+
+impl From<Failure> for Report {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.into())
+    }
+}

@@ -1,0 +1,15 @@
+//! Work that goes on beside the checks, on the same loop.
+
+use super::machine::Monitor;
+use crate::sys::{EventLoop, Token};
+
+pub trait Job {
+    /// Called with each token that is not the engine's or the fetcher's. A job acts on its own.
+    fn advance(&mut self, token: Token, monitor: &mut Monitor, event_loop: &mut EventLoop);
+
+    fn supply(
+        &mut self,
+        need: &crate::engine::need::Need,
+        now: std::time::Instant,
+    ) -> Option<crate::engine::need::Fetched>;
+}
