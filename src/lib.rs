@@ -4,6 +4,8 @@
 //! The modules below are listed from the outside in. `docs/internals/architecture.md` follows one
 //! request through them.
 
+// Cargo builds this library for the kubectl plugin too, which does not use it and runs anywhere.
+#![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 #![cfg_attr(
     not(test),
