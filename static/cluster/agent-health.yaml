@@ -1,24 +1,24 @@
 # Says for every node whether its agents work. Put in your image and your agents' selectors.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: plugprobe-agent-health, namespace: kube-system}
+metadata: {name: plugprobe-agent-health, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-agent-health}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: plugprobe-agent-health}
+metadata: {name: plugprobe-agent-health, labels: {app.kubernetes.io/name: plugprobe-agent-health}}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: plugprobe-agent-health}
+metadata: {name: plugprobe-agent-health, labels: {app.kubernetes.io/name: plugprobe-agent-health}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugprobe-agent-health}
 subjects:
   - {kind: ServiceAccount, name: plugprobe-agent-health, namespace: kube-system}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: plugprobe-agent-health, namespace: kube-system}
+metadata: {name: plugprobe-agent-health, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-agent-health}}
 spec:
   # Grace clocks are in memory, so two replicas could disagree.
   replicas: 1
@@ -26,7 +26,7 @@ spec:
     matchLabels: {app: plugprobe-agent-health}
   template:
     metadata:
-      labels: {app: plugprobe-agent-health}
+      labels: {app: plugprobe-agent-health, app.kubernetes.io/name: plugprobe-agent-health}
     spec:
       serviceAccountName: plugprobe-agent-health
       nodeSelector: {kubernetes.io/os: linux}
@@ -60,7 +60,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: plugprobe-agent-health, namespace: kube-system}
+metadata: {name: plugprobe-agent-health, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-agent-health}}
 spec:
   selector: {app: plugprobe-agent-health}
   ports:

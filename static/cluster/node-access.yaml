@@ -2,11 +2,11 @@
 # the rules of a flag that you do not use. RBAC cannot keep a pod to its own node, so apply node-policy.yaml with this.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: plugprobe-node, namespace: kube-system}
+metadata: {name: plugprobe-node, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-node}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: plugprobe-node}
+metadata: {name: plugprobe-node, labels: {app.kubernetes.io/name: plugprobe-node}}
 rules:
   # --cluster-view
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
@@ -18,6 +18,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   # --node-condition and --remove-taint
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # --node-condition
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # --remove-taint
@@ -25,21 +26,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: plugprobe-node}
+metadata: {name: plugprobe-node, labels: {app.kubernetes.io/name: plugprobe-node}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugprobe-node}
-subjects:
-  - {kind: ServiceAccount, name: plugprobe-node, namespace: kube-system}
----
-# --node-condition and --remove-taint. A Node's Events are kept in the namespace "default".
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: plugprobe-node, namespace: default}
-rules:
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: plugprobe-node, namespace: default}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plugprobe-node}
 subjects:
   - {kind: ServiceAccount, name: plugprobe-node, namespace: kube-system}

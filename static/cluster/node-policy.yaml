@@ -2,7 +2,7 @@
 # the removal of one taint. Put in your account, condition type and taint key. It needs Kubernetes 1.30 or later.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: plugprobe-node}
+metadata: {name: plugprobe-node, labels: {app.kubernetes.io/name: plugprobe-node}}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -39,7 +39,8 @@ spec:
       message: plugprobe may write only about the node that its pod runs on
       expression: >-
         variables.ownNode != '' && (variables.isEvent
-          ? variables.after.regarding.kind == 'Node' && variables.after.regarding.name == variables.ownNode
+          ? request.namespace == 'default' &&
+            variables.after.regarding.kind == 'Node' && variables.after.regarding.name == variables.ownNode
           : variables.after.metadata.name == variables.ownNode)
     - reason: Forbidden
       message: plugprobe may change nothing of a Node but its conditions, annotations and taints
@@ -71,7 +72,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: plugprobe-node}
+metadata: {name: plugprobe-node, labels: {app.kubernetes.io/name: plugprobe-node}}
 spec:
   policyName: plugprobe-node
   validationActions: [Deny]

@@ -1,11 +1,11 @@
 # Answers every Service's healthCheckNodePort on nodes that run no kube-proxy. Put in your image.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: plugprobe-service-health, namespace: kube-system}
+metadata: {name: plugprobe-service-health, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-service-health}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: plugprobe-service-health}
+metadata: {name: plugprobe-service-health, labels: {app.kubernetes.io/name: plugprobe-service-health}}
 rules:
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
@@ -16,20 +16,20 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: plugprobe-service-health}
+metadata: {name: plugprobe-service-health, labels: {app.kubernetes.io/name: plugprobe-service-health}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugprobe-service-health}
 subjects:
   - {kind: ServiceAccount, name: plugprobe-service-health, namespace: kube-system}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: plugprobe-service-health, namespace: kube-system}
+metadata: {name: plugprobe-service-health, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-service-health}}
 spec:
   selector:
     matchLabels: {app: plugprobe-service-health}
   template:
     metadata:
-      labels: {app: plugprobe-service-health}
+      labels: {app: plugprobe-service-health, app.kubernetes.io/name: plugprobe-service-health}
     spec:
       serviceAccountName: plugprobe-service-health
       hostNetwork: true
@@ -38,6 +38,14 @@ spec:
       tolerations:
         - operator: Exists
       nodeSelector: {kubernetes.io/os: linux}
+      # These nodes run no DaemonSet, so a pod for one would stay Pending.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
       containers:
         - name: plugprobe
           image: localhost/plugprobe-cluster:0.2.0

@@ -1,7 +1,11 @@
 # Watches every plugin on every node. Put in your image. The chart plugprobe-node gives the same with no values.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: plugprobe-node, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-node}}
+---
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: plugprobe-node, namespace: kube-system}
+metadata: {name: plugprobe-node, namespace: kube-system, labels: {app.kubernetes.io/name: plugprobe-node}}
 spec:
   selector:
     matchLabels: {app: plugprobe-node}
@@ -10,11 +14,20 @@ spec:
   template:
     metadata:
       # plugprobe knows its own pods by plugprobe/watcher.
-      labels: {app: plugprobe-node, plugprobe/watcher: "true"}
+      labels: {app: plugprobe-node, plugprobe/watcher: "true", app.kubernetes.io/name: plugprobe-node}
     spec:
+      serviceAccountName: plugprobe-node
       automountServiceAccountToken: false
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
+      # These nodes run no DaemonSet, so a pod for one would stay Pending.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
       tolerations: [{operator: Exists}]
       priorityClassName: system-node-critical
       containers:

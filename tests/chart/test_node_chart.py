@@ -10,6 +10,13 @@ from charts import ROOT, Refused, helm
 
 CHART = ROOT / "static/chart/plugprobe-node"
 WRITES = {"nodeCondition": "PluginsReady", "removeTaint": "plugprobe/not-ready:NoSchedule", "require": ["gpu"]}
+POOL = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+EVERYTHING = WRITES | {"fullWatch": True, "localService": True}
+EVERYTHING |= {key: {"enabled": True} for key in ("podMonitor", "alerts", "dashboard")}
+
+
+def required(*terms):
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}}
 
 
 def by_kind(text):
@@ -22,6 +29,15 @@ def render(values=None, name="plugprobe-node", namespace="kube-system", chart=CH
     )
 
 
+def as_plain(objects):
+    """Without the two labels that only a release has."""
+    return json.loads(
+        re.sub(
+            r'"app.kubernetes.io/instance": "[^"]*", |, "app.kubernetes.io/version": "[^"]*"', "", json.dumps(objects)
+        )
+    )
+
+
 def pod(objects):
     return objects["DaemonSet"]["spec"]["template"]["spec"]
 
@@ -31,8 +47,7 @@ def container(objects):
 
 
 def rights(values):
-    objects = render(values)
-    rules = [rule for kind in ("ClusterRole", "Role") for rule in objects.get(kind, {}).get("rules", [])]
+    rules = render(values).get("ClusterRole", {}).get("rules", [])
     return {f"{verb} {resource}" for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}
 
 
@@ -46,7 +61,7 @@ class DaemonSet(unittest.TestCase):
         self.assertIn("0 chart(s) failed", helm("lint", "--strict", CHART))
 
     def test_no_values_give_the_plain_manifest(self):
-        self.assertEqual(render(), by_kind((ROOT / "static/manifests/node.yaml").read_text()))
+        self.assertEqual(as_plain(render()), by_kind((ROOT / "static/manifests/node.yaml").read_text()))
 
     def test_has_the_library_charts_version(self):
         own, library = (
@@ -59,9 +74,10 @@ class DaemonSet(unittest.TestCase):
 
     def test_names_become_options(self):
         values = {"require": ["a.io/b,min=8", "gdp-YQ=="], "exclude": ["c-*"], "deep": ["d"], "skipProbe": ["e"]}
+        values |= {"probe": ["*"], "forget": "10m"}
         self.assertEqual(
             container(render(values))["args"][1],
-            "plugins:require=a.io/b,min=8,require=gdp-YQ==,exclude=c-*,deep=d,skip-probe=e",
+            "plugins:require=a.io/b,min=8,require=gdp-YQ==,exclude=c-*,deep=d,probe=*,skip-probe=e,forget=10m",
         )
 
     def test_full_watch_stands_for_four_values(self):
@@ -113,7 +129,7 @@ class DaemonSet(unittest.TestCase):
         values = {
             "podAnnotations": {"a": "1"},
             "podLabels": {"team": "b"},
-            "affinity": {"nodeAffinity": {}},
+            "affinity": {"podAntiAffinity": {}},
             "imagePullPolicy": "Always",
             "updateStrategy": {"type": "OnDelete"},
             "extraVolumes": [{"name": "c", "emptyDir": {}}],
@@ -124,11 +140,44 @@ class DaemonSet(unittest.TestCase):
         metadata = expected["DaemonSet"]["spec"]["template"]["metadata"]
         metadata["annotations"] = values["podAnnotations"]
         metadata["labels"] |= values["podLabels"]
-        pod(expected)["affinity"] = values["affinity"]
+        pod(expected)["affinity"] |= values["affinity"]
         pod(expected)["volumes"] += values["extraVolumes"]
         container(expected)["imagePullPolicy"] = "Always"
         container(expected)["volumeMounts"] += values["extraVolumeMounts"]
         self.assertEqual(render(values), expected)
+
+    def test_every_term_of_an_affinity_keeps_off_fargate_and_virtual_nodes(self):
+        ours = [
+            {"key": "eks.amazonaws.com/compute-type", "operator": "NotIn", "values": ["fargate"]},
+            {"key": "type", "operator": "NotIn", "values": ["virtual-kubelet"]},
+        ]
+        named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
+        self.assertEqual(pod(render({"affinity": None}))["affinity"], required({"matchExpressions": ours}))
+        self.assertEqual(
+            pod(render({"affinity": required(POOL, named)}))["affinity"],
+            required({"matchExpressions": POOL["matchExpressions"] + ours}, named | {"matchExpressions": ours}),
+        )
+
+    def test_every_object_has_the_usual_labels_and_the_releases_namespace(self):
+        objects = render(EVERYTHING, "pool", "infra")
+        objects["Pod"] = objects["DaemonSet"]["spec"]["template"]
+        for kind, each in objects.items():
+            with self.subTest(kind):
+                labels = each["metadata"]["labels"]
+                self.assertEqual(labels["app.kubernetes.io/name"], "plugprobe-node")
+                self.assertEqual(labels["app.kubernetes.io/instance"], "pool")
+                self.assertEqual(each["metadata"].get("namespace", "infra"), "infra")
+
+    def test_the_service_stays_on_the_node(self):
+        objects = render({"localService": True, "port": 9815})
+        service = objects["Service"]["spec"]
+        self.assertEqual(service["internalTrafficPolicy"], "Local")
+        self.assertEqual(service["selector"], objects["DaemonSet"]["spec"]["selector"]["matchLabels"])
+        self.assertEqual(service["ports"], [{"name": "plugprobe", "port": 9815, "targetPort": "plugprobe"}])
+
+    def test_the_notes_remove_the_ledger_of_a_type_with_a_domain(self):
+        notes = helm("install", "a", CHART, "--dry-run=client", "--set=nodeCondition=example.com/GPUReady")
+        self.assertIn('{"annotations":{"example.com.ledger.plugprobe/GPUReady":null}}', notes)
 
     def test_a_label_cannot_hide_the_pod_from_its_selector(self):
         with self.assertRaisesRegex(Refused, "podLabels cannot set app"):
@@ -166,6 +215,7 @@ class DaemonSet(unittest.TestCase):
             ("deep", ["gpu*"]),
             ("extraSocketDirs", ["/"]),
             ("conditionGrace", "soon"),
+            ("forget", "soon"),
             ("nodeCondition", "a'"),
             ("removeTaint", "a:Never"),
         ]:
@@ -174,6 +224,16 @@ class DaemonSet(unittest.TestCase):
 
 
 class Upgrade(unittest.TestCase):
+    def test_reused_values_may_lack_the_newer_keys_and_name_the_default_image(self):
+        reused = dict.fromkeys(["probe", "forget", "localService"]) | {"image": container(render())["image"]}
+        self.assertEqual(render(WRITES | reused), render(WRITES))
+
+    def test_the_pod_keeps_its_account_and_has_a_token_only_if_it_needs_one(self):
+        for is_on in (False, True):
+            objects = render({"fullWatch": is_on})
+            self.assertEqual(pod(objects)["serviceAccountName"], objects["ServiceAccount"]["metadata"]["name"])
+            self.assertIs(pod(objects)["automountServiceAccountToken"], is_on)
+
     def test_a_leftover_cluster_image_is_refused_unless_it_is_empty(self):
         self.assertEqual(render(WRITES | {"clusterImage": ""}), render(WRITES))
         with self.assertRaisesRegex(Refused, "clusterImage is no longer used: name that image in image"):
@@ -202,7 +262,7 @@ class Access(unittest.TestCase):
         plain = by_kind(
             "\n---\n".join((ROOT / f"static/cluster/node-{name}.yaml").read_text() for name in ("access", "policy"))
         )
-        rendered = render(WRITES | {"fullWatch": True})
+        rendered = as_plain(render(WRITES | {"fullWatch": True}))
         self.assertEqual(rendered.keys() - plain.keys(), {"DaemonSet"})
         self.assertEqual({kind: rendered[kind] for kind in plain}, plain)
 
@@ -251,14 +311,18 @@ class Monitoring(unittest.TestCase):
             render({"alerts": {"kubelet": True}})
 
     def test_a_release_for_some_nodes_misses_a_pod_only_where_it_had_one(self):
-        for values in ({"nodeSelector": {"pool": "gpu"}}, {"affinity": {"nodeAffinity": {}}}, {"tolerations": []}):
+        for values in ({"nodeSelector": {"pool": "gpu"}}, {"affinity": required(POOL)}, {"tolerations": []}):
             with self.subTest(values):
                 self.assertIn("and on (node) max_over_time(up{", alerts(values)["PlugprobeNoPod"]["expr"])
+
+    def test_an_affinity_that_leaves_out_no_node_weakens_no_alert(self):
+        preferred = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
+        self.assertEqual(alerts({"affinity": preferred}), alerts({}))
 
     def test_pod_monitor_finds_the_port(self):
         objects = render({"podMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})
         monitor = objects["PodMonitor"]
-        self.assertEqual(monitor["metadata"]["labels"], {"release": "prometheus"})
+        self.assertEqual(monitor["metadata"]["labels"]["release"], "prometheus")
         self.assertEqual(monitor["spec"]["selector"], objects["DaemonSet"]["spec"]["selector"])
         self.assertEqual(monitor["spec"]["podMetricsEndpoints"][0]["port"], container(objects)["ports"][0]["name"])
 

@@ -1,6 +1,6 @@
-# fullWatch, clusterView, pluginPods, nodeCondition and removeTaint talk to the API server, and need an image of the
-# cluster build. While image is left as it is, they run localhost/plugprobe-cluster of the same tag.
-image: localhost/plugprobe:0.2.0
+# Empty means the image of the chart's own version. fullWatch, clusterView, pluginPods, nodeCondition and removeTaint talk
+# to the API server, so with any of them an image that you name must be of the cluster build, plugprobe-cluster.
+image: ""
 imagePullPolicy: ""
 imagePullSecrets: []
 
@@ -14,8 +14,12 @@ exclude: []
 # DRA drivers, by exact name, that are also asked to unprepare a claim which cannot exist. That goes through their lock
 # and checkpoint. Some drivers rewrite the checkpoint each time.
 deep: []
-# CSI drivers that get GetPluginInfo in place of Probe, which some answer by calling their storage array.
+# CSI drivers that are asked Probe in place of GetPluginInfo, and the exceptions. Both take * patterns. Some drivers
+# answer Probe by calling their storage array, and would do so from every node.
+probe: []
 skipProbe: []
+# Without pluginPods, a socket that nobody listens on fails the node until it is deleted. A time here ends that failure.
+forget: ""
 interval: 10s
 # The kubelet's --root-dir. It does not move /var/lib/kubelet/device-plugins.
 kubeletRoot: /var/lib/kubelet
@@ -29,10 +33,10 @@ extraArgs: []
 
 # Also asks the node's CSINode, ResourceSlices and allocatable resources.
 clusterView: false
-# Each plugin's pod must be running and ready. This gives the right to list and watch all pods.
+# Each plugin's pod must be running and ready. This gives the right to read all pods and DaemonSets.
 pluginPods: false
-# The type of a Node condition to write, such as PluginsReady. It outlives "helm uninstall". After that, remove it with:
-#   kubectl get nodes -o name | xargs kubectl patch --subresource=status -p '{"status":{"conditions":[{"type":"PluginsReady","$patch":"delete"}]}}'
+# The type of a Node condition to write, such as PluginsReady. It and its ledger outlive "helm uninstall". Remove both with:
+#   kubectl get nodes -o name | xargs kubectl patch --subresource=status -p '{"metadata":{"annotations":{"ledger.plugprobe/PluginsReady":null}},"status":{"conditions":[{"type":"PluginsReady","$patch":"delete"}]}}'
 nodeCondition: ""
 # The condition turns False only for a failure that lasts this long. 90s rides out a kubelet restart or a rollout.
 conditionGrace: 90s
@@ -41,6 +45,9 @@ conditionGrace: 90s
 removeTaint: ""
 # Keeps each pod's writes to its own node. Needs Kubernetes 1.30.
 admissionPolicy: true
+
+# Adds a Service that keeps each request on its own node. A gate can ask it for one plugin, with no hostPath and no root.
+localService: false
 
 # The first two need the Prometheus operator, and the third Grafana's dashboard sidecar.
 podMonitor: {enabled: false, labels: {}}
@@ -57,6 +64,7 @@ port: 51515
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {kubernetes.io/os: linux}
+# Fargate and virtual-kubelet nodes run no DaemonSet, and are left out whatever this says.
 affinity: {}
 tolerations: [{operator: Exists}]
 priorityClassName: system-node-critical

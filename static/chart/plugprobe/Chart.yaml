@@ -4,3 +4,6 @@ description: Templates that add plugprobe's sidecar, probes and gate to a driver
 type: library
 version: 0.2.0
 appVersion: 0.2.0
+# For the kubelet's gRPC probe.
+kubeVersion: ">=1.27.0-0"
+keywords: [csi, dra, device-plugin, health, probe, sidecar]

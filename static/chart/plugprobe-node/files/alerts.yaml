@@ -1,13 +1,16 @@
-# Prometheus rules for the node DaemonSet. They need the labels job="plugprobe-node" and node on its targets.
+# Rules for the node DaemonSet. They need Prometheus 2.42, and the labels job="plugprobe-node" and node on its targets.
+# keep_firing_for keeps one brief pass from ending an alert.
 groups:
   - name: plugprobe
     rules:
-      # No "for": it would start over each time that a crashing plugin's code changes.
+      # It has failed for 3 of the last 5 minutes, and the code is its commonest. A "for" would start over at each brief
+      # pass of a crashing plugin, and at each change of its code.
       - alert: PlugprobePluginFailing
         expr: >-
-          plugprobe_check_failing{job="plugprobe-node", code!="busy"} == 1
-          and on (node, check) max by (node, check) (max_over_time(plugprobe_check_up{job="plugprobe-node"}[3m])) == 0
-          and on (node, check) plugprobe_check_up{job="plugprobe-node"} offset 3m
+          topk by (node, check) (1, count_over_time((plugprobe_check_failing{job="plugprobe-node", code!="busy"} == 1)[5m:15s]))
+          and on (node, check)
+          count_over_time((max by (node, check) (plugprobe_check_failing{job="plugprobe-node", code!="busy"}) == 1)[5m:15s]) > 12
+        keep_firing_for: 3m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.check }} has failed on {{ $labels.node }} for 3 minutes: {{ $labels.code }}"
@@ -15,6 +18,7 @@ groups:
       - alert: PlugprobePluginBusy
         expr: plugprobe_check_failing{job="plugprobe-node", code="busy"} == 1
         for: 15m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.check }} has been busy on {{ $labels.node }} for 15 minutes"
@@ -22,6 +26,7 @@ groups:
       - alert: PlugprobeEvidenceUnknown
         expr: plugprobe_check_unknown{job="plugprobe-node"} == 1
         for: 30m
+        keep_firing_for: 5m
         labels: {severity: info}
         annotations:
           summary: "It is not known whether the kubelet on {{ $labels.node }} can use {{ $labels.check }}"
@@ -29,6 +34,7 @@ groups:
       - alert: PlugprobeDown
         expr: up{job="plugprobe-node"} == 0
         for: 10m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Nobody has watched the plugins of {{ $labels.node }} for 10 minutes"
@@ -41,17 +47,21 @@ groups:
           and on (node) up{job="plugprobe-node"} == 1
           and on (check) plugprobe_check_up{job="plugprobe-node"}
         for: 10m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.check }} has gone from {{ $labels.node }}, and other nodes still have it"
           runbook_url: docs/troubleshooting.md#vanished
-      # Needs kube-state-metrics. The second line says which nodes should have a pod.
+      # Needs kube-state-metrics. Lines two to four say which nodes should have a pod.
       - alert: PlugprobeNoPod
         expr: >-
           max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 1
           and on (node) kube_node_info{os_image!~"Windows.*"}
+          unless on (node) kube_node_spec_taint{key="eks.amazonaws.com/compute-type", value="fargate"}
+          unless on (node) kube_node_spec_taint{key="virtual-kubelet.io/provider"}
           unless on (node) up{job="plugprobe-node"}
         for: 15m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }} has had no plugprobe pod for 15 minutes"

@@ -15,9 +15,10 @@
 {{- $pluginPods := or $values.fullWatch $values.pluginPods }}
 {{- $usesApi := or $condition $clusterView $pluginPods }}
 
-{{- $image := $values.image }}
+{{- $repository := "localhost/plugprobe" }}
+{{- $image := $values.image | default (print $repository ":" .Chart.AppVersion) }}
 {{- if $usesApi }}
-  {{- $image = regexReplaceAll "^localhost/plugprobe:" $image "localhost/plugprobe-cluster:" }}
+  {{- $image = regexReplaceAll (print "^" (regexQuoteMeta $repository) ":") $image (print $repository "-cluster:") }}
 {{- end -}}
 
 image: {{ quote $image }}
@@ -26,6 +27,30 @@ kubeletSockets: {{ not (not (or $values.fullWatch $values.kubeletSockets)) }}
 clusterView: {{ not (not $clusterView) }}
 pluginPods: {{ not (not $pluginPods) }}
 condition: {{ quote $condition }}
+{{- end }}
+
+{{/* The labels of every object, as JSON. */}}
+{{- define "plugprobe-node.labels" -}}
+{{ dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/version" .Chart.AppVersion | toJson }}
+{{- end }}
+
+{{/* The value "affinity", as JSON, with each of its terms kept off the nodes that run no DaemonSet. */}}
+{{- define "plugprobe-node.affinity" -}}
+{{- $notFargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") }}
+{{- $notVirtual := dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet") }}
+{{- $affinity := .Values.affinity | default dict | deepCopy }}
+{{- $terms := (($affinity.nodeAffinity).requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms | default (list dict) }}
+{{- range $terms }}
+  {{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) (list $notFargate $notVirtual)) }}
+{{- end }}
+{{- $nodes := set ($affinity.nodeAffinity | default dict) "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+{{- set $affinity "nodeAffinity" $nodes | toJson }}
+{{- end }}
+
+{{/* The command that takes a condition of this type, and its ledger, off every Node. */}}
+{{- define "plugprobe-node.cleanUp" -}}
+{{- $ledger := contains "/" . | ternary (replace "/" ".ledger.plugprobe/" .) (print "ledger.plugprobe/" .) -}}
+kubectl get nodes -o name | xargs kubectl patch --subresource=status -p '{"metadata":{"annotations":{"{{ $ledger }}":null}},"status":{"conditions":[{"type":"{{ . }}","$patch":"delete"}]}}'
 {{- end }}
 
 {{/* The host's folders that the pod mounts, as a YAML list. It takes the root context and the settings. */}}

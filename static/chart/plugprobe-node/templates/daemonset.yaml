@@ -5,12 +5,16 @@
 {{- range .Values.require }}{{ $options = append $options (print "require=" .) }}{{ end }}
 {{- range .Values.exclude }}{{ $options = append $options (print "exclude=" .) }}{{ end }}
 {{- range .Values.deep }}{{ $options = append $options (print "deep=" .) }}{{ end }}
-{{- range .Values.skipProbe }}{{ $options = append $options (print "skip-probe=" .) }}{{ end -}}
+{{- range .Values.probe }}{{ $options = append $options (print "probe=" .) }}{{ end }}
+{{- range .Values.skipProbe }}{{ $options = append $options (print "skip-probe=" .) }}{{ end }}
+{{- with .Values.forget }}{{ $options = append $options (print "forget=" .) }}{{ end }}
+{{- $labels := include "plugprobe-node.labels" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
+  labels: {{ $labels }}
 spec:
   selector:
     matchLabels: {app: {{ quote .Release.Name }}}
@@ -18,18 +22,16 @@ spec:
   template:
     metadata:
       {{- /* plugprobe knows its own pods by plugprobe/watcher. */}}
-      labels: {{ merge (dict "app" .Release.Name "plugprobe/watcher" "true") (.Values.podLabels | default dict) | toJson }}
+      labels: {{ merge (dict "app" .Release.Name "plugprobe/watcher" "true") (.Values.podLabels | default dict) (fromJson $labels) | toJson }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      {{- if $settings.usesApi }}
       serviceAccountName: {{ .Release.Name }}
-      {{- else }}
-      automountServiceAccountToken: false
-      {{- end }}
+      automountServiceAccountToken: {{ $settings.usesApi }}
       enableServiceLinks: false
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
+      affinity: {{ include "plugprobe-node.affinity" . }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}

@@ -2,7 +2,7 @@
 metadata:
   name: {{ (first .).Release.Name }}
   namespace: {{ (first .).Release.Namespace }}
-  labels: {{ (last .).labels | default dict | toJson }}
+  labels: {{ merge dict ((last .).labels | default dict) (include "plugprobe-node.labels" (first .) | fromJson) | toJson }}
 {{- end }}
 
 {{- if .Values.podMonitor.enabled }}
@@ -26,7 +26,7 @@ spec:
 {{- if .Values.alerts.enabled }}
 {{- $rules := .Files.Get "files/alerts.yaml" }}
 {{- /* Prometheus cannot tell which nodes these values pick, so then it expects a pod only where there has been one. */}}
-{{- $isPicky := or .Values.affinity (omit (.Values.nodeSelector | default dict) "kubernetes.io/os") }}
+{{- $isPicky := or ((.Values.affinity).nodeAffinity).requiredDuringSchedulingIgnoredDuringExecution (omit (.Values.nodeSelector | default dict) "kubernetes.io/os") }}
 {{- if or $isPicky (not (has (dict "operator" "Exists") (.Values.tolerations | default list))) }}
   {{- $rules = replace `kube_node_info{os_image!~"Windows.*"}` `max_over_time(up{job="plugprobe-node"}[6h])` $rules }}
 {{- end }}
