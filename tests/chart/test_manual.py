@@ -143,19 +143,21 @@ class Kubectl(unittest.TestCase):
         patch = words[words.index("-p") + 1]
         return json.loads(
             self.output("kubectl", "patch", "--local", "-f", self.home / "node.json", "-p", patch, "-ojson")
-        )["status"]
+        )
 
     def test_one_line_lists_the_unhealthy_nodes(self):
         ((_, line, _),) = starting("kubectl", "get", "nodes", "--no-headers")
         self.assertRegex(self.output("bash", "-c", line), r"\Aill +False +gpu.example.com: refused: it has died\n\Z")
 
-    def test_uninstalling_removes_our_condition_alone(self):
+    def test_uninstalling_removes_our_condition_and_its_ledger_alone(self):
         ((_, _, words),) = starting("kubectl", "get", "nodes", "-o", "name")
-        self.assertEqual([condition["type"] for condition in self.patched(words)["conditions"]], ["Ready"])
+        node = self.patched(words)
+        self.assertEqual([condition["type"] for condition in node["status"]["conditions"]], ["Ready"])
+        self.assertEqual(node["metadata"]["annotations"], {"theirs": "kept"})
 
     def test_a_resource_can_be_removed_alone(self):
         ((_, _, words),) = starting("kubectl", "patch", "node")
-        status = self.patched(words)
+        status = self.patched(words)["status"]
         self.assertEqual((status["capacity"], status["allocatable"]), ({"cpu": "2"}, {"cpu": "2"}))
 
 
@@ -174,11 +176,11 @@ class Coverage(unittest.TestCase):
         )
 
     def test_the_reference_has_each_metric(self):
-        source = (ROOT / "src/server/metrics.rs").read_text() + (ROOT / "src/cluster/pages.rs").read_text()
+        source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))
         self.assert_names("reference.md", re.findall(r'"(plugprobe_\w+)"', source))
 
     def test_troubleshooting_has_a_place_for_each_code(self):
-        codes = set(re.findall(r'Self::\w+ => "([a-z-]+)"', (ROOT / "src/model/reason.rs").read_text()))
+        codes = set(re.findall(r'Self::\w+ => "([a-z-]+)"', (ROOT / "src/verdict.rs").read_text()))
         self.assertIn("claim-error", codes)
         self.assertEqual(codes - manual.anchors(ROOT / "docs/troubleshooting.md"), set())
 
