@@ -54,6 +54,7 @@ mod objects;
 mod sys;
 
 mod duration;
+mod json;
 mod proto;
 mod resource;
 mod secret;

@@ -1,6 +1,6 @@
-//! Keeps passwords and the values of headers out of messages, however they were mistyped.
+//! Keeps passwords, queries and the values of options out of messages.
 
-use crate::text::{is_name_byte, is_near};
+use crate::text::is_name_byte;
 
 /// What may come between an address and an option that was meant to follow it.
 const SEPARATORS: [char; 8] = [',', ';', '?', '&', ' ', '\t', '\r', '\n'];
@@ -20,41 +20,20 @@ pub fn redact(text: &str) -> String {
     }
 }
 
+/// A URL's path as a reason may show it. What follows may be a token, or a mistyped header.
+pub fn path_only(path: &str) -> String {
+    match path.find(SEPARATORS).and_then(|end| path.get(..=end)) {
+        Some(shown) => [shown, "..."].concat(),
+        None => path.into(),
+    }
+}
+
 /// The name that a flag, an option or a header begins with, and `...` for whatever follows it.
 pub fn name_only(text: &str) -> String {
     match text.split_once(|letter: char| letter.is_ascii() && !is_name_byte(letter as u8)) {
         Some((name, _)) => [name, "..."].concat(),
         None => text.into(),
     }
-}
-
-/// Whether the text holds what looks like a header, such as `,Header=A:b` or `;Cookie: a`.
-pub fn has_header(text: &str) -> bool {
-    text.match_indices(SEPARATORS).any(|(index, separator)| {
-        let rest = text.get(index + 1..).unwrap_or_default();
-        let Some((word, value)) = rest.split_once(['=', ':']) else {
-            return false;
-        };
-        let (word, is_option) = (
-            word.trim_ascii(),
-            rest.as_bytes().get(word.len()) == Some(&b'='),
-        );
-        let lower = word.trim_start_matches('-').to_ascii_lowercase();
-        let is_header_name = |name: &str| {
-            let is = |known| name.eq_ignore_ascii_case(known);
-            is("authorization") || is("cookie") || name.starts_with("X-")
-        };
-        // `?header=1` and `&leader=db:80` are ordinary parts of a query.
-        let is_query = separator == "?" || separator == "&";
-        let value = value.split('&').next().unwrap_or(value);
-        match value.split_once(':') {
-            _ if !is_option && is_header_name(word) => true,
-            _ if lower == "header" && !is_query => true,
-            Some((name, _)) if is_header_name(name.trim_ascii()) => true,
-            Some(_) => lower == "header" || (!is_query && is_near(&lower, "header")),
-            None => false,
-        }
-    })
 }
 
 /// Whether the text holds a URL with a user or a password.
@@ -91,7 +70,7 @@ mod tests {
             "authorization:50051",
             "unix:///run/a@b.sock",
         ] {
-            assert!(!has_header(text) && !has_user(text), "{text}");
+            assert!(!has_user(text), "{text}");
         }
     }
 }

@@ -18,13 +18,18 @@ pub fn one_line(text: &str, limit: usize) -> String {
             line.push_str("...");
             break;
         }
-        let layout = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match letter.is_control() || layout {
-            true => line.extend(letter.escape_default()),
-            false => line.push(letter),
+        if is_unprintable(letter) {
+            line.extend(letter.escape_default());
+        } else {
+            line.push(letter);
         }
     }
     line
+}
+
+/// Whether it could start a line, steer a terminal or turn the direction of the text.
+fn is_unprintable(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A Prometheus label's value, with its quotes. Prometheus rejects JSON's `\u` escapes.
@@ -38,15 +43,11 @@ pub fn quoted(text: &str) -> String {
     for letter in text.chars() {
         match letter {
             '"' | '\\' => quoted.extend(['\\', letter]),
-            '\0'..='\x1f' => _ = write!(quoted, "\\u{:04x}", u32::from(letter)),
+            _ if is_unprintable(letter) => _ = write!(quoted, "\\u{:04x}", u32::from(letter)),
             _ => quoted.push(letter),
         }
     }
     quoted + "\""
-}
-
-pub fn quoted_or_null(text: Option<&str>) -> String {
-    text.map_or_else(|| "null".into(), quoted)
 }
 
 /// What the names of hosts, drivers and agents are made of.
@@ -139,11 +140,6 @@ pub fn suggestion(word: &str, valid: &mut dyn Iterator<Item = &str>) -> String {
     }
 }
 
-/// Whether `word` may be `valid`, misspelt.
-pub fn is_near(word: &str, valid: &str) -> bool {
-    edit_distance(word, valid) <= 2
-}
-
 fn edit_distance(from: &str, to: &str) -> usize {
     let mut row: Vec<usize> = (1..=to.len()).collect();
     let mut last = to.len();
@@ -174,7 +170,7 @@ pub mod tests {
     }
 
     const AWKWARD: &[&str] = &[
-        "a", "%", "4", "1", "\n", "\x1b", "\"", "\\", "é", "\u{202e}", " ",
+        "a", "%", "4", "1", "\n", "\x1b", "\"", "\\", "é", "\u{202e}", "\u{9b}", " ",
     ];
 
     #[test]
@@ -200,6 +196,7 @@ pub mod tests {
                 serde_json::from_str::<String>(&quoted(&text)).unwrap(),
                 text
             );
+            assert!(!quoted(&text).contains(is_unprintable), "{text:?}");
             let encoded = percent_encode(&text, |byte| byte.is_ascii_graphic());
             assert_eq!(percent_decode(encoded.as_bytes()), text);
         }

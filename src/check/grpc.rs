@@ -30,11 +30,14 @@ struct Grpc(Call);
 
 impl Check for Grpc {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        let HealthCheckResponse { status } = evidence.call(&self.0)?.decode(&self.0)?;
+        let reply = evidence.call(&self.0)?;
+        let HealthCheckResponse { status } = reply.decode(&self.0)?;
         if status == ServingStatus::Serving as i32 {
-            return Ok(Report::SERVING);
+            return Ok(reply.pass(&self.0));
         }
-        let text = format!("the server says {}", health::status_name(status));
+        let joint = if reply.reason.is_empty() { "" } else { ": " };
+        let status = health::status_name(status);
+        let text = format!("the server says {status}{joint}{}", reply.reason);
         Err(Failure::new(Code::NotReady, text).during(&self.0).into())
     }
 }

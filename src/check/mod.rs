@@ -11,6 +11,7 @@ mod csi;
 mod device;
 pub mod discovered;
 mod dra;
+mod file;
 mod grpc;
 mod http;
 pub mod livenessprobe;
@@ -21,6 +22,7 @@ mod plugins;
 mod settings;
 pub mod status_file;
 mod tcp;
+mod unix;
 
 pub use node_config::{ClusterEvidence, NodeConfig};
 pub use plugins::{Selection, survey};
@@ -33,9 +35,11 @@ pub const KINDS: &[Kind] = &[
     kind("device:SOCKET", "resource min", device::build, "a device plugin answers GetDevicePluginOptions"),
     kind("plugins:", "require min exclude forget skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check"),
     kind("grpc:ADDRESS", "service", grpc::build, "a gRPC health service says SERVING"),
-    kind("http://HOST:PORT/PATH", "header socket", http::build, "GET gives 200 to 399"),
-    kind("https://HOST:PORT/PATH", "header socket", http::build_secure, "GET over TLS gives 200 to 399 (cluster build only)"),
+    kind("http://HOST:PORT/PATH", http::OPTIONS, http::build, "GET gives 200 to 399"),
+    kind("https://HOST:PORT/PATH", http::OPTIONS, http::build_secure, "GET over TLS gives 200 to 399 (cluster build only)"),
     kind("tcp://HOST:PORT", "", tcp::build, "a connection opens"),
+    kind("unix:SOCKET", "", unix::build, "a connection opens"),
+    kind("file:PATH", "max-age", file::build, "the file is there, and was written within max-age"),
     kind("status-file:PATH", "enabled", status_file::build, "this node's entry in the file says restarted: true"),
 ];
 
@@ -239,7 +243,7 @@ mod tests {
             ("grpc::80,servise=a", "did you mean \"service\"?"),
             ("dra:a,timout=1s", "did you mean \"timeout\"?"),
             ("dra:a,timeout=0", "above zero"),
-            ("dra:a,grace=soon", "\"soon\""),
+            ("dra:a,grace=soon", "grace should be a duration"),
             ("status-file:/a", "--node-name"),
             ("device:/a,resource=a.io/b", "--pod-resources"),
             ("plugins:gpu", "require=NAME"),

@@ -1,10 +1,11 @@
-//! A check's target and options, as they were written.
+//! A check's target and options, as they were written. No error repeats an option's value, as it
+//! may be a secret.
 
 use std::time::Duration;
 
 use crate::duration;
 use crate::engine::check::Options;
-use crate::secret::{has_header, has_user, name_only};
+use crate::secret::{has_user, name_only};
 use crate::text::{quoted, suggestion};
 
 /// What every kind takes.
@@ -17,50 +18,47 @@ pub struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
-    /// Takes options off the end, and trims them. In a URL, a comma that no known option follows
-    /// belongs to the URL.
+    /// Takes options off the end, and trims them. For a kind that takes headers, a comma that no
+    /// option follows belongs to the URL or to the value before it.
     pub fn split(text: &'a str, own: &str, has_no_target: bool) -> Result<Self, String> {
         let known = || own.split_terminator(' ').chain(COMMON.split(' '));
-        let (mut target, mut options) = (text, Vec::new());
-        let is_url = text.starts_with("//");
-        while let Some((before, last)) =
-            (target.rsplit_once(',')).or(has_no_target.then_some(("", target)))
+        let keeps_commas = known().any(|option| option == "header");
+        let (mut target, mut unsearched, mut options) = (text, text, Vec::new());
+        while let Some((before, piece)) =
+            (unsearched.rsplit_once(',')).or(has_no_target.then_some(("", unsearched)))
         {
-            let pair = last.split_once('=');
-            let pair = pair.map(|(option, value)| (option.trim(), value.trim()));
-            let (before, option, value) = match pair {
-                Some((option, value)) if known().any(|known| known == option) => {
-                    (before, option, value)
+            let pair = piece.split_once('=');
+            let value_start = unsearched.len() - pair.map_or(0, |(_, start)| start.len());
+            unsearched = before;
+            match pair.map(|(word, _)| word.trim()) {
+                Some(option) if known().any(|known| known == option) => {
+                    let value = target.get(value_start..).unwrap_or_default().trim();
+                    // A header has its own rules.
+                    if option != "header" && value.contains(char::is_control) {
+                        return Err(format!(
+                            "{option} should be one line with no control character"
+                        ));
+                    }
+                    options.push((option, value));
+                    target = before;
                 }
-                Some((option, _)) if !is_url && !has_header(text) => {
-                    let hint = suggestion(option, &mut known());
-                    return Err(format!(
-                        "unknown option {}{hint}",
-                        quoted(&name_only(option))
-                    ));
+                Some(word) => {
+                    let hint = suggestion(&word.to_ascii_lowercase(), &mut known());
+                    // Any word of one or two letters is near to some option.
+                    if !keeps_commas || (word.len() > 2 && !hint.is_empty()) {
+                        let may_be_value = keeps_commas && before.contains('=');
+                        let word = name_only(if may_be_value { "..." } else { word });
+                        return Err(format!("unknown option {}{hint}", quoted(&word)));
+                    }
                 }
-                // A header's value may hold commas too.
-                _ => match target
-                    .rsplit_once(",header=")
-                    .filter(|_| is_url && own.contains("header"))
-                {
-                    Some((before, value)) => (before, "header", value),
-                    None => break,
-                },
-            };
-            // A header has its own rules, and no message shows it.
-            if option != "header" {
-                refuse_secrets(value)?;
-                if value.contains(char::is_control) {
-                    return Err(format!(
-                        "{option} should be one line with no control character"
-                    ));
-                }
+                None if keeps_commas => {}
+                None => break,
             }
-            options.push((option, value));
-            target = before;
         }
-        refuse_secrets(target)?;
+        // Targets appear in reasons and in the log.
+        if has_user(target) {
+            return Err("a URL takes no user or password; use ,header=Authorization:VALUE".into());
+        }
         Ok(Self { target, options })
     }
 
@@ -85,12 +83,13 @@ impl<'a> Settings<'a> {
         let Some(text) = self.get(option) else {
             return Ok(default);
         };
-        duration::parse(text).ok_or_else(|| {
-            format!(
-                "{option} is {}, but should be a duration such as 500ms or 1m30s",
-                quoted(text)
-            )
-        })
+        duration::parse(text)
+            .ok_or_else(|| format!("{option} should be a duration such as 500ms or 1m30s"))
+    }
+
+    pub fn switch(&self, option: &str, default: bool) -> Result<bool, String> {
+        let value = self.get(option).map_or(Ok(default), str::parse);
+        value.map_err(|_| format!("{option} should be true or false"))
     }
 
     pub(super) fn options(&self, defaults: Options) -> Result<Options, String> {
@@ -109,17 +108,6 @@ impl<'a> Settings<'a> {
 
 pub fn parse_count(text: &str) -> Result<u64, &'static str> {
     text.parse().or(Err("min should be a whole number"))
-}
-
-/// Targets and values appear in reasons and in the log, so a secret must not pass as part of one.
-fn refuse_secrets(text: &str) -> Result<(), &'static str> {
-    if has_header(text) {
-        return Err("a header should be written ,header=NAME:VALUE, and only after an HTTP URL");
-    }
-    match has_user(text) {
-        true => Err("a URL takes no user or password; use ,header=Authorization:VALUE"),
-        false => Ok(()),
-    }
 }
 
 #[cfg(test)]

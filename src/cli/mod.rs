@@ -12,7 +12,6 @@ use crate::command::{Check, Command, List, Serve, Setup, Status, Wait};
 
 use crate::engine::check::Options;
 use crate::engine::need::Directories;
-use crate::secret::has_header;
 use crate::text::{quoted, suggestion};
 use crate::transport::Address;
 
@@ -230,7 +229,7 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
                 "the word after a header is no check; put a check that has spaces in quotes".into(),
             );
         }
-        follows_header = has_header(text);
+        follows_header = text.contains("header=");
         all.push(check::parse(text, &node, options).map_err(|error| blame(text, error))?);
     }
     let is_name_shared = all.iter().filter(|own| own.name == "device").count() > 1;

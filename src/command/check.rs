@@ -1,12 +1,10 @@
 //! `check`: run once, print, exit.
 
-use std::rc::Rc;
-
 use super::output::{Outcome, verdict_text};
 use super::setup::Setup;
 use crate::engine::RunReport;
+use crate::json::Object;
 use crate::sys::logging;
-use crate::text::quoted;
 use crate::verdict::status_word;
 
 pub struct Check {
@@ -25,26 +23,34 @@ impl Check {
             Some(_) if self.exits_one => 1,
             Some(failure) => failure.code.exit_status(),
         };
-        let mut text = String::new();
+        let entry = if self.json { json_entry } else { line };
+        let mut entries = Vec::new();
         // node-problem-detector keeps only the first 1,024 bytes, so the failures come first.
-        let comes_first = |run: &&Rc<RunReport>| self.exits_one && run.failure().is_some();
-        let rest = answer.iter().filter(|run| !comes_first(run));
-        for run in answer.iter().filter(comes_first).chain(rest) {
-            let (name, joint) = (&run.check.name, if text.is_empty() { "" } else { "," });
-            text += &match self.json {
-                true => format!(
-                    "{joint}{{\"name\":{},{}}}",
-                    quoted(name),
-                    run.report.json_fields(run.took())
-                ),
-                false => format!("{name}: {}\n", verdict_text(&run.report)),
-            };
+        for is_first in [true, false] {
+            for run in answer.iter() {
+                if is_first == (self.exits_one && run.failure().is_some()) {
+                    entries.push(entry(run));
+                }
+            }
         }
-        if self.json {
-            let status = status_word(status == 0);
-            text = format!("{{\"status\":\"{status}\",\"checks\":[{text}]}}\n");
-        }
-        logging::print(&text);
+        let text = if self.json {
+            let mut document = Object::default();
+            document.text("status", status_word(status == 0));
+            document.list("checks", &entries).finish()
+        } else {
+            entries.join("\n")
+        };
+        logging::print(&(text + "\n"));
         Ok(status)
     }
+}
+
+fn line(run: &RunReport) -> String {
+    format!("{}: {}", run.check.name, verdict_text(&run.report))
+}
+
+fn json_entry(run: &RunReport) -> String {
+    let mut object = Object::default();
+    (run.report).add_to_json(object.text("name", &run.check.name), run.took());
+    object.finish()
 }

@@ -7,8 +7,9 @@ use super::setup::Setup;
 use crate::duration;
 use crate::engine::RunReport;
 use crate::engine::report::Plugin;
+use crate::json::Object;
 use crate::sys::logging;
-use crate::text::{excerpt, one_line, quoted, quoted_or_null};
+use crate::text::{excerpt, one_line, quoted};
 use crate::verdict::{Code, status_word};
 
 const HEADINGS: [&str; 4] = ["NAME", "TYPE", "LATENCY", "HEALTH"];
@@ -128,28 +129,26 @@ fn table(rows: &[Row<'_>]) -> String {
 }
 
 fn json(rows: &[Row<'_>]) -> String {
-    let mut text = String::from("{\"plugins\":[");
-    for (index, row) in rows.iter().enumerate() {
+    let mut entries = Vec::new();
+    for row in rows {
         let (info, has_answered) = (&row.plugin.info, row.plugin.has_answered());
-        let field =
-            |text: &str| quoted_or_null(Some(text).filter(|_| has_answered || !text.is_empty()));
-        let versions: Vec<String> =
-            (info.supported_versions.iter().map(|text| quoted(text))).collect();
-        let _ = write!(
-            text,
-            "{}{{\"socket\":{},\"type\":{},\"name\":{},\"versions\":{},\"endpoint\":{},\"stale\":{},{}}}",
-            if index == 0 { "" } else { "," },
-            quoted(&row.plugin.socket.to_string_lossy()),
-            field(&info.r#type),
-            field(&info.name),
-            match has_answered {
-                true => format!("[{}]", versions.join(",")),
-                false => "null".into(),
-            },
-            field(&info.endpoint),
-            row.is_stale(),
-            row.run.report.json_fields(row.run.took()),
-        );
+        let known = |text| Some(text).filter(|text: &&str| has_answered || !text.is_empty());
+        let mut object = Object::default();
+        object
+            .text("socket", &row.plugin.socket.to_string_lossy())
+            .text_or_null("type", known(&info.r#type))
+            .text_or_null("name", known(&info.name));
+        if has_answered {
+            let versions = info.supported_versions.iter().map(|text| quoted(text));
+            object.list("versions", &Vec::from_iter(versions));
+        } else {
+            object.text_or_null("versions", None);
+        }
+        object
+            .text_or_null("endpoint", known(&info.endpoint))
+            .value("stale", if row.is_stale() { "true" } else { "false" });
+        row.run.report.add_to_json(&mut object, row.run.took());
+        entries.push(object.finish());
     }
-    text + "]}\n"
+    Object::default().list("plugins", &entries).finish() + "\n"
 }

@@ -9,8 +9,10 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::policy::Policy;
+use super::report::Report;
 use crate::resource::Resource;
 use crate::transport::Address;
+use crate::transport::net::TlsOptions;
 use crate::verdict::{Code, Failure};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,11 +41,12 @@ pub enum CallKind {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Get {
-    /// The server's name, if TLS is wanted.
-    pub tls_name: Option<String>,
+    pub tls: Option<TlsOptions>,
     pub host: String,
     pub path: String,
     pub headers: Vec<(String, String)>,
+    /// The body counts whatever the status is, so it is waited for.
+    pub wants_any_body: bool,
     /// How many redirects led here. It makes a redirect to the same page a new need.
     pub redirects: u8,
 }
@@ -54,6 +57,8 @@ pub struct Reply {
     pub message: Vec<u8>,
     /// The path that the peer bound its listener to, in its own mounts.
     pub bound: Option<Rc<[u8]>>,
+    /// From another plugprobe: why its answer is a failure, or a pass that lacks evidence.
+    pub reason: String,
     pub http: HttpResponse,
     /// In place of the message, for the kubelet's list of devices. See `tally.rs`.
     pub resources: Vec<Resource>,
@@ -101,6 +106,14 @@ impl Call {
 }
 
 impl Reply {
+    /// For a health answer that passes. What another plugprobe does not know, we do not know.
+    pub fn pass(&self, call: &Call) -> Report {
+        if self.reason.is_empty() {
+            return Report::SERVING;
+        }
+        Report::unknown(&format!("{call}: {}", self.reason))
+    }
+
     pub fn decode<M: Message + Default>(&self, call: &Call) -> Result<M, Failure> {
         M::decode(self.message.as_slice()).map_err(|_| {
             Failure::new(Code::Protocol, "the reply is not the expected message").during(call)
@@ -117,15 +130,11 @@ impl fmt::Display for Call {
             CallKind::Greeting => "a new connection",
             CallKind::Connect => "a connection",
             CallKind::Get(get) => {
-                let secure = if get.tls_name.is_some() { "s" } else { "" };
-                // A query may hold a token.
-                let (path, query) = match get.path.split_once('?') {
-                    Some((path, _)) => (path, "?..."),
-                    None => (get.path.as_str(), ""),
-                };
+                let secure = if get.tls.is_some() { "s" } else { "" };
+                let path = crate::secret::path_only(&get.path);
                 return match address {
-                    Address::Tcp { .. } => write!(f, "GET http{secure}://{address}{path}{query}"),
-                    _ => write!(f, "GET {path}{query} on {address}"),
+                    Address::Tcp { .. } => write!(f, "GET http{secure}://{address}{path}"),
+                    _ => write!(f, "GET {path} on {address}"),
                 };
             }
         };

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::duration::seconds;
+use crate::json::Object;
 use crate::proto::registration::PluginInfo;
-use crate::text::{quoted, quoted_or_null};
 use crate::verdict::{Failure, Verdict, status_word};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,19 +77,16 @@ impl Report {
     }
 
     /// The fields that `check`, `list` and `status` have in common, for a run that `took` so long.
-    pub fn json_fields(&self, took: Duration) -> String {
+    pub fn add_to_json(&self, object: &mut Object, took: Duration) {
         let failure = self.failure();
-        let mut fields = format!(
-            "\"status\":\"{}\",\"code\":{},\"reason\":{},\"seconds\":{}",
-            status_word(failure.is_none()),
-            quoted_or_null(failure.map(|failure| failure.code.name())),
-            quoted_or_null(failure.map(ToString::to_string).as_deref()),
-            seconds(took)
-        );
+        object
+            .text("status", status_word(failure.is_none()))
+            .text_or_null("code", failure.map(|failure| failure.code.name()))
+            .text_or_null("reason", failure.map(ToString::to_string).as_deref())
+            .value("seconds", &seconds(took));
         if let Some((word, cause)) = self.verdict.remark() {
-            fields += &format!(",\"{word}\":{}", quoted(cause));
+            object.text(word, cause);
         }
-        fields
     }
 
     /// Joins two reports of which both must pass. The more severe verdict counts, or else the first.

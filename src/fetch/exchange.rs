@@ -196,6 +196,7 @@ impl Exchange {
                             let counted = self.tally.take().map(|tally| tally.finish());
                             return Poll::Ready(Ok(Reply {
                                 message,
+                                reason: std::mem::take(&mut sent.reason),
                                 resources: counted.unwrap_or(Ok(Vec::new())).map_err(malformed)?,
                                 ..Reply::default()
                             }));

@@ -32,7 +32,10 @@ pub fn any_file(path: &Path) -> Result<FileInfo, Failure> {
 }
 
 pub fn unreadable(path: &Path, error: io::Error) -> Failure {
-    Failure::new(Code::BadFile, text::os_error(error)).during(&path.display())
+    let is_denied = error.kind() == ErrorKind::PermissionDenied;
+    let mut failure = Failure::new(Code::BadFile, text::os_error(error));
+    failure.spares_liveness = is_denied;
+    failure.during(&path.display())
 }
 
 pub fn list_node(directories: &Directories) -> Listed<NodeListing> {

@@ -8,7 +8,7 @@ use crate::duration::{rounded, seconds};
 use crate::engine::check::CheckId;
 use crate::engine::report::Report;
 use crate::engine::{Engine, Record};
-use crate::text::{quoted, quoted_or_null};
+use crate::json::{END_OF_LIST, Object};
 use crate::transport::http_server::Response;
 use crate::verdict::{Code, Failure, status_word};
 
@@ -50,10 +50,10 @@ impl StatusPage {
         let body = match (self.is_text, &note) {
             (true, None) => summary,
             (true, Some(note)) => format!("{summary}{note}\n"),
-            (false, note) => {
-                let note = quoted_or_null(note.as_deref());
-                format!("{{\"status\":\"{status}\",\"note\":{note},\"checks\":[")
-            }
+            (false, note) => Object::default()
+                .text("status", status)
+                .text_or_null("note", note.as_deref())
+                .begin_list("checks"),
         };
         let mut response = Response::health(true, body);
         if !self.is_text {
@@ -101,7 +101,7 @@ impl Page for StatusPage {
             }
             self.rank += 1;
         }
-        *text += if self.is_text { "" } else { "]}\n" };
+        *text += if self.is_text { "" } else { END_OF_LIST };
         false
     }
 }
@@ -146,16 +146,9 @@ fn write_lines(
 
 fn write_json(text: &mut String, record: &Record, report: &Report, since: SystemTime) {
     let took = (record.latest.as_ref()).map_or(Duration::ZERO, |run| run.took());
-    let _ = write!(
-        text,
-        "{{\"name\":{},{},\"since\":{},\"pod\":{}}}",
-        quoted(&record.id.name),
-        report.json_fields(took),
-        seconds(
-            since
-                .duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default()
-        ),
-        quoted_or_null(report.pod.as_deref())
-    );
+    let since = since.duration_since(SystemTime::UNIX_EPOCH);
+    let mut object = Object::default();
+    report.add_to_json(object.text("name", &record.id.name), took);
+    object.value("since", &seconds(since.unwrap_or_default()));
+    *text += &object.text_or_null("pod", report.pod.as_deref()).finish();
 }

@@ -13,7 +13,8 @@ const SMALL_FILE_LIMIT: u64 = 4 * 1024 * 1024;
 #[derive(Clone, Copy, Debug)]
 pub struct FileInfo {
     pub id: FileId,
-    /// Since it was last written or, for a socket, made. It comes from the wall clock.
+    /// Since it was last written or, for a socket, made. It comes from the wall clock. A time in
+    /// the future counts by its distance, so that a clock that was set back makes no file look new.
     pub age: Duration,
 }
 
@@ -82,7 +83,8 @@ pub fn describe(path: &Path, file: &fs::Metadata) -> FileInfo {
     };
     let owner = u64::from(file.uid()) << 32 | u64::from(file.gid());
     let version = [changed, owner, file.len() << 16 | u64::from(file.mode())];
-    let age = file.modified().ok().and_then(|time| time.elapsed().ok());
+    let elapsed = file.modified().map(|time| time.elapsed());
+    let age = elapsed.map(|elapsed| elapsed.unwrap_or_else(|ahead| ahead.duration()));
     FileInfo {
         id: FileId { identity, version },
         age: age.unwrap_or_default(),

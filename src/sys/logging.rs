@@ -15,34 +15,32 @@ const LINE_LIMIT: usize = 3900;
 
 /// Starts the log. `filter` is `RUST_LOG`, which `verbose` beats.
 pub fn start(verbose: bool, filter: Option<&str>) {
-    let mut builder = env_logger::Builder::new();
-    builder.filter_level(if verbose {
+    // env_logger's own parsing would report a bad filter with a write that can block or panic.
+    let mut levels = env_filter::Builder::new();
+    levels.filter_level(if verbose {
         LevelFilter::Debug
     } else {
         LevelFilter::Info
     });
-    // env_logger would report a bad filter with a write that can block or panic.
-    let (mut usable, mut unusable) = (String::new(), None);
     let filter = filter.filter(|_| !verbose).unwrap_or_default();
-    for directive in filter.split_inclusive(',') {
-        match env_filter::Builder::new().try_parse(&(usable.clone() + directive)) {
-            Ok(_) => usable += directive,
-            Err(_) => unusable = Some(directive),
-        }
-    }
-    builder.parse_filters(&usable);
-    // No time stamp: container runtimes and journald add their own.
-    builder.format(|line, record| {
-        let message = text::one_line(&record.args().to_string(), LINE_LIMIT);
-        writeln!(line, "{} {message}", record.level())
-    });
-    builder.target(env_logger::Target::Pipe(Box::new(LossyStderr {
-        dropped: 0,
-    })));
+    let is_usable = levels.try_parse(filter).is_ok();
+    let levels = levels.build();
+    log::set_max_level(levels.filter());
+
+    let stderr = Box::new(LossyStderr { dropped: 0 });
+    let logger = env_logger::Builder::new()
+        .filter_level(LevelFilter::max())
+        // No time stamp: container runtimes and journald add their own.
+        .format(|line, record| {
+            let message = text::one_line(&record.args().to_string(), LINE_LIMIT);
+            writeln!(line, "{} {message}", record.level())
+        })
+        .target(env_logger::Target::Pipe(stderr))
+        .build();
     // It fails only if there is a logger already.
-    let _ = builder.try_init();
-    if let Some(directive) = unusable {
-        log::warn!("RUST_LOG: {} is ignored", text::quoted(directive));
+    let _ = log::set_boxed_logger(Box::new(env_filter::FilteredLog::new(logger, levels)));
+    if !is_usable {
+        log::warn!("RUST_LOG is ignored: {} is no filter", text::quoted(filter));
     }
 }
 

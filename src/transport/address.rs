@@ -101,6 +101,14 @@ impl Address {
         }
     }
 
+    /// Whether a connection to it stays on this host.
+    pub fn is_local(&self) -> bool {
+        let Self::Tcp { host, .. } = self else {
+            return true;
+        };
+        known_ips(host).is_some_and(|ips| ips.iter().all(IpAddr::is_loopback))
+    }
+
     /// What goes in `:authority` or `Host`.
     pub fn authority(&self) -> String {
         match self {

@@ -49,7 +49,7 @@ impl Head {
 }
 
 pub struct Exchange {
-    stream: Stream,
+    pub stream: Stream,
     outbox: Vec<u8>,
     decoder: Decoder,
 }
@@ -69,10 +69,7 @@ impl Exchange {
         Self {
             stream,
             outbox,
-            decoder: Decoder {
-                expects_no_body: request.method == "HEAD",
-                ..Decoder::default()
-            },
+            decoder: Decoder::default(),
         }
     }
 
@@ -107,7 +104,6 @@ impl Exchange {
 struct Decoder {
     inbox: Vec<u8>,
     expects: Expects,
-    expects_no_body: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -208,7 +204,7 @@ impl Decoder {
             head.header("transfer-encoding").filter(|_| !is_old),
             head.header("content-length"),
         ) {
-            _ if self.expects_no_body || matches!(status, 101 | 204 | 304) => Expects::Nothing,
+            _ if matches!(status, 101 | 204 | 304) => Expects::Nothing,
             (Some(coding), _) if coding.eq_ignore_ascii_case("chunked") => Expects::ChunkSize,
             (Some(_), _) => return Err("the answer's Transfer-Encoding is not chunked"),
             (None, Some(length)) => Expects::Counted(

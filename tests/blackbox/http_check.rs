@@ -81,6 +81,66 @@ fn only_known_options_leave_the_url() {
 }
 
 #[test]
+fn a_misspelt_option_is_not_sent_as_the_path() {
+    let node = Node::new();
+    for (ending, meant) in [
+        ("timout=1s", "timeout"),
+        ("Body=ok", "body"),
+        ("header=A:b,stauts=200", "status"),
+    ] {
+        node.run(&format!("check http://localhost/,socket=web.sock,{ending}"))
+            .assert_refused(&[&format!("did you mean \"{meant}\"?")]);
+    }
+}
+
+#[test]
+fn status_names_the_codes_that_pass() {
+    let node = Node::new();
+    let check = |answer, options| {
+        let (web, _heads) = web_server(loopback(), answer);
+        node.run(&format!("check http://{}/,{options}", web.address))
+    };
+    let locked = "HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n";
+    check(locked, "status=401").assert_serving();
+    check(locked, "status=401,status=200").assert_serving();
+    let text = check(OK, "status=204").assert_fails("not-ready");
+    assert_mentions(&text, &["HTTP status 200", "status="]);
+
+    let circle = "HTTP/1.1 302 X\r\nLocation: /\r\nContent-Length: 0\r\n\r\n";
+    check(circle, "status=302").assert_serving();
+    let text = check(circle, "status=200").assert_fails("not-ready");
+    assert_mentions(&text, &["10 redirects"]);
+    for code in ["ok", "99", "200,204", "2xx"] {
+        node.run(&format!(
+            "check http://localhost/,socket=none,status={code}"
+        ))
+        .assert_refused(&["status should be"]);
+    }
+}
+
+#[test]
+fn body_names_texts_that_the_first_ten_kib_must_hold() {
+    let node = Node::new();
+    let check = |body: String, options| {
+        let answer = format!(
+            "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let (web, _heads) = web_server(loopback(), answer.leak());
+        node.run(&format!("check http://{}/,{options}", web.address))
+    };
+    let page = || String::from(r#"{"db":"up","é":1}"#);
+    check(page(), r#"body="up","é",timeout=20s"#).assert_serving();
+    check(page(), "body=db,body=up").assert_serving();
+    let text = check(page(), "body=db,body=secret").assert_fails("not-ready");
+    assert_mentions(&text, &["body=", r#"{"db":"up""#]);
+    assert!(!text.contains("secret"), "{text}");
+    check("-".repeat(10 * 1024 - 2) + "up", "body=up").assert_serving();
+    check("-".repeat(10 * 1024 - 1) + "up", "body=up").assert_fails("not-ready");
+    check(page(), "body=").assert_refused(&["body should be"]);
+}
+
+#[test]
 fn no_message_shows_a_password_or_a_header() {
     let node = Node::new();
     let (_reserved, closed) = closed_port();
@@ -133,16 +193,11 @@ fn no_misspelling_shows_a_secret() {
         ",Header=A:b,secret==",
         ",header=From:a@secret,timeout=soon",
         ",timeout=1s header=A:secret",
-        ",socket=web.sock;header=A:secret",
+        ",status=secret",
+        ",insecure=secret",
     ] {
-        for target in [
-            &url,
-            &format!("grpc:{closed}"),
-            "csi:/none.sock",
-            "htp://a/",
-        ] {
-            assert_hidden(&["check", "-v", &format!("{target}{ending}")]);
-        }
+        assert_hidden(&["check", "-v", &format!("{url}{ending}")]);
+        assert_hidden(&["check", "-v", &format!("htp://a/{ending}")]);
     }
     let (header, user) = (url.clone() + ",header=A:", format!("me:secret@{closed}"));
     for words in [

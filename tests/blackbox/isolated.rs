@@ -14,6 +14,7 @@ use crate::support::server::Server;
 use crate::support::{PATIENCE, assert_mentions, millis, os};
 
 mod hints;
+mod https;
 mod livenessprobe;
 
 fn isolated(test: impl FnOnce(&Node) + Send) {

@@ -1,7 +1,9 @@
-//! The `csi`, `device`, `grpc` and `http` checks.
+//! The `csi`, `device`, `grpc`, `http`, `unix` and `file` checks.
 
+use std::fs::File;
 use std::io::{BufReader, Write};
 use std::sync::mpsc;
+use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use tonic::Code;
@@ -206,4 +208,42 @@ fn http_from_something_else_is_a_protocol_failure() {
         node.run(&format!("check http://{}/", web.address))
             .assert_fails("protocol");
     }
+}
+
+#[test]
+fn unix_needs_only_a_listener() {
+    let node = Node::new();
+    let _silent = Listener::silent(node.socket("app.sock"));
+    for path in ["app.sock", "$ROOT/app.sock", "//$ROOT/app.sock", "a*.sock"] {
+        let outcome = node.run(&format!("check unix:{path}"));
+        assert_eq!(outcome.assert_exit(0).stdout, "unix: SERVING\n");
+    }
+    node.write("file", "");
+    leave_stale(&node.path("stale"));
+    for (name, code) in [
+        ("absent", "missing"),
+        ("file", "not-a-socket"),
+        ("stale", "refused"),
+    ] {
+        let text = node.run(&format!("check unix:{name}")).assert_fails(code);
+        assert_mentions(&text, &[name]);
+    }
+}
+
+#[test]
+fn a_file_must_be_there_and_no_further_from_now_than_its_max_age() {
+    let node = Node::new();
+    let text = node.run("check file:beat").assert_fails("bad-file");
+    assert_mentions(&text, &["beat", "no such file"]);
+    let file = File::open(node.write("beat", "")).unwrap();
+    node.run("check file:beat,max-age=1h").assert_serving();
+    let (now, two_hours) = (SystemTime::now(), Duration::from_secs(7200));
+    for time in [now - two_hours, now + two_hours] {
+        file.set_modified(time).unwrap();
+        let outcome = node.run("check file:beat,max-age=1h");
+        assert_mentions(&outcome.assert_fails("not-ready"), &["beat", "max-age"]);
+        node.run("check file:beat,max-age=3h").assert_serving();
+        node.run("check file:beat").assert_serving();
+    }
+    (node.run("check file:beat,max-age=0")).assert_refused(&["above zero"]);
 }

@@ -129,9 +129,12 @@ fn the_table_has_a_row_for_each_socket_and_claims_no_registration() {
 fn a_plugins_text_is_escaped() {
     let node = Node::new();
     let mut layout = node.layout();
-    layout.info.name = "a\"b\\c\n\x1b[2J".into();
+    layout.info.name = "a\"b\\c\n\x1b[2J\u{9b}\u{202e}".into();
     let _plugin = layout.start();
-    assert!(!node.run("list").stdout.contains('\x1b'));
+    for line in ["list", "list --json"] {
+        let text = node.run(line).stdout;
+        assert!(!text.contains(['\x1b', '\u{9b}', '\u{202e}']), "{text:?}");
+    }
     let name = entry(&node.run("list --json").json(), REGISTRATION)["name"].clone();
     assert!(name.as_str().unwrap().starts_with("a\"b\\"), "{name}");
 }

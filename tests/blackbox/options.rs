@@ -56,7 +56,7 @@ fn a_usage_error_is_one_line_that_names_the_bad_word() {
         ("check dra:d --json=yes", "--json"),
         ("check grpc:localhost", "localhost"),
         ("check grpc:localhost:70000", "70000"),
-        ("check status-file:x,enabled=maybe --node-name n", "maybe"),
+        ("check status-file:x,enabled=maybe --node-name n", "enabled"),
         ("serve dra:d --listen nowhere", "nowhere"),
         ("serve dra:d --healthcheck-port 65536", "65536"),
         ("serve dra:d --healthcheck-port http", "http"),
@@ -237,4 +237,5 @@ fn more_log_comes_with_the_flag_or_the_variable() {
     assert_mentions(&log("-v", ""), &["DEBUG "]);
     assert_mentions(&log("", "debug"), &["DEBUG "]);
     assert_mentions(&log("-v", "error"), &["DEBUG "]);
+    assert_mentions(&log("", "plugprobe=loud"), &["WARN RUST_LOG is ignored"]);
 }

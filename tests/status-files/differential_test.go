@@ -30,6 +30,8 @@ func plugprobeVerdict(t *testing.T, binary, path, node string) string {
 		return "restarted"
 	case bytes.Contains(output, []byte("inside its own anchor")):
 		return "cyclic"
+	case bytes.Contains(output, []byte("takes no tag but !!str")):
+		return "tagged"
 	case bytes.Contains(output, []byte("NOT_SERVING: bad-file: ")):
 		return "malformed"
 	case bytes.Contains(output, []byte("is not found in extenders status list")):
@@ -76,9 +78,9 @@ func TestPlugprobeAgreesWithYAMLv2(t *testing.T) {
 		switch {
 		case agree(reference, seen):
 			tally[strings.Fields(seen)[0]]++
-		case seen == "cyclic" && reference == "malformed":
+		case (seen == "cyclic" || seen == "tagged") && reference == "malformed":
 			tally[reference]++
-		case seen == "cyclic", mutated && refused && knownDifference.Match(bytes.ReplaceAll(file, []byte{0}, nil)):
+		case seen == "cyclic", seen == "tagged", mutated && refused && knownDifference.Match(bytes.ReplaceAll(file, []byte{0}, nil)):
 			tally["known difference"]++
 		default:
 			t.Errorf("yaml.v2 says %s, plugprobe %s: %q", reference, seen, file)

@@ -89,7 +89,7 @@ func (g *generator) content(kind, indent string, depth int) string {
 	case "kube_scheduler":
 		return g.pick("s1", "s2", "'s 3'", "1.10", "no", "null", "")
 	case "restarted":
-		return g.pick("true", "true", "yes", "On", "Y", "!!bool 'y'", "false", "NO", "off", "~", "")
+		return g.pick("true", "true", "yes", "On", "Y", "false", "NO", "off", "~", "")
 	}
 	return g.pick("text", "é 🚀", "'it''s'", `"a\tb"`, "http://host:80/x", "[1, {a: b}]", "done!", "12:30")
 }

@@ -2,7 +2,8 @@
 //!
 //! libyaml-safer 0.3 misreads UTF-16 and gives no line for a bad byte. It panics on a comma right
 //! after a tag, and on a block scalar or a backslash that ends the input. Its time grows with the
-//! square of the number of directives.
+//! square of the number of directives. It refuses the pair of `\u` escapes with which JSON writes
+//! an emoji.
 
 use std::io::{self, Read};
 
@@ -36,6 +37,8 @@ pub struct Input {
     offset: usize,
     position: Position,
     previous: char,
+    /// `\u` came last.
+    is_at_escaped_code: bool,
     tag: Tag,
     directives: usize,
 }
@@ -54,6 +57,7 @@ impl Input {
             offset,
             position: Position::default(),
             previous: '\n',
+            is_at_escaped_code: false,
             tag: Tag::None,
             directives: 0,
         }
@@ -84,12 +88,17 @@ impl Input {
         }
         // Past the start yaml.v2 takes the mark for text, where this parser would skip it.
         let stray_mark = next == BYTE_ORDER_MARK && self.position != Position::default();
+        // `\uD83D` becomes `\u083D`. No node's name holds either, and the columns stay right.
+        let is_surrogate = self.is_at_escaped_code
+            && matches!(next, 'd' | 'D')
+            && decode(rest.get(width..).unwrap_or_default(), self.encoding)
+                .is_ok_and(|(digit, _)| digit >= '8');
         self.offset += width;
         self.pass(next);
-        Ok(Some(if stray_mark {
-            char::REPLACEMENT_CHARACTER
-        } else {
-            next
+        Ok(Some(match next {
+            _ if stray_mark => char::REPLACEMENT_CHARACTER,
+            _ if is_surrogate => '0',
+            _ => next,
         }))
     }
 
@@ -108,6 +117,7 @@ impl Input {
             self.position.line += 1;
             self.position.column = 0;
         }
+        self.is_at_escaped_code = (self.previous, next) == ('\\', 'u');
         self.previous = next;
     }
 }

@@ -9,7 +9,7 @@ use crate::engine::check::Check;
 use crate::engine::evidence::{Evidence, Stop};
 use crate::engine::need::{FileAt, Need, StatusEntry, TypedNeed};
 use crate::engine::report::Report;
-use crate::text::{excerpt, quoted};
+use crate::text::excerpt;
 use crate::verdict::{Code, Failure};
 
 mod document;
@@ -33,14 +33,11 @@ impl TypedNeed for StatusEntry {
 }
 
 pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
-    let node = match settings.get("enabled") {
-        None | Some("true") => Some(
-            node.name
-                .clone()
-                .ok_or("it needs --node-name, KUBE_NODE_NAME or NODE_NAME")?,
-        ),
-        Some("false") => None,
-        Some(other) => return Err(format!("enabled is true or false, not {}", quoted(other))),
+    let node = if settings.switch("enabled", true)? {
+        let name = node.name.clone();
+        Some(name.ok_or("it needs --node-name, KUBE_NODE_NAME or NODE_NAME")?)
+    } else {
+        None
     };
     Ok(Box::new(StatusFile {
         path: settings.target.into(),

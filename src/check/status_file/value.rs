@@ -92,7 +92,7 @@ impl Value {
 
     fn to_scalar(&self, at: Position, cause: &'static str) -> Result<&Scalar, Fault> {
         match self {
-            Self::Scalar(scalar) if scalar.kind != Kind::Mistagged => Ok(scalar),
+            Self::Scalar(scalar) if scalar.kind != Kind::Tagged => Ok(scalar),
             _ => Err(self.misfit(at, cause)),
         }
     }
@@ -108,8 +108,8 @@ impl Value {
     fn misfit(&self, at: Position, cause: &'static str) -> Fault {
         at.fault(match self {
             Self::Unfinished(_) => "an alias stands inside its own anchor",
-            Self::Scalar(scalar) if scalar.kind == Kind::Mistagged => {
-                "the value does not fit its tag"
+            Self::Scalar(scalar) if scalar.kind == Kind::Tagged => {
+                "a value here takes no tag but !!str"
             }
             _ => cause,
         })

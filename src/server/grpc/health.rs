@@ -19,7 +19,7 @@ use crate::text;
 use crate::transport::grpc::status;
 
 const LONGEST_NAME: usize = 512;
-const REASON: HeaderName = HeaderName::from_static("plugprobe-reason");
+const REASON: HeaderName = HeaderName::from_static(status::REASON);
 
 /// A Check or a List that waits for its verdicts.
 pub enum Asking {

@@ -13,8 +13,10 @@ use http::{Method, Request, Uri};
 use super::channel::{Channel, Fault, FaultKind};
 use super::frame::{self, Single};
 use super::headers::{CONTENT_TYPE, USER_AGENT, is_grpc};
+use super::status::REASON;
 use crate::proto::RpcStatus;
 use crate::sys::{EventLoop, Task};
+use crate::text::percent_decode;
 use crate::transport::Address;
 
 const REPLY_LIMIT: usize = 1024 * 1024;
@@ -24,6 +26,8 @@ pub struct Call {
     reply: Single,
     /// If the caller reads the reply as it comes, the bytes that it has not taken yet.
     pub streamed: Option<Vec<u8>>,
+    /// The trailer [`REASON`], once the reply has ended.
+    pub reason: String,
     /// For how long acknowledgements may wait for the reply, and so leave with the next call.
     patience: Duration,
     /// When they must leave; `None` until the request has.
@@ -88,6 +92,7 @@ impl Call {
             state: State::Headers(response),
             reply: Single::new(REPLY_LIMIT),
             streamed: None,
+            reason: String::new(),
             patience: Duration::ZERO,
             flush_by: None,
         })
@@ -164,6 +169,11 @@ impl Call {
                             .map_err(broken)?;
                     }
                     let trailers = ready!(body.poll_trailers(context)).map_err(broken)?;
+                    for (name, value) in trailers.iter().flatten() {
+                        if name.as_str() == REASON {
+                            self.reason = percent_decode(value.as_bytes());
+                        }
+                    }
                     break trailers.as_ref().and_then(RpcStatus::from_headers);
                 }
             }

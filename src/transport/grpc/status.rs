@@ -12,6 +12,8 @@ const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 pub const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 pub const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
+/// plugprobe's own trailer and HTTP header: why it answers with a failure, or lacks evidence.
+pub const REASON: &str = "plugprobe-reason";
 
 /// Even if every byte is escaped, the trailers stay under the 8 KiB that all clients take.
 const HEADER_TEXT_LIMIT: usize = 2000;

@@ -154,10 +154,8 @@ impl Dial {
                 return Poll::Ready(Err(path_failure(path, error.into(), "no such socket")));
             }
             (Errno::ACCESS | Errno::PERM, _) => {
-                return fail(
-                    Code::Denied,
-                    &(text::os_error(error) + &crate::sys::host::selinux_note()),
-                );
+                let cause = text::os_error(error) + &crate::sys::host::selinux_note();
+                return Poll::Ready(Err(Failure::advisory(Code::Denied, cause)));
             }
             _ => return fail(Code::Refused, &text::os_error(error)),
         };

@@ -55,7 +55,8 @@ pub fn path_failure(path: &Path, error: io::Error, absent: &str) -> Failure {
                 .ancestors()
                 .find_map(|path| Some((path, fs::metadata(path).ok()?)));
             let rights = barrier.map(describe_rights).unwrap_or_default();
-            Failure::new(
+            // Our own rights are at fault, so restarting the peer would cure nothing.
+            Failure::advisory(
                 Code::Denied,
                 format!("permission denied for uid {uid}{rights}")
                     + &crate::sys::host::selinux_note(),

@@ -158,6 +158,10 @@ impl Stream {
         self.tls = Some((session, Vec::new()));
     }
 
+    pub fn has_refused_certificate(&self) -> bool {
+        (self.tls.as_ref()).is_some_and(|(tls, _)| tls.has_refused_certificate())
+    }
+
     /// Has the kernel notice a dead peer within half a minute.
     #[cfg(feature = "cluster")]
     pub fn keep_alive(&self) {

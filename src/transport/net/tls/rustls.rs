@@ -116,6 +116,7 @@ impl TlsConfig for Config {
         Ok(Box::new(Session {
             connection: connection.map_err(|error| describe(error, &self.ca_file).to_string())?,
             ca_file: self.ca_file.clone(),
+            has_refused_certificate: false,
         }))
     }
 }
@@ -147,12 +148,14 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
 struct Session {
     connection: ClientConnection,
     ca_file: PathBuf,
+    has_refused_certificate: bool,
 }
 
 impl TlsSession for Session {
     fn decrypt(&mut self, mut records: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
         while !records.is_empty() && self.connection.read_tls(&mut records)? > 0 {
             let processed = self.connection.process_new_packets();
+            self.has_refused_certificate = matches!(processed, Err(Error::InvalidCertificate(_)));
             processed.map_err(|error| describe(error, &self.ca_file))?;
             // It ends with `WouldBlock`, unless the peer has closed.
             if self.connection.reader().read_to_end(inbox).is_ok() {
@@ -170,6 +173,10 @@ impl TlsSession for Session {
             self.connection.write_tls(records)?;
         }
         Ok(())
+    }
+
+    fn has_refused_certificate(&self) -> bool {
+        self.has_refused_certificate
     }
 }
 

@@ -7,11 +7,7 @@ use std::rc::Rc;
 pub type Tls = Rc<dyn TlsConfig>;
 
 /// Whom to trust, and who we are.
-#[derive(Clone, Default)]
-#[cfg_attr(
-    not(feature = "cluster"),
-    expect(dead_code, reason = "only TLS reads them")
-)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TlsOptions {
     /// `None` for the system's certificates.
     pub ca_file: Option<PathBuf>,
@@ -36,4 +32,7 @@ pub trait TlsSession {
 
     /// Takes from `outbox` only while `records` is empty, that is, while the socket keeps up.
     fn encrypt(&mut self, outbox: &mut Vec<u8>, records: &mut Vec<u8>) -> io::Result<()>;
+
+    /// Whether the handshake has failed because we do not accept the server's certificate.
+    fn has_refused_certificate(&self) -> bool;
 }
