@@ -105,13 +105,18 @@ impl Keep for PodCondition {
 
 impl PluginPod {
     /// `None` for any other pod.
-    pub fn from_json(
+    pub fn from_json(json: PodJson) -> Option<Self> {
+        Some(Self::new(json)).filter(|pod| pod.folders.can_run_plugin() && !pod.uid.is_empty())
+    }
+
+    /// Any pod, such as a CSI driver's controller, so that its state can be judged.
+    pub fn new(
         PodJson {
             metadata,
             spec,
             mut status,
         }: PodJson,
-    ) -> Option<Self> {
+    ) -> Self {
         let is_watcher = metadata.labels.get(WATCHER_LABEL) == Some("true");
         let folders = if is_watcher {
             spec.all_folders()
@@ -119,7 +124,7 @@ impl PluginPod {
             spec.writable_folders()
         };
         status.start_time.0 = status.start_time.0.or(metadata.creation_timestamp.0);
-        (folders.can_run_plugin() && !metadata.uid.is_empty()).then(|| Self {
+        Self {
             name: metadata.full_name(),
             node: spec.node_name,
             daemon_set: metadata.daemon_set(),
@@ -129,7 +134,7 @@ impl PluginPod {
             gate: metadata.labels.get(GATE_LABEL).unwrap_or(USUAL_GATE).into(),
             status,
             uid: metadata.uid,
-        })
+        }
     }
 
     /// `NAMESPACE/NAME` of its DaemonSet, or else of itself. A rollout changes the pod and keeps this.
