@@ -24,17 +24,24 @@ use std::process::ExitCode;
 #[allow(clippy::unwrap_used, clippy::panic)]
 pub mod fuzzing;
 
+#[cfg(test)]
+mod simulation;
+
 mod cli;
 
 mod command;
 
-#[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
-mod cluster;
+#[cfg(feature = "cluster")]
+mod agents;
+#[cfg(feature = "cluster")]
+mod node;
+#[cfg(feature = "cluster")]
+mod services;
 
 mod server;
 
-#[cfg(test)]
-mod simulation;
+#[cfg(feature = "cluster")]
+mod kube;
 
 mod monitor;
 
@@ -48,7 +55,6 @@ mod engine;
 mod transport;
 
 #[cfg(feature = "cluster")]
-#[allow(dead_code)]
 mod objects;
 
 mod sys;

@@ -7,9 +7,9 @@ use crate::engine::check::{Check, Options};
 use crate::secret;
 use crate::text::{quoted, suggestion};
 
+mod cluster_view;
 mod csi;
 mod device;
-pub mod discovered;
 mod dra;
 mod file;
 mod grpc;
@@ -24,8 +24,11 @@ pub mod status_file;
 mod tcp;
 mod unix;
 
-pub use node_config::{ClusterEvidence, NodeConfig};
-pub use plugins::{Selection, survey};
+#[cfg(any(test, feature = "cluster"))]
+pub use cluster_view::ClusterView;
+pub use cluster_view::Gap;
+pub use node_config::NodeConfig;
+pub use plugins::{Selection, folders};
 use settings::Settings;
 
 #[rustfmt::skip]
@@ -33,7 +36,7 @@ pub const KINDS: &[Kind] = &[
     kind("dra:DRIVER", "deep deep-interval deep-grace min", dra::build, "a DRA driver answers GetInfo and an empty NodePrepareResources"),
     kind("csi:SOCKET|DRIVER", "", csi::build, "a CSI driver answers Probe; given its name, its registrar answers too"),
     kind("device:SOCKET", "resource min", device::build, "a device plugin answers GetDevicePluginOptions"),
-    kind("plugins:", "require min exclude forget skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check"),
+    kind("plugins:", "require min exclude forget probe skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check"),
     kind("grpc:ADDRESS", "service", grpc::build, "a gRPC health service says SERVING"),
     kind("http://HOST:PORT/PATH", http::OPTIONS, http::build, "GET gives 200 to 399"),
     kind("https://HOST:PORT/PATH", http::OPTIONS, http::build_secure, "GET over TLS gives 200 to 399 (cluster build only)"),
@@ -147,7 +150,7 @@ pub fn parse(text: &str, node: &Rc<NodeConfig>, defaults: Options) -> Result<Par
 /// A warning for each option that can have no effect.
 fn idle_options(name: &str, kind: &str, settings: &Settings<'_>, node: &NodeConfig) -> Vec<String> {
     let is_deep = settings.get("deep").is_some_and(|value| value != "false");
-    let can_count = node.has_cluster_view() || (kind != "dra" && node.can_count_devices());
+    let can_count = node.cluster_view().is_some() || (kind != "dra" && node.can_count_devices());
     let mut warnings = Vec::new();
     for (option, _) in settings.in_order() {
         let cause = match option {
@@ -155,6 +158,7 @@ fn idle_options(name: &str, kind: &str, settings: &Settings<'_>, node: &NodeConf
             "grace" | "busy-grace" if kind == "plugins" => "here: plugins: never fails liveness",
             "busy-grace" if kind != "dra" => "here: only a dra: check can be busy",
             "deep-interval" | "deep-grace" if !is_deep => "without deep",
+            "skip-probe" if settings.get("probe").is_none() => "without probe",
             "min" if !can_count => "without --cluster-view",
             _ => continue,
         };

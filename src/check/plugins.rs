@@ -1,22 +1,18 @@
-//! `plugins:`: its options, and its own check, which surveys the node's sockets, resources and pods.
-//! Discovery sees those facts, and gives each of them a check of its own (`discovered.rs`).
+//! `plugins:`: its options, and its own check, which passes if the kubelet's folders can be read.
+//! `discovery/` adds a check for each plugin, resource and pod that the node has or should have.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::node_config::NodeConfig;
-use super::plugin::{DeepSettings, Demands, devices, info_call};
+use super::plugin::{DeepSettings, Demands, devices};
 use super::settings::{Settings, parse_count};
 use crate::engine::check::Check;
-use crate::engine::evidence::{Evidence, Stop, catch};
-use crate::engine::need::{AllSockets, LeftOut, NewSocketsIdentified, PastOutage, PluginPods};
-use crate::engine::policy::Policy;
+use crate::engine::evidence::{Evidence, Stop};
+use crate::engine::need::AllSockets;
 use crate::engine::report::Report;
 use crate::resource::is_driver_name;
 use crate::text::matches_pattern;
-
-/// Longer than the five minutes for which the kubelet holds back a plugin that keeps crashing.
-const DEFAULT_FORGET: Duration = Duration::from_secs(600);
 
 /// Which of the node's plugins get a check, and what is asked of each.
 #[derive(Default)]
@@ -24,11 +20,13 @@ pub struct Selection {
     /// Patterns of names, each with its least count of devices if one was given.
     pub required: Vec<(String, Option<u64>)>,
     excluded: Vec<String>,
+    /// Patterns of the CSI drivers that are asked Probe, and of the exceptions.
+    with_probe: Vec<String>,
     without_probe: Vec<String>,
     /// The names of the DRA drivers that get the deep check.
     deep: Option<(Vec<String>, DeepSettings)>,
-    /// How long the socket of a dead plugin fails the node.
-    pub forget: Duration,
+    /// How long a dead socket or a lost resource that no pod could own fails the node. `None` is for ever.
+    pub forget: Option<Duration>,
     /// For `list`: each socket gets a check of its own, and none is left out.
     pub is_every_socket: bool,
 }
@@ -55,9 +53,12 @@ impl Selection {
         Ok(Self {
             required,
             excluded: settings.all("exclude"),
+            with_probe: settings.all("probe"),
             without_probe: settings.all("skip-probe"),
             deep: Some((deep, DeepSettings::parse(settings, false, node.is_serving)?)),
-            forget: settings.duration("forget", DEFAULT_FORGET)?,
+            forget: settings
+                .get("forget")
+                .and(Some(settings.duration("forget", Duration::ZERO)?)),
             is_every_socket: false,
         })
     }
@@ -74,7 +75,11 @@ impl Selection {
     }
 
     pub fn excludes(&self, name: &str) -> bool {
-        (self.excluded.iter()).any(|pattern| matches_pattern(pattern, name))
+        matches_any(&self.excluded, name)
+    }
+
+    pub fn deep_drivers(&self) -> &[String] {
+        self.deep.as_ref().map_or(&[], |(drivers, _)| drivers)
     }
 
     pub fn demands(&self, name: &str) -> Demands {
@@ -85,67 +90,34 @@ impl Selection {
             is_optional: !self.requires(name),
             least: required.filter_map(|(_, least)| *least).max(),
             deep: deep.map(|(_, settings)| *settings),
-            skips_probe: (self.without_probe.iter()).any(|own| matches_pattern(own, name)),
+            skips_probe: !matches_any(&self.with_probe, name)
+                || matches_any(&self.without_probe, name),
         }
     }
+}
+
+fn matches_any(patterns: &[String], name: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| matches_pattern(pattern, name))
 }
 
 pub fn build(_: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
-    Ok(survey(node, true))
+    Ok(folders(node))
 }
 
-/// Without `is_whole_node`, it looks only for sockets.
-pub fn survey(node: &Rc<NodeConfig>, is_whole_node: bool) -> Box<dyn Check> {
-    Box::new(Survey {
-        node: Rc::clone(node),
-        is_whole_node,
-    })
+pub fn folders(node: &Rc<NodeConfig>) -> Box<dyn Check> {
+    Box::new(Folders(Rc::clone(node)))
 }
 
-struct Survey {
-    node: Rc<NodeConfig>,
-    is_whole_node: bool,
-}
+struct Folders(Rc<NodeConfig>);
 
-impl Check for Survey {
+impl Check for Folders {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        let listing = evidence.get(AllSockets(Rc::clone(&self.node.directories)))?;
-        let inventory = self.fetch_inventory(evidence);
-        let left_out = evidence.get(LeftOut())?;
-        // These were left out by their file names alone, and may be plugins that do count.
-        // Discovery reads the replies.
-        for socket in &left_out.unidentified {
-            let _ = evidence.call(&info_call(socket, &Policy::BACKGROUND));
+        let listing = evidence.get(AllSockets(Rc::clone(&self.0.directories)))?;
+        for (flag, folder) in &self.0.given_folders {
+            devices::require_folder(evidence, flag, folder)?;
         }
-        let _ = catch(evidence.get(NewSocketsIdentified()))?;
-        // Only now is it waited for, so that a slow API server holds up none of the above.
-        let inventory = inventory?;
-        Ok(match listing.gap() {
-            Some(gap) => Report::unknown(gap),
-            None if left_out.is_over_limit => {
-                Report::unknown("there are over 1,024 plugins; the rest are not checked")
-            }
-            None => inventory,
-        })
-    }
-}
-
-impl Survey {
-    /// Fetches what says which plugins the node should have. What cannot be had is unknown.
-    fn fetch_inventory(&self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        if !self.is_whole_node {
-            return Ok(Report::SERVING);
-        }
-        // All are asked for before any is waited for.
-        let node = &self.node;
-        let outage = (node.has_past_outage()).then(|| evidence.get(PastOutage()).map(drop));
-        let pods = (node.has_plugin_pods()).then(|| evidence.get(PluginPods()).map(drop));
-        let mut report = devices::survey(evidence, node)?;
-        for fetched in [outage, pods].into_iter().flatten() {
-            if let Err(no_evidence) = catch(fetched)? {
-                report = report.and(Report::unknown(no_evidence.text()));
-            }
-        }
-        Ok(report)
+        Ok(listing.gap().map_or(Report::SERVING, Report::unknown))
     }
 }

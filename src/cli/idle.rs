@@ -21,7 +21,6 @@ pub fn warnings(given: &Given<'_>, checks: &[String]) -> Vec<String> {
     for (flag, kinds) in USES.into_iter().filter(|(flag, _)| given.has(*flag)) {
         let is_used = |text: &String| kinds.split(' ').any(|kind| kind == kind_of(text));
         let cause = match flag {
-            Flag::Grace | Flag::BusyGrace if given.command != "serve" => "outside serve".into(),
             _ if checks.iter().any(is_used) => continue,
             Flag::Grace => "here, as none of the checks counts for liveness".into(),
             _ => format!("without a {}: check", kinds.replace(' ', ": or ")),

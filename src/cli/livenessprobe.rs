@@ -109,7 +109,7 @@ pub fn parse(words: &[OsString], variables: Variables<'_>) -> Result<Command, St
         ..Options::default()
     };
     let mut checks = Checks::default();
-    checks.add(Parsed::new("csi", check, options), &Default::default())?;
+    checks.add(Parsed::new("csi", check, options))?;
     let setup = Setup {
         plan: Plan {
             checks,

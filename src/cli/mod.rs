@@ -6,15 +6,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::check::{self, NodeConfig, Parsed, Selection};
-use crate::cluster;
-use crate::command::main_loop::Plan;
 use crate::command::{Check, Command, List, Serve, Setup, Status, Wait};
-
 use crate::engine::check::Options;
 use crate::engine::need::Directories;
+use crate::monitor::Checks;
 use crate::text::{quoted, suggestion};
 use crate::transport::Address;
+use crate::version::kubernetes_minor;
 
+#[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
+mod cluster;
 pub mod environment;
 pub mod flags;
 mod go_flags;
@@ -23,8 +24,9 @@ pub mod help;
 mod idle;
 mod livenessprobe;
 
+use cluster::Cluster;
 use environment::Variables;
-use flags::{COMMANDS, Flag, Given};
+use flags::{AnyFlag, COMMANDS, Flag, Given};
 
 const DEFAULT_PORT: u16 = 51515;
 const DEFAULT_ROOT: &str = "/var/lib/kubelet";
@@ -103,7 +105,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
 
 fn serve(given: &Given<'_>) -> Result<Serve, String> {
     let mut setup = checking_setup(given)?;
-    let finds_plugins = !setup.plan.checks.groups.is_empty();
+    let finds_plugins = setup.plan.checks.discover();
     let usual = Duration::from_secs(if finds_plugins { 10 } else { 1 });
     setup.plan.interval = given.positive_duration(Flag::Interval)?.unwrap_or(usual);
     setup.plan.logs_changes = true;
@@ -177,27 +179,28 @@ fn wait(given: Given<'_>) -> Result<Wait, String> {
     setup.plan.interval = given
         .positive_duration(Flag::Interval)?
         .unwrap_or(Duration::from_millis(100));
-    let successes = given.parsed(Flag::Successes, "1 or more", |count| {
-        count.parse().ok().filter(|count| *count > 0)
-    })?;
+    if setup.plan.checks.pass_on_an_empty_node() {
+        return Err("wait needs plugins to wait for; use plugins:require=NAME".into());
+    }
     let deadline = given.positive_duration(Flag::Deadline)?;
     Ok(Wait {
         setup,
         deadline,
-        successes: successes.unwrap_or(1),
+        successes: given.successes()?,
         command: given.trailing,
     })
 }
 
 fn list(given: &Given<'_>) -> Result<List, String> {
-    let (mut setup, node) = (setup(given)?, node(given)?);
+    let ((mut setup, cluster), options) = (setup(given)?, options(given)?);
+    let node = Rc::clone(&setup.plan.checks.node);
     let parsed = Parsed {
         selection: Some(Selection::every_socket()),
-        ..Parsed::new("list", check::survey(&node, false), options(given)?)
+        ..Parsed::new("list", check::folders(&node), options)
     };
-    setup.plan.checks.add(parsed, &node)?;
+    setup.plan.checks.add(parsed)?;
     setup.registry = Some(node.directories.registry.clone());
-    cluster::configure(given, &mut setup)?;
+    cluster.configure(given, options, &mut setup)?;
     Ok(List {
         setup,
         json: given.switch(Flag::Json)?,
@@ -219,7 +222,8 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
                 .map(|driver| format!("dra:{driver}")),
         );
     }
-    let (mut setup, node, options) = (setup(given)?, node(given)?, options(given)?);
+    let ((mut setup, cluster), options) = (setup(given)?, options(given)?);
+    let node = Rc::clone(&setup.plan.checks.node);
     let (mut follows_header, mut all) = (false, Vec::new());
     let blame = |text, error| format!("check {}: {error}", quoted(&check::redact(text)));
     for text in &specs {
@@ -238,10 +242,10 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
             parsed.name = name;
         }
         setup.warnings.append(&mut parsed.warnings);
-        (setup.plan.checks.add(parsed, &node)).map_err(|error| blame(text, error))?;
+        (setup.plan.checks.add(parsed)).map_err(|error| blame(text, error))?;
     }
     setup.warnings.extend(idle::warnings(given, &specs));
-    cluster::configure(given, &mut setup)?;
+    cluster.configure(given, options, &mut setup)?;
     if setup.plan.checks.specs.is_empty() {
         return Err(
             "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
@@ -254,25 +258,20 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     Ok(setup)
 }
 
-fn setup(given: &Given<'_>) -> Result<Setup, String> {
-    let kubelet_version = given.parsed(
-        Flag::KubeletVersion,
-        "a version such as 1.34",
-        crate::version::kubernetes_minor,
-    )?;
-    Ok(Setup {
-        plan: Plan {
-            kubelet_version,
-            ..Plan::default()
-        },
+fn setup(given: &Given<'_>) -> Result<(Setup, Cluster), String> {
+    let mut node = node(given)?;
+    let cluster = Cluster::read(given, &mut node)?;
+    let mut setup = Setup {
         verbose: given.verbose,
         log_filter: given.variable("RUST_LOG"),
         ..Setup::default()
-    })
+    };
+    setup.plan.checks = Checks::on(Rc::new(node));
+    Ok((setup, cluster))
 }
 
 /// For a check that has none of its own.
-pub fn options(given: &Given<'_>) -> Result<Options, String> {
+fn options(given: &Given<'_>) -> Result<Options, String> {
     Ok(Options {
         timeout: (given.positive_duration(Flag::Timeout)?).unwrap_or(DEFAULT_TIMEOUT),
         grace: given.duration(Flag::Grace)?.unwrap_or_default(),
@@ -281,7 +280,7 @@ pub fn options(given: &Given<'_>) -> Result<Options, String> {
     })
 }
 
-fn node(given: &Given<'_>) -> Result<Rc<NodeConfig>, String> {
+fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
     let path = |flag| given.text(flag).map(PathBuf::from);
     let root = path(Flag::KubeletRoot).unwrap_or_else(|| DEFAULT_ROOT.into());
     let directory = |flag, default| path(flag).unwrap_or_else(|| root.join(default));
@@ -293,7 +292,7 @@ fn node(given: &Given<'_>) -> Result<Rc<NodeConfig>, String> {
         device_plugins.push(Path::new(DEFAULT_ROOT).join("device-plugins"));
         device_plugins.dedup();
     }
-    Ok(Rc::new(NodeConfig {
+    Ok(NodeConfig {
         name: given.text(Flag::NodeName),
         pod_uid: given.text(Flag::PodUid),
         directories: Rc::new(Directories {
@@ -304,9 +303,19 @@ fn node(given: &Given<'_>) -> Result<Rc<NodeConfig>, String> {
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
-        cluster: cluster::evidence(given)?,
+        given_folders: [Flag::PodResources, Flag::DevicePluginsDirectory]
+            .into_iter()
+            .filter_map(|flag| Some((flag.name(), path(flag)?)))
+            .collect(),
+        kubelet_version: given.parsed(
+            Flag::KubeletVersion,
+            "a version such as 1.34",
+            kubernetes_minor,
+        )?,
         is_serving: given.command == "serve",
-    }))
+        is_gate: given.command == "wait",
+        ..NodeConfig::default()
+    })
 }
 
 #[cfg(test)]
@@ -349,7 +358,7 @@ mod tests {
             panic!();
         };
         assert_eq!(
-            check.setup.plan.checks.specs[0].options.timeout.as_secs(),
+            check.setup.plan.checks.specs[0].0.options.timeout.as_secs(),
             10
         );
     }

@@ -3,23 +3,22 @@
 
 use std::time::{Duration, Instant};
 
+use crate::duration::rounded;
+use crate::engine::need::FetchEvent;
 use crate::engine::{Change, Output, Record, RunReport};
+use crate::fetch::Fetcher;
 use crate::monitor::{Checks, Job, Monitor};
 use crate::server::page::PageSource;
-
-use crate::duration::rounded;
-use crate::engine::need::{Fetch, FetchEvent, Need, TypedNeed};
-use crate::fetch::Fetcher;
 use crate::sys::{EventLoop, Task, Token};
 use crate::verdict::status_word;
 
 /// Starts the jobs, once there is a loop.
-pub type Launcher = Box<dyn FnOnce(&mut EventLoop) -> Result<Jobs, String>>;
+pub type Launcher = Box<dyn FnOnce(&mut Monitor, &mut EventLoop) -> Result<Jobs, String>>;
 
 /// What runs beside the checks.
 #[derive(Default)]
 pub struct Jobs {
-    pub all: Vec<Box<dyn Job>>,
+    pub job: Option<Box<dyn Job>>,
     /// What they add to the server's answers.
     pub pages: Option<Box<dyn PageSource>>,
     /// Given the process's limit, how many descriptors the server must leave to them.
@@ -33,8 +32,7 @@ pub struct Plan {
     /// From one round to the next.
     pub interval: Duration,
     pub logs_changes: bool,
-    /// The kubelet's minor version, if the user has said.
-    pub kubelet_version: Option<u32>,
+
     pub jobs: Option<Launcher>,
 }
 
@@ -56,9 +54,6 @@ pub struct App {
     /// The timer has fired. It waits a turn, so that replies that have arrived are read first.
     is_due: bool,
     logs_changes: bool,
-    kubelet_version: Option<u32>,
-    /// What the extension has been asked and cannot say yet.
-    unsupplied: Vec<Fetch>,
 }
 
 impl App {
@@ -66,8 +61,10 @@ impl App {
         let mut event_loop = EventLoop::new()?;
         let engine_task = event_loop.task();
         let waker = engine_task.waker().clone();
-        let monitor = Monitor::new(plan.checks, plan.interval, waker, event_loop.now());
-        let jobs = plan.jobs.map(|launch| launch(&mut event_loop));
+        let mut monitor = Monitor::new(plan.checks, plan.interval, waker, event_loop.now());
+        let jobs = plan
+            .jobs
+            .map(|launch| launch(&mut monitor, &mut event_loop));
         let app = Self {
             jobs: jobs.transpose()?.unwrap_or_default(),
             engine_task,
@@ -76,8 +73,6 @@ impl App {
             event_loop,
             is_due: false,
             logs_changes: plan.logs_changes,
-            kubelet_version: plan.kubelet_version,
-            unsupplied: Vec::new(),
         };
         Ok((app, monitor))
     }
@@ -109,10 +104,8 @@ impl App {
             if self.hand_in_fetches(monitor, now) {
                 self.engine_task.wake();
             }
-        } else {
-            for job in &mut self.jobs.all {
-                job.advance(token, monitor, &mut self.event_loop);
-            }
+        } else if let Some(job) = &mut self.jobs.job {
+            job.advance(token, monitor, &mut self.event_loop);
         }
     }
 
@@ -128,9 +121,7 @@ impl App {
 
     fn run_engine(&mut self, monitor: &mut Monitor, now: Instant) {
         monitor.withdraw_dropped();
-        for fetch in std::mem::take(&mut self.unsupplied) {
-            self.start_fetch(fetch, monitor, now);
-        }
+
         self.take_outputs(monitor, now);
 
         if !self.is_due {
@@ -142,7 +133,10 @@ impl App {
         let mut abandoned = Vec::new();
         while let Some(output) = monitor.poll(now) {
             match output {
-                Output::Fetch(fetch) => self.start_fetch(fetch, monitor, now),
+                Output::Fetch(fetch) => {
+                    self.fetcher.start(fetch, now);
+                    self.hand_in_fetches(monitor, now);
+                }
                 Output::Abandon(id) => {
                     abandoned.insert(abandoned.partition_point(|known| *known < id), id);
                 }
@@ -164,27 +158,6 @@ impl App {
         }
         if !abandoned.is_empty() {
             self.fetcher.abandon(&abandoned);
-            (self.unsupplied).retain(|fetch| abandoned.binary_search(&fetch.id).is_err());
-        }
-    }
-
-    fn start_fetch(&mut self, fetch: Fetch, monitor: &mut Monitor, now: Instant) {
-        let fetched = match &*fetch.need {
-            Need::KubeletVersion(need) => {
-                Some(need.fetched(Ok(self.kubelet_version.or(monitor.heard_kubelet))))
-            }
-            need if need.is_of_cluster() => {
-                (self.jobs.all.first_mut()).and_then(|own| own.supply(&fetch.need, now))
-            }
-            _ => {
-                self.fetcher.start(fetch, now);
-                self.hand_in_fetches(monitor, now);
-                return;
-            }
-        };
-        match fetched {
-            Some(fetched) => (monitor).handle_fetch(&fetch, FetchEvent::Ended(fetched), now),
-            None => self.unsupplied.push(fetch),
         }
     }
 }

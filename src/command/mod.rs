@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use crate::sys::logging;
 
 mod check;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod install;
 mod list;
 pub mod main_loop;

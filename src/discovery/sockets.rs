@@ -5,20 +5,15 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::inventory::Inventory;
-use crate::check::discovered::Instance;
-use crate::check::plugin::{DEVICE, endpoint, names, pods};
-use crate::engine::call::{Call, Reply};
-use crate::engine::need::{
-    AllSockets, Directories, Fetched, Need, NodeListing, ReplyTo, TypedNeed,
-};
+use crate::check::plugin::{DEVICE, endpoint, names};
+use crate::engine::need::{Directories, NodeListing};
 use crate::engine::report::{KnownBy, Plugin};
-use crate::proto::registration::{GET_INFO, PluginInfo};
-use crate::sys::file::{FileId, FileInfo};
+use crate::proto::registration::PluginInfo;
+use crate::sys::file::{FileIdentity, FileInfo};
 use crate::text::one_line;
 use crate::verdict::{Code, Failure};
 
-/// A new socket has one second to say whose it is, as the kubelet allows GetInfo.
+/// A new socket has one second to say whose it is, which is what the kubelet allows GetInfo.
 const TIME_TO_IDENTIFY: Duration = Duration::from_secs(1);
 const NAME_LIMIT: usize = 128;
 
@@ -30,7 +25,13 @@ pub struct Sockets {
     /// The one before that. A socket that has just gone was last seen then.
     pub previous_listing: Option<Instant>,
     /// The last listing may have left some out.
-    is_partial: bool,
+    pub is_partial: bool,
+    /// When a device plugin's socket last died, vanished or was replaced.
+    pub device_plugin_lost: Option<Instant>,
+    /// When one last vanished while the kubelet stayed. A kubelet that starts deletes them all.
+    pub device_plugin_unlinked: Option<Instant>,
+    /// The kubelet's own socket in `device-plugins`, which it makes anew when it starts.
+    kubelet: Option<FileIdentity>,
 }
 
 pub struct Socket {
@@ -43,18 +44,26 @@ pub struct Socket {
     endpoints: Vec<Rc<Path>>,
     /// When it was first listed. `None` once a call to it has ended, in any way.
     new_since: Option<Instant>,
+    pub has_answered: bool,
     /// For how long it may have been dead before we first looked: its age at our first listing.
     /// Zero once it has answered us, and for a socket that was made later.
     unseen_age: Duration,
-    /// `None` while something listens on it.
-    refusals: Option<Refusals>,
+    /// When it first refused a connection. `None` while something listens on it.
+    refused: Option<Instant>,
 }
 
-#[derive(Clone, Copy)]
-struct Refusals {
-    first: Instant,
-    last: Instant,
+/// One socket file, and what it is known as.
+#[derive(Clone, PartialEq)]
+pub struct Instance {
+    /// As it answered GetInfo, or else as its socket's name gives it.
+    pub plugin: Rc<Plugin>,
+    pub file: FileIdentity,
+    /// If not, it is in `device-plugins`.
+    pub is_in_registry: bool,
 }
+
+/// How the first call on a socket has ended. A plugin in the registry answers with its info.
+pub type FirstReply<'a> = Result<Option<&'a PluginInfo>, &'a Failure>;
 
 impl Sockets {
     pub fn new(directories: Rc<Directories>) -> Self {
@@ -64,6 +73,9 @@ impl Sockets {
             last_listing: None,
             previous_listing: None,
             is_partial: false,
+            device_plugin_lost: None,
+            device_plugin_unlinked: None,
+            kubelet: None,
         }
     }
 
@@ -72,10 +84,12 @@ impl Sockets {
         self.all.iter().filter(|socket| !socket.is_endpoint)
     }
 
-    /// How many sockets in `device-plugins` have not refused us.
-    pub fn device_plugin_count(&self) -> usize {
-        let is_live = |own: &&Socket| !own.instance.is_in_registry && own.refusals.is_none();
-        self.all.iter().filter(is_live).count()
+    /// Whether some device plugin that has not died could be the one that serves this resource.
+    pub fn could_serve(&self, resource: &str) -> bool {
+        self.iter().any(|socket| {
+            socket.refused.is_none()
+                && (!socket.instance.is_in_registry || *socket.name == *resource)
+        })
     }
 
     /// This very file, if it is still there.
@@ -96,28 +110,39 @@ impl Sockets {
         self.all.binary_search_by(order)
     }
 
-    /// Says whether that has changed anything. A listing that has failed changes nothing.
-    pub fn handle_fetched(&mut self, need: &Need, fetched: &Fetched, now: Instant) -> bool {
-        let index = need.socket().and_then(|path| self.index(path).ok());
-        match (need, index) {
-            (Need::AllSockets(_), _) => (fetched.clone().and_then(AllSockets::read))
-                .is_ok_and(|listing| self.handle_listing(&listing, now)),
-            (Need::ReplyTo(ReplyTo(call, Some(file))), Some(index)) => {
-                let reply = fetched.clone().and_then(ReplyTo::read);
-                (self.all.get_mut(index)).is_some_and(|socket| {
-                    socket.handle_reply(call, *file, reply, &self.directories, now)
-                })
-            }
-            // A partial listing cannot show that a socket is gone, but a look at its path does.
-            (Need::SocketAt(_), Some(index)) if self.is_partial && fetched.is_err() => {
-                self.all.remove(index);
-                true
-            }
-            _ => false,
+    /// `file` is the one that was called, or `None` if there was none at that path. Says whether
+    /// the reply has changed anything.
+    pub fn handle_reply(
+        &mut self,
+        path: &Path,
+        file: Option<FileIdentity>,
+        reply: FirstReply<'_>,
+        now: Instant,
+    ) -> bool {
+        let Ok(index) = self.index(path) else {
+            return false;
+        };
+        // A partial listing cannot show that a socket is gone, but a look at its path does.
+        if file.is_none() && self.is_partial {
+            self.all.remove(index);
+            return true;
         }
+        let Some(socket) = self
+            .all
+            .get_mut(index)
+            .filter(|socket| Some(socket.instance.file) == file)
+        else {
+            return false;
+        };
+        let was_alive = socket.is_alive();
+        let has_changed = socket.handle_reply(reply, &self.directories, now);
+        if was_alive && !socket.is_alive() && socket.instance.is_device_plugin() {
+            self.device_plugin_lost = Some(now);
+        }
+        has_changed
     }
 
-    fn handle_listing(&mut self, listing: &NodeListing, now: Instant) -> bool {
+    pub fn handle_listing(&mut self, listing: &NodeListing, now: Instant) {
         let mut is_listed = vec![false; self.all.len()];
         let mut new = Vec::new();
         for (is_in_registry, path, file) in listing.plugin_sockets() {
@@ -142,11 +167,23 @@ impl Sockets {
         }
         self.previous_listing = self.last_listing.replace(now);
         self.is_partial = listing.gap().is_some();
-        let (count, mut is_listed) = (self.all.len(), is_listed.into_iter());
+        let mut device_plugins = listing.device_plugins.sockets.iter();
+        let kubelet = device_plugins
+            .find(|(path, _)| path.ends_with("kubelet.sock"))
+            .map(|(_, file)| file.id.identity);
+        let has_same_kubelet = std::mem::replace(&mut self.kubelet, kubelet) == kubelet;
+        let mut is_listed = is_listed.into_iter();
         self.all.retain(|socket| {
-            is_listed.next() == Some(true) || (self.is_partial && socket.is_alive())
+            let is_kept = is_listed.next() == Some(true) || (self.is_partial && socket.is_alive());
+            if !is_kept && socket.has_answered && socket.instance.is_device_plugin() {
+                self.device_plugin_lost = Some(now);
+                let is_replaced = new.iter().any(|new| new.name == socket.name);
+                if has_same_kubelet && !is_replaced {
+                    self.device_plugin_unlinked = Some(now);
+                }
+            }
+            is_kept
         });
-        let has_changed = count != self.all.len() || !new.is_empty();
         for socket in new {
             let found = self.index(&socket.instance.plugin.socket);
             let (Ok(index) | Err(index)) = found;
@@ -155,7 +192,6 @@ impl Sockets {
             }
             self.all.insert(index, socket);
         }
-        has_changed
     }
 
     /// The kubelet looks for plugins in the registry's folders too, and some drivers keep their
@@ -165,7 +201,7 @@ impl Sockets {
         let indices: Vec<usize> = endpoints.filter_map(|path| self.index(path).ok()).collect();
         for index in indices {
             if let Some(socket) = self.all.get_mut(index) {
-                socket.is_endpoint = !socket.is_identified();
+                socket.is_endpoint = !socket.has_answered;
             }
         }
     }
@@ -201,52 +237,44 @@ impl Socket {
             } else {
                 file.age
             },
-            refusals: None,
+            has_answered: false,
+            refused: None,
         }
     }
 
     /// Says whether that has changed anything.
     fn handle_reply(
         &mut self,
-        call: &Call,
-        file: FileId,
-        reply: Result<Rc<Reply>, Failure>,
+        reply: FirstReply<'_>,
         directories: &Directories,
         now: Instant,
     ) -> bool {
-        if file.identity != self.instance.file {
-            return false;
-        }
         let was_new = self.new_since.take().is_some();
         match reply {
-            Err(failure) if failure.code == Code::Refused => {
-                let first = self.refusals.map_or(now, |refusals| refusals.first);
-                self.refusals = Some(Refusals { first, last: now });
+            Err(failure) if failure.code == Code::Refused && self.refused.is_none() => {
+                self.refused = Some(now);
                 true
             }
             Err(_) => was_new,
-            Ok(reply) => {
-                self.unseen_age = Duration::ZERO;
-                let was_dead = self.refusals.take().is_some();
-                let info = (call.method() == GET_INFO).then(|| reply.decode(call).ok());
-                let has_new_info =
-                    (info.flatten()).is_some_and(|info| self.identify(info, directories));
-                was_new || was_dead || has_new_info
+            Ok(info) => {
+                (self.has_answered, self.unseen_age) = (true, Duration::ZERO);
+                let was_dead = self.refused.take().is_some();
+                info.is_some_and(|info| self.identify(info, directories)) || was_new || was_dead
             }
         }
     }
 
     /// Says whether `info` is new.
-    fn identify(&mut self, info: PluginInfo, directories: &Directories) -> bool {
+    fn identify(&mut self, info: &PluginInfo, directories: &Directories) -> bool {
         let known = &self.instance.plugin;
-        if self.is_identified() && *known.info == info {
+        if known.has_answered() && *known.info == *info {
             return false;
         }
         self.endpoints = endpoint::local_paths(directories, &info.endpoint);
         (self.endpoints).retain(|path| path.starts_with(&directories.registry));
         let plugin = Plugin {
             socket: Rc::clone(&known.socket),
-            info: Rc::new(info),
+            info: Rc::new(info.clone()),
             known_by: KnownBy::Answer(Duration::ZERO),
             bound: None,
         };
@@ -254,29 +282,33 @@ impl Socket {
         true
     }
 
-    pub fn is_identified(&self) -> bool {
-        self.instance.plugin.has_answered()
+    /// It has answered, and has not refused a connection since.
+    pub fn is_alive(&self) -> bool {
+        self.has_answered && self.refused.is_none()
     }
 
-    fn is_alive(&self) -> bool {
-        self.new_since.is_none() && self.refusals.is_none()
+    /// For how long nobody may have listened on it; `None` while somebody does.
+    pub fn dead_for(&self, now: Instant) -> Option<Duration> {
+        Some(self.unseen_age.saturating_add(now - self.refused?))
+    }
+}
+
+impl Instance {
+    /// Empty for a socket in the registry that has never answered.
+    pub fn plugin_type(&self) -> &str {
+        &self.plugin.info.r#type
     }
 
-    /// Whether nobody has listened on it for longer than `forget`. The time runs from the first
-    /// refusal, so a plugin that dies under our eyes always fails at least once. A socket whose pod
-    /// is still here is no leftover.
-    pub fn is_leftover(&self, forget: Duration, inventory: &Inventory) -> bool {
-        let Some(Refusals { first, last }) = self.refusals else {
-            return false;
-        };
-        // The process before us has seen it die, so its age says nothing of when that was.
-        let unseen = match inventory.was_failing(&self.name) {
-            true => Duration::ZERO,
-            false => self.unseen_age,
-        };
-        let pods = inventory.pods();
-        unseen.saturating_add(last - first) > forget
-            && (pods.is_empty() || pods::owner(pods, &self.instance.plugin).is_none())
+    pub fn is_device_plugin(&self) -> bool {
+        self.plugin_type() == DEVICE
+    }
+
+    /// A socket that has never answered may be an instance of any plugin in the registry.
+    pub fn may_share_type(&self, other: &Self) -> bool {
+        self.plugin_type() == other.plugin_type()
+            || (self.is_in_registry
+                && other.is_in_registry
+                && (self.plugin_type().is_empty() || other.plugin_type().is_empty()))
     }
 }
 

@@ -28,7 +28,9 @@ impl Engine {
         run: &'a RunReport,
         now: Instant,
     ) -> Option<&'a Failure> {
-        run.failure().filter(|failure| {
+        let is_asked_for = matches!(scope, Scope::Named(name) if *name == run.check.name);
+        let excused = run.report.excused.as_ref().filter(|_| is_asked_for);
+        run.failure().or(excused).filter(|failure| {
             *scope != Scope::Liveness
                 || (self.record(&run.check))
                     .is_some_and(|record| scope.covers(record) && !record.excuses(failure, now))

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::evidence::{Evidence, Stop};
 use super::report::Report;
 
-/// A function of evidence. The engine calls it again from the top whenever more has arrived.
+/// Turns evidence into a report. The engine evaluates it again from the top whenever more has
+/// arrived. It may remember things from one run to the next, but it does no I/O.
 pub trait Check {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop>;
 }

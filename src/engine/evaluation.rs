@@ -1,16 +1,19 @@
 //! One call of a check, and the evidence that it is given.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::evidence::{Evidence, Recalled, RunClock, Stop};
 use super::need::{Fact, Need};
 use super::store::{Reader, Store};
+use crate::sys::earliest;
 
 /// What a check sees during one evaluation.
 pub struct Evaluation<'a> {
     pub store: &'a mut Store,
     pub reader: Reader,
     pub lookups: u32,
+    /// When the oldest reply came that the check has recalled and relies on.
+    pub oldest_reply: Option<Instant>,
 }
 
 impl Evidence for Evaluation<'_> {
@@ -26,6 +29,18 @@ impl Evidence for Evaluation<'_> {
 
     fn recall(&mut self, need: &Need) -> Recalled {
         self.store.recall(need, self.reader.clock.now)
+    }
+
+    fn rely_on(&mut self, age: Duration) {
+        self.oldest_reply = earliest([self.oldest_reply, self.reader.clock.now.checked_sub(age)]);
+    }
+
+    fn await_news(&mut self) -> Result<(), Stop> {
+        if self.reader.clock.is_overdue {
+            return Ok(());
+        }
+        self.store.await_news(&self.reader);
+        Err(Stop::Waiting)
     }
 
     fn clock(&self) -> RunClock {

@@ -27,6 +27,13 @@ pub trait Evidence {
     /// What has become of the earlier fetches of a need. It fetches nothing.
     fn recall(&mut self, need: &Need) -> Recalled;
 
+    /// Says that the report rests on a recalled reply of this age. A gate acts only on recent ones.
+    fn rely_on(&mut self, age: Duration);
+
+    /// Waits for news of something that is kept in memory and not fetched, such as the API server's
+    /// objects. Once time is up it returns at once, and the check must report with what it has.
+    fn await_news(&mut self) -> Result<(), Stop>;
+
     fn clock(&self) -> RunClock;
 }
 
@@ -52,6 +59,8 @@ pub struct RunClock {
     pub timeout: Duration,
     /// Time is up, so this evaluation must give a report.
     pub is_overdue: bool,
+    /// A gate or a taint waits for this run, so all its evidence should be new.
+    pub is_confirming: bool,
 }
 
 /// Why an evaluation ends early.

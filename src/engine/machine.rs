@@ -62,19 +62,26 @@ impl Engine {
         self.slots.binary_search_by(|slot| slot.record.id.cmp(id))
     }
 
-    /// Adds a check. If one has this id already, that one gets the new function and keeps its
-    /// history. Either way, every open request that covers the check now waits for it.
+    /// Adds a check with a new id. Every open request that covers it now waits for it.
     pub fn insert(&mut self, spec: CheckSpec, now: Instant) {
-        let (found, epoch) = (self.index(&spec.id), self.epoch());
-        let (Ok(index) | Err(index)) = found;
-        match self.slots.get_mut(index).filter(|_| found.is_ok()) {
-            Some(slot) => {
-                slot.check = spec.check;
-                slot.record.outdate();
-                slot.wake_runs();
-            }
-            None => self.slots.insert(index, Slot::new(spec)),
+        let (Ok(index) | Err(index)) = self.index(&spec.id);
+        self.slots.insert(index, Slot::new(spec));
+        self.await_check(index, now);
+    }
+
+    /// What the check is about has changed, so its last report no longer serves any request.
+    pub fn refresh(&mut self, id: &CheckId, now: Instant) {
+        if let Ok(index) = self.index(id)
+            && let Some(slot) = self.slots.get_mut(index)
+        {
+            slot.record.outdate();
+            slot.wake_runs();
+            self.await_check(index, now);
         }
+    }
+
+    fn await_check(&mut self, index: usize, now: Instant) {
+        let epoch = self.epoch();
         self.recount_checks_from(index);
         let requests = self.requests.iter().map(|open| &open.request);
         let mut requests = requests.chain(&self.subscriptions);
@@ -156,16 +163,13 @@ impl Engine {
         (self.subscriptions.iter()).any(|request| request.scope == Scope::Readiness)
     }
 
-    /// The records of the checks that have a run in flight whose epoch began by `time`. So a check
-    /// that was inserted later counts with the round that found it.
+    /// Whether the round that was under way at `time` has ended. A check that was inserted later
+    /// counts with the round that found it. One that is known to hang does not hold a round up.
     #[cfg(any(test, feature = "cluster"))]
-    pub fn running_since(&self, time: Instant) -> impl Iterator<Item = &Record> {
-        let is_running =
-            move |slot: &&Slot| (slot.runs.front()).is_some_and(|run| run.epoch.began <= time);
-        self.slots
-            .iter()
-            .filter(is_running)
-            .map(|slot| &slot.record)
+    pub fn has_round_ended(&self, time: Instant) -> bool {
+        self.slots.iter().all(|slot| {
+            slot.record.is_hanging() || slot.runs.front().is_none_or(|run| run.epoch.began > time)
+        })
     }
 
     pub fn has_requests(&self) -> bool {
@@ -175,6 +179,11 @@ impl Engine {
     pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) {
         self.notice_pause(now);
         self.store.handle_fetch(fetch, event, now);
+    }
+
+    /// Wakes the runs that wait in [`Evidence::await_news`](super::evidence::Evidence::await_news).
+    pub fn handle_news(&mut self) {
+        self.store.handle_news();
     }
 
     /// Call this only after the replies that have arrived by `now` have been handed in, and the
@@ -239,6 +248,9 @@ impl Engine {
                 && (self.subscriptions.iter()).any(|request| request.scope.covers(&slot.record));
             if (is_planned || is_in_round) && slot.is_ready_for_round(now) {
                 slot.start_run(epoch, now);
+                if let Some(run) = slot.runs.back_mut() {
+                    run.is_confirming = is_planned;
+                }
             }
         }
     }

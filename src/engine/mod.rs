@@ -1,9 +1,9 @@
 //! A flat set of checks, their runs, and the requests that wait for them. It has no I/O and no
 //! clock.
 //!
-//! A *check* is a function that asks for *needs*, such as the reply to a call, and turns their
+//! A *check* asks for *needs*, such as the reply to a call, and turns their
 //! *facts* into a report. A *run* is one go at a check. If a fact is not there, the engine puts out
-//! a *fetch*, and when that ends it calls the function again from the top: that is one *evaluation*.
+//! a *fetch*, and when that ends it evaluates the check again from the top: that is one *evaluation*.
 //! A *request* waits for one report from each of some checks. While there is a *subscription*, its
 //! checks run once each interval, in a *round*.
 //!
@@ -16,7 +16,6 @@ pub mod check;
 mod evaluation;
 pub mod evidence;
 mod gate;
-pub mod inventory;
 mod machine;
 pub mod need;
 mod output;

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::call::{Call, Reply};
-use super::inventory::PluginPod;
 use super::policy::Policy;
-use crate::resource::Resource;
 use crate::sys::file::{FileId, FileInfo};
 use crate::sys::socket_table::SocketTable;
 use crate::transport::Address;
@@ -56,20 +54,7 @@ needs! {
     StatusEntry(PathBuf, FileId, String);
     /// The host's `/proc/net/unix`.
     Connections(PathBuf, Reading) -> SocketTable;
-    /// The kubelet's minor version, if the user or its probes have given it.
-    KubeletVersion() -> Option<u32>;
-    /// Something that only the API server knows.
-    Cluster(Topic) -> Result<(), Failure>;
-    /// The extended resources in our Node's status.
-    NodeResources() -> Vec<Resource>;
-    /// The pods on this node that run a plugin.
-    PluginPods() -> Vec<PluginPod>;
-    /// The checks that our Node's condition named as failing when this process started.
-    PastOutage() -> Vec<String>;
-    /// From discovery: what it has found and has given no check.
-    LeftOut() -> LeftOutSockets;
-    /// From discovery, once each new socket has said whose it is, or has had a second to.
-    NewSocketsIdentified() -> ();
+
 }
 
 /// Ties a need to the type of its fact. Facts are made and read only through this.
@@ -134,21 +119,6 @@ pub enum Reading {
     Second,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Topic {
-    /// Whether the cluster's objects are current.
-    #[cfg(feature = "cluster")]
-    Source,
-    /// Whether the agent at this index among the flags is Ready on our node.
-    #[cfg(feature = "cluster")]
-    Agent(usize),
-    /// Whether this CSI driver is in our node's CSINode.
-    CsiNode(String),
-    /// Whether this DRA driver has a ResourceSlice for our node and, unless the count is zero, so
-    /// many usable devices in whole pools.
-    ResourceSlices(String, u64),
-}
-
 #[derive(Debug, Default)]
 pub struct Listing {
     /// Sorted by path, so that reasons and tables do not change from run to run.
@@ -162,15 +132,6 @@ pub struct NodeListing {
     pub registry: Listing,
     /// The kubelet's own socket is among them.
     pub device_plugins: Listing,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LeftOutSockets {
-    /// Those in the registry that have never answered GetInfo. Each may yet turn out to be a
-    /// plugin that should have a check.
-    pub unidentified: Vec<Rc<Path>>,
-    /// Some plugins have no check because there are too many.
-    pub is_over_limit: bool,
 }
 
 impl NodeListing {
@@ -198,14 +159,6 @@ impl Need {
             Self::StatusEntry(_) => &Policy::FILE_VERSION,
             _ => &Policy::PLAIN,
         }
-    }
-
-    /// Whether the fact comes from the API server.
-    pub fn is_of_cluster(&self) -> bool {
-        matches!(
-            self,
-            Self::Cluster(_) | Self::NodeResources(_) | Self::PluginPods(_) | Self::PastOutage(_)
-        )
     }
 
     /// The unix socket that this need is about.

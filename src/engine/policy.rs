@@ -57,11 +57,12 @@ impl Policy {
         ..Self::PLAIN
     };
 
-    /// GetInfo on a socket that has no check. Only discovery needs the reply, so no run waits.
+    /// The first call on a socket that has no check. No run waits for the reply; a later one recalls it.
     pub const BACKGROUND: Self = Self {
         time_limit: Some(Duration::from_secs(10)),
         is_shared: true,
         outlives_runs: true,
+        recall_for: Duration::from_secs(600),
         ..Self::SEARCH
     };
 

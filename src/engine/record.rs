@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::Streak;
 use super::check::{CheckId, Options};
 use super::run::RunReport;
+use super::streak::Streak;
 use crate::verdict::{Code, Failure, Verdict};
 
 /// Upper bounds of the duration histogram, in milliseconds.
@@ -18,7 +18,7 @@ pub struct Record {
     pub options: Options,
     /// Of the last run that ended.
     pub latest: Option<Rc<RunReport>>,
-    /// The check's function has been replaced since `latest`.
+    /// What the check is about has changed since `latest`.
     pub(super) is_outdated: bool,
     /// Runs in a row that passed with nothing unknown.
     pub passes: u32,
@@ -80,7 +80,7 @@ impl Record {
         }
     }
 
-    /// The check has a new function, so its earlier passes must not open a gate.
+    /// The earlier passes were about something else, so they must not open a gate.
     pub(super) fn outdate(&mut self) {
         (self.is_outdated, self.passes) = (true, 0);
     }
@@ -161,10 +161,10 @@ impl Record {
             || (failure.code == Code::Busy && is_within(self.busy, self.options.busy_grace))
     }
 
-    /// For how long the check had been failing when its last run ended.
+    /// Whether its last run ended for want of an answer.
     #[cfg(any(test, feature = "cluster"))]
-    pub fn outage(&self) -> Option<Duration> {
-        self.failing.length(self.latest.as_ref()?.ended)
+    pub fn is_hanging(&self) -> bool {
+        matches!(self.current(), Some(Err(failure)) if matches!(failure.code, Code::Timeout | Code::Busy))
     }
 
     /// The verdict as it stands, a caller's time-out included. `None` before the first.

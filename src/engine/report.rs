@@ -18,6 +18,9 @@ pub struct Report {
     pub pod: Option<Rc<str>>,
     /// The plugin's devices, if they are counted.
     pub devices: Option<DeviceCount>,
+    /// A failure that does not count against the node, such as that of a plugin whose pod is still
+    /// starting. A caller that asks for this very check is told of it all the same.
+    pub excused: Option<Failure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +64,7 @@ impl Report {
             plugin: None,
             pod: None,
             devices: None,
+            excused: None,
         }
     }
 
@@ -95,6 +99,7 @@ impl Report {
             return other.and(self);
         }
         self.devices = self.devices.or(other.devices);
+        self.excused = self.excused.or(other.excused);
         self.of(other.plugin)
     }
 
@@ -104,6 +109,13 @@ impl Report {
             None => Ok(self.and(other()?)),
             Some(_) => Ok(self),
         }
+    }
+
+    /// Puts a milder verdict in the place of a failure.
+    pub fn excuse(mut self, verdict: Verdict) -> Self {
+        self.excused = self.failure().cloned();
+        self.verdict = verdict;
+        self
     }
 
     /// Names the plugin, unless the report already does.

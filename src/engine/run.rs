@@ -5,9 +5,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::check::CheckId;
-use super::timing::Epoch;
-
 use super::report::Report;
+use super::timing::Epoch;
 use crate::verdict::Failure;
 
 /// A run owns its flag, and each fetch that it waits for refers to it. The flag is raised when one
@@ -19,6 +18,8 @@ pub struct Run {
     pub epoch: Epoch,
     pub began: Instant,
     pub deadline: Instant,
+    /// It was planned to confirm an old pass. See `recency.rs`.
+    pub is_confirming: bool,
     /// Raised when a fetch that the last evaluation waited for has ended.
     pub wake: WakeFlag,
     /// What the last request to time out on this run was told. Those that time out at the same
@@ -46,6 +47,7 @@ impl Run {
             epoch,
             began: now,
             deadline: now + timeout,
+            is_confirming: false,
             wake: Rc::new(Cell::new(true)),
             overdue: None,
         }

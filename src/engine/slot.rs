@@ -1,4 +1,4 @@
-//! One check in the engine: its function, its record, and its runs in flight.
+//! One check in the engine, with its record and its runs in flight.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -187,20 +187,23 @@ impl Slot {
             began: run.began,
             timeout: self.record.options.timeout,
             is_overdue,
+            is_confirming: run.is_confirming,
         };
         let reader = Reader::new(run.epoch.number, clock, &run.wake);
         let mut evaluation = Evaluation {
             store,
             reader,
             lookups: 0,
+            oldest_reply: None,
         };
         let report = catch_report(self.check.evaluate(&mut evaluation)).ok();
+        let last_heard = evaluation.reader.last_heard.unwrap_or(now);
         let report = report.map(|report| RunReport {
             check: self.record.id.clone(),
             report,
             began: run.began,
             ended: now,
-            last_heard: evaluation.reader.last_heard.unwrap_or(now),
+            last_heard: last_heard.min(evaluation.oldest_reply.unwrap_or(now)),
             epoch: run.epoch,
             ended_in: evaluation.store.epoch,
         });

@@ -29,6 +29,8 @@ pub struct Store {
     /// The number of the current epoch.
     pub epoch: u64,
     fetch_count: u64,
+    /// The runs that wait for news, and not for a fetch.
+    news_waiters: Vec<Weak<Cell<bool>>>,
     /// The engine's one queue. It is here since look-ups add to it.
     pub outputs: VecDeque<Output>,
 }
@@ -154,6 +156,18 @@ impl Store {
         }
     }
 
+    pub fn await_news(&mut self, reader: &Reader) {
+        self.news_waiters.push(reader.wake.clone());
+    }
+
+    pub fn handle_news(&mut self) {
+        let waiters = self
+            .news_waiters
+            .drain(..)
+            .filter_map(|flag| flag.upgrade());
+        waiters.for_each(|flag| flag.set(true));
+    }
+
     /// An event of a fetch that has been abandoned is ignored.
     pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) {
         let Some(entry) = self.entries.get_mut(&fetch.need) else {
@@ -181,6 +195,7 @@ impl Store {
 
     /// Abandons the fetches that nobody waits for, and drops the facts that no run can use.
     pub fn sweep(&mut self, oldest_epoch: u64, now: Instant) {
+        self.news_waiters.retain(|flag| flag.strong_count() > 0);
         let outputs = &mut self.outputs;
         self.entries.retain(|need, entry| {
             let policy = need.policy();
@@ -333,7 +348,7 @@ fn late(need: &Need, stage: Stage) -> Failure {
         Need::Registry(Registry(path)) => unlisted().during(&path.display()),
         Need::Matches(Matches(path, _)) => unlisted().during(&path.display()),
         Need::AllSockets(AllSockets(all)) => unlisted().during(&all.registry.display()),
-        _ if need.is_of_cluster() => timeout("the API server's list has not come in time"),
+
         _ => timeout("the caller's deadline passed before the check could begin"),
     }
 }

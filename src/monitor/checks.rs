@@ -2,20 +2,31 @@
 
 use std::rc::Rc;
 
-use crate::check::{NodeConfig, Parsed};
-use crate::discovery::Group;
+use crate::check::{NodeConfig, Parsed, Selection};
+use crate::discovery::Inventory;
 use crate::engine::check::{CheckId, CheckSpec, RESERVED};
 use crate::text::quoted;
 
 #[derive(Default)]
 pub struct Checks {
-    pub specs: Vec<CheckSpec>,
-    pub groups: Vec<Group>,
+    pub node: Rc<NodeConfig>,
+    /// A `plugins:` argument has a selection.
+    pub specs: Vec<(CheckSpec, Option<Selection>)>,
+    /// What the node should have, if the API server is asked.
+    pub inventory: Option<Box<dyn Inventory>>,
 }
 
 impl Checks {
-    pub fn add(&mut self, parsed: Parsed, node: &Rc<NodeConfig>) -> Result<(), String> {
-        let names = self.specs.iter().map(|spec| &*spec.id.name);
+    pub fn on(node: Rc<NodeConfig>) -> Self {
+        Self {
+            node,
+            specs: Vec::new(),
+            inventory: None,
+        }
+    }
+
+    pub fn add(&mut self, parsed: Parsed) -> Result<(), String> {
+        let names = self.specs.iter().map(|(spec, _)| &*spec.id.name);
         if names.chain(RESERVED).any(|taken| taken == parsed.name) {
             let name = quoted(&parsed.name);
             return Err(format!(
@@ -33,12 +44,21 @@ impl Checks {
             options: parsed.options,
             check: parsed.check,
         };
-        (self.groups).extend(
-            parsed
-                .selection
-                .map(|selection| Group::new(selection, &spec, node)),
-        );
-        self.specs.push(spec);
+        self.specs.push((spec, parsed.selection));
         Ok(())
+    }
+
+    pub fn discover(&self) -> bool {
+        self.specs.iter().any(|(_, selection)| selection.is_some())
+    }
+
+    /// On a new node no plugin has come yet, so none fails unless one is required.
+    pub fn pass_on_an_empty_node(&self) -> bool {
+        let requires_nothing = |selection: &Selection| selection.required.is_empty();
+        self.discover()
+            && self
+                .specs
+                .iter()
+                .all(|(_, selection)| selection.as_ref().is_some_and(requires_nothing))
     }
 }

@@ -7,9 +7,7 @@ pub trait Job {
     /// Called with each token that is not the engine's or the fetcher's. A job acts on its own.
     fn advance(&mut self, token: Token, monitor: &mut Monitor, event_loop: &mut EventLoop);
 
-    fn supply(
-        &mut self,
-        need: &crate::engine::need::Need,
-        now: std::time::Instant,
-    ) -> Option<crate::engine::need::Fetched>;
+    /// Called when the API server's objects may have changed.
+    #[cfg(feature = "cluster")]
+    fn handle_objects(&mut self, _: &mut Monitor, _: &mut EventLoop) {}
 }

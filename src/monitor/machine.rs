@@ -1,12 +1,14 @@
 //! The one wrapper of the engine. Nothing else changes the engine.
 
+use std::rc::Rc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::callers::{Callers, PendingAnswer, Subscription};
 use super::checks::Checks;
+use crate::check::NodeConfig;
 use crate::discovery::{Discovery, Update};
-use crate::engine::need::{Fetch, FetchEvent, Need};
+use crate::engine::need::{Fetch, FetchEvent};
 use crate::engine::{Engine, Gate, GateState, Output, RunReport, Scope};
 use crate::sys::earliest;
 use crate::verdict::Failure;
@@ -15,7 +17,7 @@ pub struct Monitor {
     engine: Engine,
     /// `None` unless there is a `plugins:` argument.
     discovery: Option<Discovery>,
-    pending: Vec<Fetch>,
+    node: Rc<NodeConfig>,
     callers: Callers,
     /// Some check has reported or gone since the subscribers were last woken.
     owes_subscribers: bool,
@@ -23,8 +25,7 @@ pub struct Monitor {
     waker: Waker,
     /// Once the process is stopping, no request may wait beyond this.
     cut_off: Option<Instant>,
-    /// The minor version in the user agent of the kubelet's last probe.
-    pub heard_kubelet: Option<u32>,
+
     /// Why the start-up taint is not known to be gone. `wait` does not end before it is.
     pub taint_obstacle: Option<Failure>,
     /// What `status` says beside the checks: why the start-up taint stays.
@@ -33,19 +34,31 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(checks: Checks, interval: Duration, waker: Waker, now: Instant) -> Self {
-        let names = checks.specs.iter().map(|spec| spec.id.name.clone());
-        let discovery = Discovery::new(checks.groups, names.collect());
+        let names = checks
+            .specs
+            .iter()
+            .map(|(spec, _)| spec.id.name.clone())
+            .collect();
+        let mut discovery = checks
+            .discover()
+            .then(|| Discovery::new(&checks.node, checks.inventory, names));
         let mut engine = Engine::new(interval, now);
-        (checks.specs.into_iter()).for_each(|spec| engine.insert(spec, now));
+        for (spec, selection) in checks.specs {
+            let spec = match (&mut discovery, selection) {
+                (Some(discovery), Some(selection)) => discovery.add_group(selection, spec),
+                _ => spec,
+            };
+            engine.insert(spec, now);
+        }
         let mut monitor = Self {
             engine,
             discovery,
-            pending: Vec::new(),
+            node: checks.node,
             callers: Callers::default(),
             owes_subscribers: false,
             waker,
             cut_off: None,
-            heard_kubelet: None,
+
             taint_obstacle: None,
             taint_note: None,
         };
@@ -94,9 +107,19 @@ impl Monitor {
         self.engine.confirm_passes(successes, now)
     }
 
-    #[cfg(any(test, feature = "cluster"))]
-    pub fn engine_mut(&mut self) -> &mut Engine {
+    /// Wakes the checks that wait for the API server's objects.
+    #[cfg(feature = "cluster")]
+    pub fn handle_news(&mut self) {
+        self.discovery
+            .iter_mut()
+            .for_each(Discovery::handle_objects);
+        self.engine.handle_news();
         self.waker.wake_by_ref();
+    }
+
+    /// The simulation asks without a task of its own.
+    #[cfg(test)]
+    pub fn engine_mut(&mut self) -> &mut Engine {
         &mut self.engine
     }
 
@@ -107,7 +130,9 @@ impl Monitor {
         };
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).take(3);
         let minor = digits.fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
-        self.heard_kubelet = Some(minor).filter(|minor| *minor > 0);
+        self.node
+            .heard_kubelet
+            .set(Some(minor).filter(|minor| *minor > 0));
         true
     }
 
@@ -129,9 +154,6 @@ impl Monitor {
     }
 
     pub fn handle_fetch(&mut self, fetch: &Fetch, event: FetchEvent, now: Instant) {
-        if let (Some(discovery), FetchEvent::Ended(fetched)) = (&mut self.discovery, &event) {
-            discovery.handle_fetched(&fetch.need, fetched, now);
-        }
         self.engine.handle_fetch(fetch, event, now);
     }
 
@@ -144,24 +166,7 @@ impl Monitor {
     pub fn poll(&mut self, now: Instant) -> Option<Output> {
         loop {
             self.apply_discovery(now);
-            for fetch in std::mem::take(&mut self.pending) {
-                match (self.discovery.as_ref()).and_then(|own| own.supply(&fetch.need)) {
-                    Some(fact) => (self.engine).handle_fetch(&fetch, FetchEvent::Ended(fact), now),
-                    None => self.pending.push(fetch),
-                }
-            }
             match self.engine.poll(now) {
-                Some(Output::Fetch(fetch))
-                    if matches!(
-                        *fetch.need,
-                        Need::LeftOut(_) | Need::NewSocketsIdentified(_)
-                    ) =>
-                {
-                    self.pending.push(fetch);
-                }
-                Some(Output::Abandon(id)) if self.pending.iter().any(|fetch| fetch.id == id) => {
-                    self.pending.retain(|fetch| fetch.id != id);
-                }
                 Some(output) => {
                     if let Output::Answer(id, answer) = &output {
                         self.callers.deliver(*id, answer);
@@ -170,6 +175,10 @@ impl Monitor {
                         matches!(output, Output::Finished(_) | Output::Removed);
                     return Some(output);
                 }
+                None if self
+                    .discovery
+                    .as_ref()
+                    .is_some_and(|discovery| discovery.has_news(now)) => {}
                 None => break,
             }
         }
@@ -190,12 +199,17 @@ impl Monitor {
     }
 
     fn apply_discovery(&mut self, now: Instant) {
-        while let Some(update) = self
+        let Some(discovery) = self
             .discovery
             .as_mut()
-            .and_then(|discovery| discovery.poll(now))
-        {
+            .filter(|discovery| discovery.has_news(now))
+        else {
+            return;
+        };
+        self.engine.handle_news();
+        for update in discovery.plan(now) {
             match update {
+                Update::Refresh(id) => self.engine.refresh(&id, now),
                 Update::Insert(spec) => self.engine.insert(spec, now),
                 Update::Remove { id, is_gone } => {
                     let record = self.engine.record(&id);

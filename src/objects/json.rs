@@ -6,8 +6,6 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::text::excerpt;
-
 /// The most that the API server lets any of these arrays have is a slice's 20,000 ports.
 const KEPT_LIMIT: usize = 20_000;
 const CAP: usize = 4096;
@@ -23,28 +21,6 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
             .map_or(&*message, |(cause, _)| cause)
             .into()
     })
-}
-
-/// An object's text, from which a kind can read more than all kinds share.
-#[derive(Clone, Copy)]
-pub enum ObjectText<'a> {
-    Bare(&'a [u8]),
-    InEvent(&'a [u8]),
-}
-
-impl ObjectText<'_> {
-    pub fn parse<T: DeserializeOwned>(self) -> Option<T> {
-        #[derive(Deserialize)]
-        struct Event<T> {
-            object: T,
-        }
-        let parsed = match self {
-            Self::Bare(json) => parse(json),
-            Self::InEvent(json) => parse::<Event<T>>(json).map(|event| event.object),
-        };
-        let warn = |cause: &String| log::warn!("an object is left out: {}", excerpt(cause));
-        parsed.inspect_err(warn).ok()
-    }
 }
 
 /// Go writes an empty list or map as `null`.

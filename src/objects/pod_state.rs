@@ -9,8 +9,9 @@ use crate::text::excerpt;
 
 /// The reasons for waiting that are part of any start. All others mean that a start has failed.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
-/// What the kubelet may need beyond a time that is due: to end a pod, or to notice a crash.
-const MARGIN: Duration = Duration::from_secs(10);
+/// What Kubernetes may need beyond a time that is due: to end a pod, to make its successor, or to
+/// notice a crash.
+pub const MARGIN: Duration = Duration::from_secs(10);
 /// A container that has ended again and again is crashing if its last life was shorter than this.
 const SHORT_LIFE: Duration = Duration::from_secs(180);
 
@@ -83,13 +84,19 @@ impl PluginPod {
         })
     }
 
-    /// When the pod, or one of its containers, last started.
+    /// When the pod or one of its containers last started, or an init container last ended.
     pub fn last_start(&self) -> Timestamp {
         let running = self
             .containers()
             .flat_map(|container| &container.state.running);
-        running
-            .map(|running| running.started_at)
+        let ended = self
+            .status
+            .init_container_statuses
+            .iter()
+            .flat_map(|container| &container.state.terminated);
+        let starts = running.map(|running| running.started_at);
+        starts
+            .chain(ended.map(|ended| ended.finished_at))
             .fold(self.status.start_time, Timestamp::max)
     }
 

@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::examine::kubelet_version;
 use super::presence::{Presence, READING_GAP, Readings};
 use super::rules::DRA_GA;
 use crate::check::node_config::NodeConfig;
@@ -66,11 +65,12 @@ impl KubeletConnections {
         call: &Call,
         reply: &Reply,
         dra: Option<&Plugin>,
+        excuses_new_socket: bool,
     ) -> Result<Report, Stop> {
         let (Some(path), Address::Unix(socket)) = (&node.socket_table, &call.address) else {
             return Ok(Report::SERVING);
         };
-        let minor = kubelet_version(evidence)?;
+        let minor = node.kubelet_version(evidence)?;
         if dra.is_some() && minor.is_some_and(|minor| minor < DRA_GA) {
             let cause = "before 1.34 the kubelet keeps no connection to a DRA plugin";
             return Ok(Report::unchecked(cause));
@@ -112,12 +112,15 @@ impl KubeletConnections {
             Presence::Absent if dra.is_some() && minor.is_none() => Report::unknown(
                 "the kubelet is not connected, but before 1.34 it need not be; give --kubelet-version",
             ),
+            Presence::Absent if excuses_new_socket && history.is_new() => {
+                Report::unknown("the socket is new, and the kubelet has yet to connect")
+            }
             Presence::Absent => history.judge_absence(call, dra.is_some(), node, clock.now),
         };
-        match report.failure().is_some() && self.has_restarted_within(STARTING, clock.now) {
-            true => Ok(Report::unknown(JUST_STARTED)),
-            false => Ok(report),
+        if report.failure().is_some() && self.has_restarted_within(STARTING, clock.now) {
+            return Ok(Report::unknown(JUST_STARTED));
         }
+        Ok(report)
     }
 
     pub fn has_restarted_within(&self, time: Duration, now: Instant) -> bool {
@@ -170,6 +173,10 @@ impl History {
         self.was_registered |= self.present.length(time) >= Some(LASTING);
     }
 
+    fn is_new(&self) -> bool {
+        !self.was_ever_present && self.last_reading < self.new_until
+    }
+
     fn judge_absence(&self, call: &Call, is_dra: bool, node: &NodeConfig, now: Instant) -> Report {
         let absent_for = self.absent.length(now).unwrap_or_default();
         let advice = match (self.was_ever_present, is_dra) {
@@ -177,9 +184,7 @@ impl History {
                 return Report::unknown("the kubelet has just hung up, and may be stopping");
             }
             (true, _) => "it has dropped the plugin; restart the plugin",
-            (false, _) if self.last_reading < self.new_until => {
-                return Report::unknown("the socket is new, and the kubelet has yet to connect");
-            }
+
             (false, true) => {
                 "check that the registry is mounted from the kubelet's root, and that the endpoint \
                  is the socket's path on the host"

@@ -27,6 +27,7 @@ const RETRY: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_millis(250);
 /// A call that takes this long has waited for the driver's lock, which an honest Prepare may hold.
 const LOCKED: Duration = Duration::from_secs(1);
+const CLAIM_UID: &str = "00000000-0000-0000-0000-000000000000";
 /// How many instances of one driver are remembered.
 const HISTORY_LIMIT: usize = 8;
 
@@ -90,6 +91,7 @@ impl Deep {
         let (file, past) = recall(evidence, call)?;
         let verdict = past.last.as_ref().map(|last| read(last, call));
         let pause = match verdict {
+            Some(Ok(())) if clock.is_confirming => Duration::ZERO,
             Some(Ok(())) => settings.interval,
             _ => settings.interval.min(RETRY),
         };
@@ -98,17 +100,21 @@ impl Deep {
         let is_due = |last: &PastFetch| last.age >= pause && last.age > clock.now - clock.began;
         if past.last.as_ref().is_none_or(is_due)
             && evidence.call(call).is_err_and(|stop| stop == Stop::Waiting)
-            && (settings.waits_for_reply || waited < PATIENCE)
+            && (settings.waits_for_reply || clock.is_confirming || waited < PATIENCE)
         {
             return Err(Stop::Waiting);
         }
         let history = self.history(file).ok_or(Stop::Waiting)?;
         history.has_passed |= verdict == Some(Ok(()));
-        let latency = past.last.map_or(Duration::ZERO, |last| last.latency);
+        let (age, latency) = past
+            .last
+            .map(|last| (last.age, last.latency))
+            .unwrap_or_default();
         let (mut failure, locked_for) = match verdict {
             Some(Err(failure)) => (failure, latency),
             Some(Ok(())) if waited < LOCKED => {
                 (history.locked, history.is_failing) = (Streak::default(), false);
+                evidence.rely_on(age);
                 return Ok(Report::SERVING);
             }
             _ => {
@@ -150,7 +156,7 @@ impl Deep {
 pub fn call(socket: &Rc<Path>, method: &'static str) -> Call {
     let claims = vec![Claim {
         namespace: "_plugprobe_".into(),
-        uid: "00000000-0000-0000-0000-000000000000".into(),
+        uid: CLAIM_UID.into(),
         name: "_plugprobe-deep-check_".into(),
     }];
     let message = NodeUnprepareResourcesRequest { claims }
@@ -181,7 +187,6 @@ fn recall(evidence: &mut dyn Evidence, call: &Call) -> Result<(FileIdentity, Rec
     Ok((file.identity, evidence.recall(&need)))
 }
 
-/// A reply that leaves the claim out names no error, so it passes.
 fn read(past: &PastFetch, call: &Call) -> Result<(), Failure> {
     let reply = past.fetched.clone().and_then(ReplyTo::read);
     let reply = reply.map_err(|mut failure| {
@@ -192,8 +197,10 @@ fn read(past: &PastFetch, call: &Call) -> Result<(), Failure> {
     })?;
     let NodeUnprepareResourcesResponse { claims } = reply.decode(call)?;
     let mut results = claims.iter().flat_map(|entry| &entry.value);
-    match results.find(|result| !result.error.is_empty()) {
-        Some(result) => Err(Failure::new(Code::ClaimError, excerpt(&result.error)).during(call)),
-        None => Ok(()),
-    }
+    let cause = match results.find(|result| !result.error.is_empty()) {
+        Some(result) => excerpt(&result.error),
+        None if claims.iter().any(|entry| entry.key == CLAIM_UID) => return Ok(()),
+        None => "the reply has no entry for the claim, which the kubelet takes as an error".into(),
+    };
+    Err(Failure::new(Code::ClaimError, cause).during(call))
 }

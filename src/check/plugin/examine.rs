@@ -5,15 +5,14 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::connection::{JUST_STARTED, KubeletConnections, REGISTERING};
+use super::connection::{JUST_STARTED, KubeletConnections};
 use super::deep::{self, Deep, DeepSettings};
-use super::devices;
+use super::devices::{self, RECOUNTING};
 use super::endpoint::{Location, Locator, Sight};
 use super::rules::{self, CSI, DRA};
 use crate::check::node_config::NodeConfig;
 use crate::engine::call::{Call, CallKind, Reply};
 use crate::engine::evidence::{Evidence, SLOW, Stop, catch, catch_report};
-use crate::engine::need::{Cluster, KubeletVersion, Topic};
 use crate::engine::policy::Policy;
 use crate::engine::report::{KnownBy, Plugin, Report};
 use crate::proto::RpcStatus;
@@ -23,7 +22,7 @@ use crate::proto::dra::NodePrepareResourcesResponse;
 use crate::proto::registration::{GET_INFO, PluginInfo};
 use crate::text::excerpt;
 use crate::transport::Address;
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Failure, Verdict};
 
 /// What the kubelet allows GetInfo.
 const INFO_LIMIT: Duration = Duration::from_secs(1);
@@ -31,9 +30,6 @@ const INFO_LIMIT: Duration = Duration::from_secs(1);
 const GREETING_PATIENCE: Duration = Duration::from_millis(400);
 /// A kubelet that starts deletes the ResourceSlices, and the drivers make them again in 30 to 60 s.
 const REPUBLISHING: Duration = Duration::from_secs(75);
-/// A kubelet that starts has no devices until its plugins register again, and the Node shows them
-/// up to 10 s after that.
-const RECOUNTING: Duration = Duration::from_secs(30);
 
 /// What the user has asked of one plugin.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -43,7 +39,7 @@ pub struct Demands {
     /// The least count of its devices, if the user has given one.
     pub least: Option<u64>,
     pub deep: Option<DeepSettings>,
-    /// Some CSI drivers answer Probe by calling their storage array.
+    /// A CSI driver is asked GetPluginInfo, since some answer Probe by calling their storage array.
     pub skips_probe: bool,
 }
 
@@ -143,11 +139,16 @@ impl Examiner {
             DRA => self.examine_dra(evidence, plugin, &socket),
             CSI => {
                 let address = Address::Unix(socket);
-                match self.demands.skips_probe {
-                    true => greet_csi(evidence, address)?,
-                    false => probe_csi(evidence, &address)?,
+                if self.demands.skips_probe {
+                    greet_csi(evidence, address)?;
+                } else {
+                    probe_csi(evidence, &address)?;
                 }
-                self.ask_cluster(evidence, plugin, Topic::CsiNode(info.name.clone()))
+                let Some(view) = self.node.cluster_view() else {
+                    return Ok(Report::SERVING);
+                };
+                view.judge_csi_driver(&info.name, evidence.clock().now)
+                    .or_else(|gap| gap.report(evidence))
             }
             _ => self.examine_device(evidence, &Address::Unix(socket), Some(&info.name)),
         }
@@ -210,7 +211,7 @@ impl Examiner {
         };
         reply.decode::<NodePrepareResourcesResponse>(&call)?;
         if !suits_every_kubelet
-            && let Some(minor) = kubelet_version(evidence)?
+            && let Some(minor) = self.node.kubelet_version(evidence)?
             && !rules::release_speaks(minor, method)
         {
             let cause = format!(
@@ -224,13 +225,17 @@ impl Examiner {
             report = report.and_then(|| deep.judge(evidence, &deep_call()))?;
         }
         // Some drivers publish only devices that no single node owns.
-        if self.demands.least == Some(0) {
+        let Some(view) = self
+            .node
+            .cluster_view()
+            .filter(|_| self.demands.least != Some(0))
+        else {
             return Ok(report);
-        }
+        };
         report.and_then(|| {
-            let least = (self.demands.least).unwrap_or(u64::from(!self.demands.is_optional));
-            let topic = Topic::ResourceSlices(plugin.info.name.clone(), least);
-            let slices = self.ask_cluster(evidence, plugin, topic)?;
+            let slices =
+                view.judge_dra_driver(&plugin.info.name, self.least(), evidence.clock().now);
+            let slices = slices.or_else(|gap| gap.report(evidence))?;
             self.excuse_new_kubelet(evidence, slices, REPUBLISHING)
         })
     }
@@ -242,8 +247,7 @@ impl Examiner {
         address: &Address,
         resource: Option<&str>,
     ) -> Result<Report, Stop> {
-        let method = "/v1beta1.DevicePlugin/GetDevicePluginOptions";
-        let call = Call::empty(address.clone(), method);
+        let call = device_call(address.clone());
         let reply = evidence.call(&call)?;
         reply.decode::<DevicePluginOptions>(&call)?;
         let report = self.judge_connection(evidence, &call, &reply, None)?;
@@ -254,9 +258,15 @@ impl Examiner {
     }
 
     pub fn count_devices(&self, evidence: &mut dyn Evidence, name: &str) -> Result<Report, Stop> {
-        let (least, is_optional) = (self.demands.least.unwrap_or(1), self.demands.is_optional);
-        let count = devices::judge(evidence, &self.node, name, least, is_optional)?;
+        let count = devices::judge(evidence, &self.node, name, self.least())?;
         self.excuse_new_kubelet(evidence, count, RECOUNTING)
+    }
+
+    /// How many devices are required. `None` for a plugin that nobody requires.
+    fn least(&self) -> Option<u64> {
+        self.demands
+            .least
+            .or((!self.demands.is_optional).then_some(1))
     }
 
     fn judge_connection(
@@ -266,7 +276,16 @@ impl Examiner {
         reply: &Reply,
         dra: Option<&Plugin>,
     ) -> Result<Report, Stop> {
-        (self.kubelet.borrow_mut()).judge(evidence, &self.node, call, reply, dra)
+        // Discovery has its own rule for the new socket of a plugin that nobody requires.
+        let excuses_new_socket = !self.demands.is_optional;
+        (self.kubelet.borrow_mut()).judge(
+            evidence,
+            &self.node,
+            call,
+            reply,
+            dra,
+            excuses_new_socket,
+        )
     }
 
     /// Makes a failure unknown if the kubelet started less than `time` ago. The socket table shows
@@ -285,33 +304,10 @@ impl Examiner {
             let socket = catch(evidence.socket(&directory.join("kubelet.sock").into()))?;
             is_new |= socket.is_ok_and(|socket| socket.age < time);
         }
-        Ok(if is_new {
-            Report::unknown(JUST_STARTED)
-        } else {
-            report
-        })
-    }
-
-    fn ask_cluster(
-        &self,
-        evidence: &mut dyn Evidence,
-        plugin: &Plugin,
-        topic: Topic,
-    ) -> Result<Report, Stop> {
-        if !self.node.has_cluster_view() {
-            return Ok(Report::SERVING);
-        }
-        let verdict = match catch(evidence.get(Cluster(topic)))? {
-            Ok(verdict) => verdict,
-            Err(no_evidence) => return Ok(Report::unknown(no_evidence.text())),
-        };
-        // A rollout raises no alarm. A plugin that was asked for is not ready until it is registered.
-        let is_new = verdict.is_err()
-            && self.demands.is_optional
-            && catch(evidence.socket(&plugin.socket))?.is_ok_and(|file| file.age < REGISTERING);
-        Ok(match is_new {
-            true => Report::unknown("the socket is new, and the cluster has yet to learn of it"),
-            false => Report::new((*verdict).clone().into()),
+        Ok(match (is_new, self.demands.is_optional) {
+            (false, _) => report,
+            (true, false) => Report::unknown(JUST_STARTED),
+            (true, true) => report.excuse(Verdict::unknown(JUST_STARTED)),
         })
     }
 }
@@ -355,8 +351,8 @@ fn greet_csi(evidence: &mut dyn Evidence, address: Address) -> Result<(), Stop> 
     evidence.call(&call).map(drop)
 }
 
-pub fn kubelet_version(evidence: &mut dyn Evidence) -> Result<Option<u32>, Stop> {
-    Ok(catch(evidence.get(KubeletVersion()))?.map_or(None, |minor| *minor))
+pub fn device_call(address: Address) -> Call {
+    Call::empty(address, "/v1beta1.DevicePlugin/GetDevicePluginOptions")
 }
 
 fn is_unimplemented(failure: &Failure) -> bool {

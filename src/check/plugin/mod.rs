@@ -9,15 +9,15 @@ pub mod endpoint;
 mod examine;
 mod instances;
 pub mod names;
-pub mod pods;
 mod presence;
 mod rules;
 mod search;
 #[cfg(test)]
 mod tests;
 
+pub use connection::REGISTERING;
 pub use deep::DeepSettings;
-pub use examine::{Demands, Examiner, info_call, probe_csi};
+pub use examine::{Demands, Examiner, device_call, info_call, probe_csi};
 pub use instances::{Instances, any_match};
 pub use rules::{CSI, DEVICE, DRA, TYPES};
 pub use search::Search;

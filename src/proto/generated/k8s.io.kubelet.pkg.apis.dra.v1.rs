@@ -25,6 +25,8 @@ pub struct NodeUnprepareResourcesResponse {
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ClaimEntry {
+    #[prost(string, tag = "1")]
+    pub key: ::prost::alloc::string::String,
     #[prost(message, optional, tag = "2")]
     pub value: ::core::option::Option<NodeUnprepareResourceResponse>,
 }

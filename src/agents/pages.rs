@@ -1,0 +1,139 @@
+//! `/agents`, the agents' metrics and the services `node/...`, all straight from the table. Pure.
+
+use std::fmt::Write;
+use std::rc::Rc;
+use std::time::{Instant, SystemTime};
+
+use super::table::{Agents, Entry, State};
+use super::watch::AgentWatch;
+use crate::engine::Engine;
+use crate::kube::Shared;
+use crate::server::page::{Lookup, PIECE, Page, PageSource};
+use crate::text::{excerpt, label, quoted};
+use crate::verdict::status_word;
+
+/// Bounds the work for a piece, also where few nodes have anything to show.
+const NODES_PER_PIECE: usize = 2000;
+
+struct AgentsPage {
+    watch: Shared<AgentWatch>,
+    section: usize,
+    after: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy)]
+enum Section {
+    Text(&'static str),
+    Table,
+    Totals(State, &'static str),
+    Nodes(State, &'static str),
+    End,
+}
+
+const AGENTS: usize = 0;
+const METRICS: usize = 4;
+/// The metrics have Katalyst's names. Its totals go down as well as up, so they are no counters;
+/// a gauge may not end in `_total`, so they have no type.
+const SECTIONS: [Section; 9] = [
+    Section::Text("{\"agents\":["),
+    Section::Table,
+    Section::Text("\n]}\n"),
+    Section::End,
+    Section::Totals(State::Ready, "agent_ready_total"),
+    Section::Totals(State::NotReady, "agent_not_ready_total"),
+    Section::Nodes(State::NotReady, "agent_not_ready"),
+    Section::Totals(State::NotFound, "agent_not_found_total"),
+    Section::Nodes(State::NotFound, "agent_not_found"),
+];
+
+impl PageSource for Shared<AgentWatch> {
+    fn open(&self, path: &str) -> Option<Box<dyn Page>> {
+        let section = match path {
+            "/agents" => AGENTS,
+            "/metrics" => METRICS,
+            _ => return None,
+        };
+        Some(Box::new(AgentsPage {
+            watch: Rc::clone(self),
+            section,
+            after: None,
+        }))
+    }
+
+    fn look_up(&self, service: &str, now: Instant) -> Lookup {
+        service
+            .strip_prefix("node/")
+            .map_or_else(Lookup::default, |path| Lookup {
+                answer: self.borrow().table.judge(path, now),
+                may_change: true,
+            })
+    }
+}
+
+impl Page for AgentsPage {
+    fn write(&mut self, text: &mut String, _: &Engine, now: Instant, _: SystemTime) -> bool {
+        let watch = Rc::clone(&self.watch);
+        write(&watch.borrow().table, self, text, now)
+    }
+}
+
+/// Says whether more will follow.
+fn write(agents: &Agents, page: &mut AgentsPage, text: &mut String, now: Instant) -> bool {
+    loop {
+        let section = *SECTIONS.get(page.section).unwrap_or(&Section::End);
+        match section {
+            Section::End => return false,
+            Section::Text(fixed) => text.push_str(fixed),
+            Section::Totals(state, name) => write_totals(agents, state, name, text),
+            Section::Nodes(state, name) if page.after.is_none() => {
+                let help = format!("1 for each node where the agent is {state:?}.");
+                let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+            }
+            Section::Nodes(..) | Section::Table => {}
+        }
+        if let Section::Nodes(..) | Section::Table = section {
+            let after = page.after.take();
+            let mut is_first = after.is_none();
+            for (index, node) in agents.nodes_after(after.as_deref()).enumerate() {
+                for entry in agents.entries(node, now) {
+                    write_entry(section, &entry, std::mem::take(&mut is_first), text);
+                }
+                if text.len() >= PIECE || index >= NODES_PER_PIECE {
+                    page.after = Some(node.into());
+                    return true;
+                }
+            }
+        }
+        page.section += 1;
+    }
+}
+
+fn write_totals(agents: &Agents, state: State, name: &str, text: &mut String) {
+    let help = format!("Nodes where the agent is {state:?}.");
+    let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} untyped");
+    for (agent, count) in agents.totals(state) {
+        let _ = writeln!(text, "{name}{{agentName={}}} {count}", label(agent));
+    }
+}
+
+fn write_entry(section: Section, entry: &Entry<'_>, is_first: bool, text: &mut String) {
+    let _ = match section {
+        Section::Table => write!(
+            text,
+            "{}\n{{\"node\":{},\"agent\":{},\"state\":\"{:?}\",\"seconds\":{},\"verdict\":\"{}\"}}",
+            if is_first { "" } else { "," },
+            quoted(entry.node),
+            quoted(entry.agent),
+            entry.state,
+            entry.age.as_secs(),
+            status_word(entry.is_healthy),
+        ),
+        Section::Nodes(state, name) if entry.state == state => writeln!(
+            text,
+            "{name}{{agentName={},nodeName={}}} 1",
+            label(entry.agent),
+            label(&excerpt(entry.node))
+        ),
+        _ => Ok(()),
+    };
+}
