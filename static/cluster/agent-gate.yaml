@@ -26,10 +26,12 @@ spec:
   initContainers:
     - name: plugprobe-gate
       image: localhost/plugprobe-cluster:0.2.0
-      args: [wait, --agent=cni=app=cni-agent]
+      args: [wait, --agent=cni=app=cni-agent, --deadline=10m]
       env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+      # When it gives up, "kubectl describe pod" shows its last lines, and the kubelet starts it again.
+      terminationMessagePolicy: FallbackToLogsOnError
       resources:
         requests: {cpu: 5m, memory: 16Mi}
         limits: {memory: 32Mi}

@@ -1,4 +1,5 @@
 # A pod that stays in Init until the driver works on its node. Put in your driver's name and both images.
+# It calls the driver's sockets, so it needs hostPath and root. restricted-gate.yaml needs neither.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -8,7 +9,9 @@ spec:
   initContainers:
     - name: plugprobe-gate
       image: localhost/plugprobe:0.2.0
-      args: [wait, "dra:gpu.example.com"]
+      args: [wait, "dra:gpu.example.com", --deadline=10m]
+      # When it gives up, "kubectl describe pod" shows its last lines, and the kubelet starts it again.
+      terminationMessagePolicy: FallbackToLogsOnError
       resources:
         requests: {cpu: 5m, memory: 16Mi}
         limits: {memory: 16Mi}

@@ -21,7 +21,7 @@ spec:
             - {name: plugprobe-plugin, mountPath: /var/lib/kubelet/plugins/gpu.example.com}
           # The probes sit here and point at the sidecar's port, so that the plugin is what restarts.
           startupProbe:
-            grpc: {port: 51515, service: readiness}
+            grpc: {port: 51515, service: startup}
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 300

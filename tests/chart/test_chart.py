@@ -17,7 +17,7 @@ class Defaults(unittest.TestCase):
         plugin, sidecar = pod()["containers"]
         self.assertEqual(
             [plugin[probe]["grpc"]["service"] for probe in PROBES],
-            ["readiness", "liveness", "readiness"],
+            ["startup", "liveness", "readiness"],
         )
         for probe in PROBES:
             self.assertEqual(plugin[probe]["grpc"]["port"], sidecar["ports"][0]["containerPort"])
@@ -58,7 +58,8 @@ class Defaults(unittest.TestCase):
         client = pod(values, name="driver-client")
         (gate,) = client["initContainers"]
         self.assertEqual((gate["args"][0], gate["args"][-1]), ("wait", "--deadline=5m"))
-        self.assertNotIn("env", gate)
+        self.assertNotIn("--deadline=10m", gate["args"])
+        self.assertNotIn("POD_UID", json.dumps(gate))
         self.assertEqual(
             [each["name"] for each in gate["volumeMounts"]],
             [each["name"] for each in client["volumes"]],
@@ -136,6 +137,23 @@ class Port(unittest.TestCase):
             render({"plugprobe": {"extraArgs": ["--healthcheck-port=0"]}})
 
 
+def gate_with(check, **values):
+    template = """
+{{- $probe := dict "driver" "a" "check" .Values.check "values" .Values.plugprobe }}
+gates: {{ include "plugprobe.gate" $probe | nindent 2 }}
+volumes: {{ include "plugprobe.gateVolumes" $probe | nindent 2 }}
+"""
+    (spec,) = render({"check": check, "plugprobe": values}, chart=bare(template))
+    return spec["gates"][0], spec["volumes"]
+
+
+def mounts(check, **values):
+    """Each path in the sidecar, with the host's folder that is mounted there."""
+    spec = with_check(check, **values)
+    folders = {volume["name"]: volume["hostPath"]["path"] for volume in spec["volumes"] or []}
+    return {mount["mountPath"]: folders.get(mount["name"]) for mount in spec["containers"][0].get("volumeMounts", [])}
+
+
 def with_check(check, **values):
     template = """
 {{- $probe := dict "driver" "a" "check" .Values.check "values" .Values.plugprobe }}
@@ -152,7 +170,7 @@ class KubeletView(unittest.TestCase):
             ("kubeletSockets", "--kubelet-sockets=/host/net/unix", "/proc/1/net", "/host/net"),
             ("podResources", f"--pod-resources={resources}", resources, resources),
         ]:
-            values = {"clientImage": "client", "plugprobe": {key: True}}
+            values = {"clientImage": "client", "plugprobe": {key: True, "gateArgs": ["--kubelet-version=1.33"]}}
             driver, client = pod(values), pod(values, name="driver-client")
             for spec, container in [(driver, driver["containers"][1]), (client, client["initContainers"][0])]:
                 volume = spec["volumes"][-1]
@@ -162,25 +180,26 @@ class KubeletView(unittest.TestCase):
                     container["volumeMounts"][2:], [{"name": volume["name"], "mountPath": mount_path, "readOnly": True}]
                 )
 
-    def test_no_probe_that_restarts_asks_for_it(self):
-        for key in ("kubeletSockets", "podResources", "clusterView"):
-            plugin = pod({"plugprobe": {key: True}})["containers"][0]
-            self.assertEqual(
-                [plugin[probe]["grpc"]["service"] for probe in PROBES], ["liveness", "liveness", "readiness"]
-            )
+    def test_a_gate_that_looks_for_a_dra_connection_must_be_told_the_kubelets_version(self):
+        for check in ("dra:a", "plugins:require=a"):
+            with self.subTest(check), self.assertRaisesRegex(Refused, "gateArgs, as in --kubelet-version=1.33"):
+                gate_with(check, kubeletSockets=True)
+        gate, _ = gate_with("device:/var/lib/kubelet/device-plugins/a.sock", kubeletSockets=True)
+        self.assertIn("--kubelet-sockets=/host/net/unix", gate["args"])
 
-    def test_nor_does_one_ask_for_a_registrar(self):
-        template = '{{ include "plugprobe.probes" (dict "driver" "a" "check" .Values.check) }}'
-        for check, service in [
-            ("csi:disk.example.com", "liveness"),
-            ("disk=csi:disk.example.com,timeout=3s", "liveness"),
-            ("csi:/csi/csi.sock", "readiness"),
-            ("csi:csi.sock", "readiness"),
-            ("csi:127.0.0.1:10000", "readiness"),
+    def test_what_needs_the_cluster_build_gets_its_image(self):
+        own = {"repository": "example.com/plugprobe"}
+        for check, values, cause in [
+            ("dra:a", {"clusterView": True}, "clusterView"),
+            ("https://example.com/", {}, "https://"),
+            ("dra:a", {"extraArgs": ["--agent=a=b=c"]}, "--agent"),
         ]:
-            with self.subTest(check):
-                (probes,) = render({"check": check}, chart=bare(template))
-                self.assertEqual(probes["startupProbe"]["grpc"]["service"], service)
+            with self.subTest(cause):
+                self.assertIn("localhost/plugprobe-cluster:", with_check(check, **values)["containers"][0]["image"])
+                with self.assertRaisesRegex(
+                    Refused, f"{cause} needs the cluster build: .*example.com/plugprobe-cluster"
+                ):
+                    with_check(check, image=own, **values)
 
     def test_cluster_view_tells_the_gate_its_node(self):
         (gate,) = pod({"clientImage": "client", "plugprobe": {"clusterView": True}}, name="driver-client")[
@@ -194,24 +213,74 @@ class KubeletView(unittest.TestCase):
         sidecar = pod({"plugprobe": {"restartUnregistered": "1m", "kubeletSockets": True}})["containers"][1]
         self.assertIn("--restart-unregistered=1m", sidecar["args"])
 
-    def test_a_device_check_gets_the_folder_of_its_socket(self):
-        folder = "/var/lib/kubelet/device-plugins"
-        for check in (f"device:{folder}/a-*.sock,resource=a.io/b", f"a=device:unix://{folder}/a.sock"):
-            spec = with_check(check, kubeletRoot="/data/kubelet")
-            self.assertEqual(spec["volumes"][2]["hostPath"]["path"], folder)
-            self.assertEqual(spec["containers"][0]["volumeMounts"][2]["mountPath"], folder)
-        self.assertEqual(len(with_check("device:/var/lib/kubelet/plugins/a/a.sock")["volumes"]), 2)
+
+class Mounts(unittest.TestCase):
+    def test_a_socket_under_the_kubelets_folders_gets_its_own(self):
+        devices, nfs = "/var/lib/kubelet/device-plugins", "/k0s/plugins/csi-nfsplugin"
+        for check, folder in [
+            (f"device:{devices}/a-*.sock,resource=a.io/b", devices),
+            (f"a=device:unix://{devices}/a.sock", devices),
+            (f"csi:{nfs}/csi.sock", nfs),
+            (f"grpc:unix:{nfs}/health,service=a", nfs),
+            (f"http://localhost/ready,socket={nfs}/http.sock", nfs),
+        ]:
+            with self.subTest(check):
+                self.assertEqual(mounts(check, kubeletRoot="/k0s"), {folder: folder})
+
+    def test_socket_dir_is_mounted_where_the_check_looks(self):
+        self.assertEqual(mounts("csi:/csi/csi.sock", socketDir="/var/lib/pmem/"), {"/csi": "/var/lib/pmem"})
+        self.assertEqual(
+            mounts("csi:/var/lib/pmem/a/csi.sock", socketDir="/var/lib/pmem"), {"/var/lib/pmem": "/var/lib/pmem"}
+        )
+
+    def test_a_socket_in_one_of_the_pods_volumes_needs_no_host_path(self):
+        self.assertEqual(
+            mounts("csi:/csi/csi.sock", extraVolumeMounts=[{"name": "a", "mountPath": "/csi/"}]), {"/csi/": None}
+        )
+
+    def test_a_path_that_nothing_would_mount_is_refused(self):
+        for check, values, advice in [
+            ("csi:/csi/csi.sock", {}, "/csi/csi.sock is not under kubeletRoot .* set socketDir"),
+            ("dra:a", {"extraArgs": ["status-file:/status/nodes.yaml"]}, "/status/nodes.yaml .* extraVolumeMounts"),
+            ("csi:csi.sock", {"socketDir": "/a"}, "nothing can be mounted for csi.sock"),
+            ("csi:/csi.sock", {"socketDir": "/a"}, "nothing can be mounted for /csi.sock"),
+        ]:
+            with self.subTest(check), self.assertRaisesRegex(Refused, advice):
+                with_check(check, **values)
+
+    def test_further_checks_get_their_folders_once(self):
+        more = ["--listen", "unix:/run/a.sock", "--listen=unix:/run/b.sock", "second=dra:b", "--driver-name", "c"]
+        folders = [f"/var/lib/kubelet/{name}" for name in ("plugins_registry", "plugins/a", "plugins/b", "plugins/c")]
+        self.assertEqual(list(mounts("dra:a", extraArgs=more).items()), list(zip(folders, folders)))
+
+    def test_a_folder_where_volumes_are_staged_follows_the_hosts_unmounts(self):
+        for check in ("csi:a", "plugins:", "csi:/var/lib/kubelet/plugins/a.sock"):
+            found = {each["mountPath"]: each for each in with_check(check)["containers"][0]["volumeMounts"]}
+            self.assertEqual(found["/var/lib/kubelet/plugins"]["mountPropagation"], "HostToContainer")
+
+    def test_a_gate_that_asks_a_port_has_no_host_path_and_no_privilege(self):
+        for_plugins = {"kubeletSockets": True, "clusterView": True, "nonRootPlugin": True, "seLinuxType": "spc_t"}
+        for check in (
+            "http://cache:8080/ready",
+            "tcp://db:5432",
+            "grpc:plugprobe-node.kube-system.svc:51515,service=a",
+        ):
+            with self.subTest(check):
+                gate, volumes = gate_with(check, socketDir="/a", **for_plugins)
+                self.assertEqual((gate, volumes), (gate_with(check)[0], None))
+                self.assertEqual(gate["args"], ["wait", check, "--timeout=10s", "--deadline=10m"])
+                self.assertNotIn("volumeMounts", gate)
+                self.assertIs(gate["securityContext"]["runAsNonRoot"], True)
 
 
 class Checks(unittest.TestCase):
-    def test_deep_reaches_sidecar_and_gate_and_no_start_up_probe(self):
+    def test_deep_reaches_sidecar_and_gate(self):
         for deep, option in [(True, "deep=true"), ("liveness", "deep=liveness")]:
             values = {"clientImage": "client", "plugprobe": {"deep": deep}}
-            plugin, sidecar = pod(values)["containers"]
+            sidecar = pod(values)["containers"][1]
             (gate,) = pod(values, name="driver-client")["initContainers"]
             self.assertEqual(sidecar["args"][1], f"dra:gpu.example.com,{option}")
             self.assertEqual(gate["args"][1], "dra:gpu.example.com,deep=true")
-            self.assertEqual(plugin["startupProbe"]["grpc"]["service"], "liveness")
 
     def test_deep_is_refused_for_another_kind(self):
         with self.assertRaisesRegex(Refused, "deep is for a dra: check"):
@@ -219,7 +288,7 @@ class Checks(unittest.TestCase):
 
     def test_a_csi_driver_is_looked_for_in_both_usual_places_unless_its_folder_is_given(self):
         for values, folders in [
-            ({}, ["plugins/a", "plugins", "csi-plugins"]),
+            ({}, ["plugins", "csi-plugins"]),
             ({"socketDir": "/var/lib/kubelet/plugins/csi-nfsplugin/"}, ["plugins/csi-nfsplugin"]),
         ]:
             volumes = with_check("csi:nfs.csi.k8s.io", **values)["volumes"][1:]
@@ -232,6 +301,7 @@ class Checks(unittest.TestCase):
             ("csi:a", [], ["--grace=0s"]),
             ("csi:a", ["dra:b"], ["--grace=0s", "--busy-grace=2m"]),
             ("plugins:", [], []),
+            ("device:/var/lib/kubelet/device-plugins/a.sock", [], ["--grace=30s"]),
         ]:
             with self.subTest(check):
                 args = with_check(check, extraArgs=more)["containers"][0]["args"]
@@ -296,13 +366,33 @@ class Overrides(unittest.TestCase):
     def test_two_sidecars_in_one_pod_share_no_name(self):
         template = """
 {{- $dra := dict "driver" "a" }}
-{{- $csi := dict "driver" "b" "check" "csi:/b.sock" "values" (dict "name" "csi" "port" 9808) }}
+{{- $csi := dict "driver" "b" "check" "csi:b" "values" (dict "name" "csi" "port" 9808) }}
 containers: {{ range list $dra $csi }}{{ include "plugprobe.sidecar" . | nindent 2 }}{{ end }}
 volumes: {{ range list $dra $csi }}{{ include "plugprobe.volumes" . | nindent 2 }}{{ end }}
 """
         (spec,) = render(chart=bare(template))
-        self.assertEqual([each["args"][1] for each in spec["containers"]], ["dra:a", "csi:/b.sock"])
-        self.assertEqual(len({each["name"] for each in spec["containers"] + spec["volumes"]}), 6)
+        self.assertEqual([each["args"][1] for each in spec["containers"]], ["dra:a", "csi:b"])
+        self.assertEqual(len({each["name"] for each in spec["containers"] + spec["volumes"]}), 7)
+
+    def test_an_index_gives_a_second_sidecar_with_the_same_values_its_own_name_and_port(self):
+        template = """
+{{- $both := list (dict "driver" "a" "values" .Values.plugprobe) (dict "driver" "b" "index" 1 "values" .Values.plugprobe) }}
+containers: {{ range $both }}{{ include "plugprobe.sidecar" . | nindent 2 }}{{ end }}
+probes: {{ include "plugprobe.probes" (last $both) | nindent 2 }}
+"""
+        for values, ports in [({}, [51515, 51516]), ({"port": 9815}, [9815, 9816])]:
+            (spec,) = render({"plugprobe": values}, chart=bare(template))
+            self.assertEqual([each["name"] for each in spec["containers"]], ["plugprobe", "plugprobe-1"])
+            self.assertEqual([each["ports"][0]["containerPort"] for each in spec["containers"]], ports)
+            self.assertEqual({probe["grpc"]["port"] for probe in spec["probes"].values()}, {ports[1]})
+        self.assertEqual(
+            render({"plugprobe": {"port": -1}}, chart=bare(template)), [{"containers": None, "probes": None}]
+        )
+
+    def test_a_renamed_sidecar_needs_a_port_and_a_renamed_gate_does_not(self):
+        with self.assertRaisesRegex(Refused, "the sidecar second .* set its port too"):
+            with_check("dra:a", name="second")
+        self.assertEqual(gate_with("dra:a", name="second")[0]["name"], "second-gate")
 
     def test_schema_names_the_bad_key(self):
         bad = [

@@ -5,7 +5,7 @@ import tomllib
 import unittest
 
 import yaml
-from charts import ROOT, pod
+from charts import ROOT, bare, pod, render
 
 
 def manifest(name):
@@ -34,7 +34,21 @@ class Recipes(unittest.TestCase):
                 grace = max(2, sidecar["livenessProbe"].get("terminationGracePeriodSeconds", 30))
                 self.assertLessEqual(failures * max(period, timeout) + timeout + grace, soonest / 2)
                 self.assertEqual(sidecar["livenessProbe"]["httpGet"], {"path": "/ping", "port": 51515})
-                self.assertEqual(plugin["readinessProbe"]["grpc"]["service"], "readiness")
+                for service in ("startup", "liveness", "readiness"):
+                    self.assertEqual(plugin[f"{service}Probe"]["grpc"]["service"], service)
+
+    def test_each_shipped_gate_gives_up_and_leaves_its_reason_in_the_pods_status(self):
+        documents = (
+            each for path in ROOT.glob("static/[mc]*/*gate.yaml") for each in yaml.safe_load_all(path.read_text())
+        )
+        pods = [each["spec"] for each in documents if each["kind"] == "Pod"]
+        self.assertEqual(len(pods), 3)
+        for spec in [*pods, pod({"clientImage": "client"}, name="driver-client")]:
+            (gate,) = spec["initContainers"]
+            self.assertEqual(
+                (gate["name"], gate["terminationMessagePolicy"]), ("plugprobe-gate", "FallbackToLogsOnError")
+            )
+            self.assertIn("--deadline=10m", gate["args"])
 
 
 class Manifests(unittest.TestCase):
@@ -70,6 +84,12 @@ class Manifests(unittest.TestCase):
         self.assert_same(gate, chart_gate, "image", "resources", "securityContext", "volumeMounts")
         self.assertEqual(plain["volumes"], rendered["volumes"])
 
+    def test_restricted_gate_has_the_charts_defaults(self):
+        (gate,) = manifest("restricted-gate")["initContainers"]
+        template = 'gates: {{ include "plugprobe.gate" (dict "driver" "a" "check" .Values.check) | nindent 2 }}'
+        (rendered,) = render({"check": gate["args"][1]}, chart=bare(template))
+        self.assert_same(gate, rendered["gates"][0], "image", "resources", "securityContext")
+
     def test_exec_probes_run_the_installed_file_and_answer_in_time(self):
         spec = manifest("exec-probe")
         for name in ("startupProbe", "livenessProbe", "readinessProbe"):
@@ -86,7 +106,8 @@ class Manifests(unittest.TestCase):
         library = yaml.safe_load((ROOT / "static/chart/plugprobe/Chart.yaml").read_text())
         self.assertEqual((library["version"], library["appVersion"]), (version, version))
         self.assertEqual(pod()["containers"][1]["image"], f"localhost/plugprobe:{version}")
-        self.assertEqual(
-            manifest("exec-probe")["initContainers"][0]["image"],
-            f"localhost/plugprobe:{version}",
-        )
+        pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("static/**/*.md")]
+        for path in [*pages, *ROOT.glob("static/**/*.yaml")]:
+            with self.subTest(path.name):
+                tags = re.findall(r"/plugprobe(?:-cluster)?:(\d[\d.]*\d)", path.read_text())
+                self.assertLessEqual(set(tags), {version})

@@ -29,6 +29,11 @@ def links(source):
         yield (source.parent / path).resolve() if path else source, anchor
 
 
+def chart_folder(name):
+    """The chart that a command names, by its folder or by where it is published."""
+    return ROOT / re.sub(r"^oci://.*/charts/", "static/chart/", name)
+
+
 def daemon_set(*arguments, values=""):
     documents = yaml.safe_load_all(helm("template", *arguments, values=values))
     return next(document for document in documents if document and document["kind"] == "DaemonSet")
@@ -80,7 +85,7 @@ class Examples(unittest.TestCase):
                 # `helm template` has no release to upgrade, and refuses the flags for that.
                 release, chart, *rest = (word for word in words[2:] if word not in ("--install", "--reuse-values"))
                 flags = ("-" if word == "values.yaml" else word for word in rest)
-                self.assert_installs(release, ROOT / chart, *flags, values=saved)
+                self.assert_installs(release, chart_folder(chart), *flags, values=saved)
 
     def test_each_block_of_yaml_renders_or_runs(self):
         for name, _, text in manual.blocks("yaml"):
@@ -114,7 +119,7 @@ class Examples(unittest.TestCase):
 
     def test_kubectl_names_what_the_readme_installs(self):
         _, _, words = starting("helm", "install")[0]
-        installed = daemon_set(words[2], ROOT / words[3], *words[4:])
+        installed = daemon_set(words[2], chart_folder(words[3]), *words[4:])
         metadata, labels = installed["metadata"], installed["spec"]["template"]["metadata"]["labels"]
         lines = "\n".join(line for _, line, _ in manual.commands() if "kubectl" in line)
         self.assertEqual(set(re.findall(r"daemonset/(\S+)", lines)), {metadata["name"]})

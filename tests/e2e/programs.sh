@@ -11,7 +11,7 @@ mkdir -p "$driver_folder"
 
 # The socket table, in liveness too.
 with_socket_table=(--set 'plugprobe.kubeletSockets=true,plugprobe.restartUnregistered=10s')
-with_cluster_view=(--set 'plugprobe.clusterView=true,plugprobe.image.repository=localhost/plugprobe-cluster')
+with_cluster_view=(--set 'plugprobe.clusterView=true')
 
 dra_plugin="dra-plugin -driver-name=$driver"
 csi_driver="csi-mock-driver -driver-name=$driver -socket=$driver_folder/csi.sock"
@@ -29,7 +29,7 @@ generic_sockets="$device_plugins/gdp-$(printf %s "$resource" | base64)-*.sock"
 # deploy CHECK PLUGIN REGISTRAR HELM_FLAG...: sets $pod. PLUGIN and REGISTRAR are command lines; REGISTRAR may be empty.
 deploy() {
   helm template driver /run/chart/programs --namespace "$namespace" --set "driver=$driver" "${quick[@]}" \
-    --set plugprobe.timeoutSeconds=4,plugprobe.readinessProbe.periodSeconds=2,plugprobe.readinessProbe.failureThreshold=2 \
+    --set plugprobe.grace=0s,plugprobe.timeoutSeconds=4,plugprobe.readinessProbe.periodSeconds=2,plugprobe.readinessProbe.failureThreshold=2 \
     --set-literal "check=$1" --set-literal "commands.plugin=$2" ${3:+--set-literal "commands.registrar=$3"} "${@:4}" |
     kube apply --filename - >/dev/null
   pod=$(pod_of app=driver)

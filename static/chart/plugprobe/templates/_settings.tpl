@@ -1,7 +1,6 @@
 {{- define "plugprobe.defaults" -}}
 name: plugprobe
 image:
-  repository: localhost/plugprobe
   tag: 0.2.0
   pullPolicy: IfNotPresent
 port: 51515
@@ -10,7 +9,6 @@ kubeletRoot: /var/lib/kubelet
 socketDir: ""
 deep: false
 timeoutSeconds: 10
-grace: 0s
 busyGrace: 2m
 kubeletSockets: false
 podResources: false
@@ -18,6 +16,7 @@ clusterView: false
 restartUnregistered: ""
 extraArgs: []
 gateArgs: []
+extraVolumeMounts: []
 startupProbe: {periodSeconds: 2, failureThreshold: 300}
 livenessProbe: {periodSeconds: 10, failureThreshold: 3}
 readinessProbe: {periodSeconds: 10, failureThreshold: 3}
@@ -28,9 +27,6 @@ resources:
   requests: {cpu: 5m, memory: 16Mi}
   limits: {memory: 16Mi}
 securityContext:
-  # Plugin sockets belong to root, and owning them is all that connecting takes.
-  runAsUser: 0
-  runAsNonRoot: false
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
@@ -44,39 +40,63 @@ securityContext:
 {{- end }}
 {{- $settings := include "plugprobe.defaults" . | fromYaml }}
 {{- include "plugprobe.overlay" (list $settings (.values | default dict)) }}
-{{- $port := int $settings.port }}
-{{- if or (eq $port 0) (gt $port 65535) }}
-  {{- fail (printf "plugprobe: port %v cannot be probed: give a port from 1 to 65535, or a negative one to leave out the sidecar and its probes" $settings.port) }}
-{{- end }}
-{{- if and $settings.hostNetwork (ge $port 32768) (le $port 60999) }}
-  {{- fail (printf "plugprobe: with hostNetwork, any outgoing connection of the node may hold port %d, as Linux hands out 32768 to 60999: set port to a free one below 30000, such as 9815" $port) }}
-{{- end }}
 {{- if and $settings.restartUnregistered (not $settings.kubeletSockets) }}
   {{- fail "plugprobe: restartUnregistered needs kubeletSockets: true, which shows whether the plugin is registered" }}
 {{- end }}
-{{- if $settings.nonRootPlugin }}
-  {{- $capabilities := $settings.securityContext.capabilities }}
-  {{- $_ := set $capabilities "add" (append ($capabilities.add | default list) "DAC_OVERRIDE" | uniq) }}
-{{- end }}
-{{- with $settings.seLinuxType }}
-  {{- include "plugprobe.overlay" (list $settings.securityContext (dict "seLinuxOptions" (dict "type" .))) }}
-{{- end }}
-{{- range $settings.extraArgs }}
-  {{- if hasPrefix "--healthcheck-port" . }}
-    {{- fail "plugprobe: set port, not --healthcheck-port in extraArgs, so that the probes follow" }}
-  {{- end }}
-{{- end }}
-{{- $_ := set $settings "enabled" (gt $port 0) }}
-{{- $_ = set $settings "driver" .driver }}
 {{- $check := .check | default (print "dra:" .driver) }}
 {{- if and $settings.deep (not (regexMatch "^([^=:]+=)?dra:" $check)) }}
   {{- fail (printf "plugprobe: deep is for a dra: check, not for %s" $check) }}
 {{- end }}
-{{- $_ = set $settings "check" $check }}
-{{- /* csi:DRIVER, and not a socket or HOST:PORT. */}}
-{{- $_ = set $settings "asksRegistrar" (and (regexMatch "^([^=:]+=)?csi:[^/:,]+(,|$)" $check) (not (regexMatch "\\.sock(,|$)" $check))) }}
+{{- $_ := set $settings "check" $check }}
+{{- $_ = set $settings "driver" .driver }}
 {{- $_ = set $settings "kubeletRoot" (clean $settings.kubeletRoot) }}
+{{- with int .index }}
+  {{- $_ = set $settings "name" (print $settings.name "-" .) }}
+{{- end }}
 {{- toYaml $settings }}
+{{- end }}
+
+{{/* Gives the settings the folders, the user and the image that their "check" and "args" need. It prints nothing. */}}
+{{- define "plugprobe.fitToChecks" -}}
+{{- $_ := set . "checks" (include "plugprobe.checks" . | fromYamlArray) }}
+{{- $kinds := list }}
+{{- $opensFiles := false }}
+{{- range .checks }}
+  {{- $kinds = append $kinds .kind }}
+  {{- $opensFiles = or $opensFiles .usesRegistry .paths }}
+{{- end }}
+{{- $_ = set . "kinds" $kinds }}
+{{- $_ = set . "checksPlugin" (or (has "dra" $kinds) (has "csi" $kinds) (has "device" $kinds) (has "plugins" $kinds)) }}
+{{- /* One set of values can serve a plugin's sidecar, and a gate that only asks a port. */}}
+{{- if not .checksPlugin }}
+  {{- range $key := list "kubeletSockets" "podResources" "clusterView" "restartUnregistered" }}{{ $_ = set $ $key false }}{{ end }}
+{{- end }}
+{{- $_ = set . "folders" (include "plugprobe.folders" . | fromYamlArray) }}
+
+{{- $context := dict "runAsUser" 65532 "runAsNonRoot" true }}
+{{- if or $opensFiles .folders }}
+  {{- /* Plugin sockets belong to root, and owning them is all that connecting takes. */}}
+  {{- $context = dict "runAsUser" 0 "runAsNonRoot" false }}
+  {{- if .nonRootPlugin }}
+    {{- $capabilities := .securityContext.capabilities }}
+    {{- $_ = set $capabilities "add" (append ($capabilities.add | default list) "DAC_OVERRIDE" | uniq) }}
+  {{- end }}
+  {{- if .seLinuxType }}
+    {{- include "plugprobe.overlay" (list .securityContext (dict "seLinuxOptions" (dict "type" .seLinuxType))) }}
+  {{- end }}
+{{- else if eq (toString .securityContext.runAsUser) "0" }}
+  {{- $context = dict "runAsNonRoot" false }}
+{{- end }}
+{{- include "plugprobe.overlay" (list $context .securityContext) }}
+{{- $_ = set . "securityContext" $context }}
+
+{{- $apiFlags := "--(cluster-view|plugin-pods|node-condition|remove-taint|agent|service-health)" }}
+{{- $cause := or (and .clusterView "clusterView") (and (has "https" $kinds) "https://") (regexFind $apiFlags (join " " .args)) }}
+{{- if not .image.repository }}
+  {{- $_ = set .image "repository" (print "localhost/plugprobe" (empty $cause | ternary "" "-cluster")) }}
+{{- else if and $cause (eq (base .image.repository) "plugprobe") }}
+  {{- fail (printf "plugprobe: %s needs the cluster build: set image.repository to its image, such as %s-cluster" $cause .image.repository) }}
+{{- end }}
 {{- end }}
 
 {{/* Copies the second map into the first. Unlike Helm's merges, it keeps 0 and false and skips null. */}}

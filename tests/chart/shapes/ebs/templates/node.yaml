@@ -1,0 +1,1 @@
+{{ include "node" (dict "Name" "ebs" "Values" (deepCopy .Values)) }}

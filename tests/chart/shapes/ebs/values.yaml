@@ -1,0 +1,1 @@
+kubeletPath: /var/lib/kubelet

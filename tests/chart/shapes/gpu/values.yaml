@@ -1,0 +1,3 @@
+domains: true
+gpus: true
+devices: true
