@@ -6,7 +6,9 @@ rust_version=1.95.0
 spare_rust=$cache/rust-$rust_version # for machines where rustup has no rust-src
 # What a release holds, as ARCH:FEATURES.
 # shellcheck disable=SC2034
-builds=(amd64: amd64:cluster arm64: arm64:cluster armv7: riscv64:)
+read -ra builds <<<"${BUILDS:-amd64: amd64:cluster amd64:kubectl arm64: arm64:cluster arm64:kubectl armv7: riscv64:}"
+# shellcheck disable=SC2034
+charts=(plugprobe plugprobe-node)
 export PATH=$PATH:$cache/tools/bin:$cache/cargo-deny/bin:$cache/cluster/env/bin
 
 die() {
@@ -33,11 +35,12 @@ within_limit() {
 # artifact ARCH FEATURES: sets the names and the limit that go with one build.
 # shellcheck disable=SC2034 # the caller reads them
 artifact() {
-  arch=$1 features=$2
+  arch=$1 features=$2 program=plugprobe
   case $features in
   '') flavour=plugprobe limit_kib=704 ;;
   cluster) flavour=plugprobe-cluster limit_kib=3584 ;;
-  *) die "FEATURES must be empty or 'cluster', not '$features'" ;;
+  kubectl) flavour=kubectl-plugprobe program=kubectl-plugprobe limit_kib=3584 ;;
+  *) die "FEATURES must be empty, 'cluster' or 'kubectl', not '$features'" ;;
   esac
   case $arch in
   amd64) cpu=x86_64 ;;
@@ -53,6 +56,7 @@ artifact() {
   armv7) target=armv7-unknown-linux-musleabihf musl_triple=arm-linux-musleabihf platform=linux/arm/v7 debian_arch=armhf ;;
   riscv64) target=riscv64gc-unknown-linux-musl ;;
   esac
+  [[ $features != kubectl ]] || binary=dist/kubectl/$target/$program
 }
 
 package_version() { sed -n '0,/^version *=/s/^version *= *"\(.*\)"/\1/p' Cargo.toml; }
@@ -88,6 +92,27 @@ choose_builder() {
     buildah=("$program" --root "$work/store" --runroot "$work/run" --storage-driver vfs)
 }
 
+# list_platforms FLAVOUR FOLDER: makes a manifest list, $list, of that flavour's images in a release's folder.
+list_platforms() {
+  local archive layout
+  list=localhost/$1:$(package_version)
+  "${buildah[@]}" manifest create "$list" >/dev/null
+  for archive in "$2/$1-$(package_version)"-linux-*.oci.tar; do
+    [[ -f $archive ]] || die "$2 has no image of $1: BUILDS needs both flavours, as in 'amd64: amd64:cluster'"
+    layout=$(mktemp -d -p "$work")
+    tar --extract --file "$archive" --directory "$layout"
+    "${buildah[@]}" manifest add "$list" "oci:$layout" >/dev/null
+  done
+}
+
+# Sets $registry to where the release's images will be. A first part with no dot or port would mean Docker Hub to the
+# kubelet, and a host of that name to Helm.
+choose_registry() {
+  registry=${REGISTRY:-localhost} registry=${registry%/}
+  [[ $registry =~ ^(localhost|[a-z0-9-]+[.:][a-z0-9.:-]+)(/[a-z0-9._-]+)*$ ]] ||
+    die "REGISTRY must be HOST/PATH in lower case and with no scheme, as in registry.example.com/team, not '$REGISTRY'"
+}
+
 # Sets $work to a folder that goes when the script ends.
 make_work_folder() {
   work=$(mktemp -d)
@@ -103,10 +128,27 @@ pack() {
     --mode=u=rwX,go=rX --dereference --directory "$@"
 }
 
-# describe SCRIPT [FLAG...]: runs sbom.py or notices.py on the build that "artifact" chose.
+# describe SCRIPT [FLAG...]: runs sbom.py or notices.py on the build for $target with $features.
 describe() {
+  local flags=(--target "$target" --features "$features" --rust "$(rustc --version | cut -d' ' -f2)")
   need python3 ar cargo-deny
-  choose_musl
-  python3 -B "static/release/$1" --target "$target" --features "$features" \
-    --rust "$(rustc --version | cut -d' ' -f2)" --musl "$(musl_version)" "${@:2}"
+  if [[ $target == *-musl* ]]; then
+    choose_musl
+    flags+=(--musl "$(musl_version)")
+  fi
+  python3 -B "static/release/$1" "${flags[@]}" "${@:2}"
+}
+
+# Prints that build's licence notices.
+notices() {
+  local copyright=''
+  if [[ $target == *-musl* ]]; then
+    choose_musl
+    # rustup's musl comes with no notice.
+    for copyright in "${musl%/lib/*}/share/doc/musl-dev/copyright" /usr/share/doc/musl-dev/copyright ''; do
+      [[ ! -f $copyright ]] || break
+    done
+    [[ $copyright ]] || die "musl's licence notice is missing: install musl-dev"
+  fi
+  describe notices.py --sysroot "$rust" ${copyright:+--musl-copyright "$copyright"}
 }

@@ -24,8 +24,9 @@ class Component:
 
 def build_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    for name in ("target", "features", "rust", "musl"):
+    for name in ("target", "features", "rust"):
         parser.add_argument(f"--{name}", required=True)
+    parser.add_argument("--musl", help="its version, if it is linked in")
     return parser
 
 
@@ -64,9 +65,9 @@ def licence_from_files(name: str, version: str) -> str:
     raise SystemExit(f"{name} {version} has no known licence")
 
 
-def runtime(rust_version: str, musl_version: str) -> list[Component]:
+def runtime(rust_version: str, musl_version: str | None) -> list[Component]:
     return [
         Component("generic", "rust-std", rust_version, "(MIT OR Apache-2.0) AND Unicode-3.0"),
         Component("generic", "compiler-builtins", rust_version, "MIT AND Apache-2.0 WITH LLVM-exception"),
-        Component("generic", "musl", musl_version, "MIT"),
+        *([Component("generic", "musl", musl_version, "MIT")] if musl_version else []),
     ]

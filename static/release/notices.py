@@ -16,19 +16,19 @@ NOTICE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice)(?!.*\.rs$)", re
 def main() -> None:
     parser = build_parser(__doc__)
     parser.add_argument("--sysroot", type=Path, required=True)
-    parser.add_argument("--musl-copyright", type=Path, required=True)
+    parser.add_argument("--musl-copyright", type=Path)
     options = parser.parse_args()
 
     product, *crates = linked_crates(options.target, options.features)
     below = runtime(options.rust, options.musl)
     folders = crate_folders(options.target)
     files = {crate.purl: notice_files(folders[crate.name, crate.version]) for crate in crates}
-    std, builtins, musl = (part.purl for part in below)
+    std, builtins, *musl = (part.purl for part in below)
     documents = options.sysroot / "share/doc/rust"
     files[std] = [documents / "COPYRIGHT-library.html"]
     files[std] += [documents / f"licenses/{name}.txt" for name in ("Apache-2.0", "MIT", "Unicode-3.0")]
     files[builtins] = [options.sysroot / "lib/rustlib/src/rust/library/compiler-builtins/LICENSE.txt"]
-    files[musl] = [options.musl_copyright]
+    files |= {purl: [options.musl_copyright] for purl in musl}
 
     print(f"{product.name} {product.version} is under {product.licence}. Its binary also holds this software:\n")
     owners = defaultdict(list)

@@ -1,6 +1,8 @@
 """Opens dist/release/ as its users would. `make test-release` builds it first."""
 
+import hashlib
 import json
+import os
 import platform
 import subprocess
 import tarfile
@@ -9,9 +11,12 @@ import tomllib
 import unittest
 from pathlib import Path
 
+import yaml
+
 RELEASE = Path("dist/release").absolute()
 VERSION = tomllib.loads(Path("Cargo.toml").read_text())["package"]["version"]
 ARCHITECTURES = {"plugprobe": ["amd64", "arm64", "armv7", "riscv64"], "plugprobe-cluster": ["amd64", "arm64"]}
+OWN_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 NAMES = [f"{flavour}-{VERSION}-linux-{arch}" for flavour, each in ARCHITECTURES.items() for arch in each]
 
 
@@ -77,11 +82,42 @@ class Release(unittest.TestCase):
         for chart in RELEASE.glob("*.tgz"):
             run("helm", "lint", "--quiet", chart)
 
+    def test_the_charts_and_the_plain_manifest_name_the_registrys_images(self):
+        registry = "registry.example.com:5000/team"
+        run("static/release/charts", self.folder, env=os.environ | {"REGISTRY": registry + "/"})
+        self.assertIn(
+            f'"{registry}/plugprobe-cluster:{VERSION}"', (self.folder / f"plugprobe-node-{VERSION}.yaml").read_text()
+        )
+        (self.folder / "example/charts").mkdir(parents=True)
+        run("cp", "-r", "static/chart/example", self.folder)
+        (self.folder / f"plugprobe-{VERSION}.tgz").rename(self.folder / "example/charts/plugprobe.tgz")
+        for chart in (f"plugprobe-node-{VERSION}.tgz", "example"):
+            self.assertIn(f'"{registry}/plugprobe:{VERSION}"', run("helm", "template", "a", self.folder / chart))
+
+    def test_publishing_refuses_a_bad_registry_before_it_builds(self):
+        for registry in ("", "team/plugprobe", "https://example.com/a", "example.com/Team"):
+            command = ["make", "publish", f"REGISTRY={registry}", "MAKE=echo built"]
+            result = subprocess.run(command, capture_output=True, text=True, check=False)
+            self.assertIn("registry.example.com/team", result.stderr)
+            self.assertEqual((result.returncode, result.stdout.count("built")), (2, 0))
+
+    def test_krews_manifest_matches_the_plugins_archives(self):
+        spec = yaml.safe_load((RELEASE / "plugprobe.yaml").read_text())["spec"]
+        self.assertEqual(spec["version"], f"v{VERSION}")
+        for each in spec["platforms"]:
+            system = "{os}-{arch}".format(**each["selector"]["matchLabels"])
+            path = RELEASE / f"kubectl-plugprobe-{VERSION}-{system}.tar.gz"
+            self.assertEqual(each["uri"].split("/")[-1], path.name)
+            self.assertEqual(each["sha256"], hashlib.sha256(path.read_bytes()).hexdigest())
+            with tarfile.open(path) as archive:
+                self.assertEqual(set(archive.getnames()), {each["bin"], "LICENSE", "NOTICES"})
+                archive.extractall(self.folder / system)
+        self.assertIn(VERSION, run(self.folder / f"linux-{OWN_ARCH}/kubectl-plugprobe", "--version"))
+
     def test_the_package_installs_and_goes(self):
-        arch = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
         (self.folder / "var/lib/dpkg").mkdir(parents=True)
         dpkg = ["dpkg", f"--root={self.folder}", "--log=/dev/null", "--force-script-chrootless", "--force-not-root"]
-        run(*dpkg, "--install", RELEASE / f"plugprobe_{VERSION}_{arch}.deb")
+        run(*dpkg, "--install", RELEASE / f"plugprobe_{VERSION}_{OWN_ARCH}.deb")
         self.assertIn(VERSION, run(self.folder / "usr/bin/plugprobe", "--version"))
         units = list(Path("static/systemd").glob("*.service"))
         self.assertTrue(units)
