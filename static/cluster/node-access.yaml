@@ -17,7 +17,6 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   # --node-condition and --remove-taint
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # --node-condition
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}

@@ -244,7 +244,7 @@ class Access(unittest.TestCase):
     def test_rights_follow_values(self):
         view = {f"{verb} {kind}" for verb in ("list", "watch") for kind in ("csinodes", "resourceslices", "nodes")}
         node = {"list nodes", "watch nodes"}
-        writer = node | {"get nodes", "create events"}
+        writer = node | {"create events"}
         for values, expected in [
             ({"kubeletSockets": True, "deep": ["gpu"]}, set()),
             ({"clusterView": True}, view),

@@ -22,7 +22,6 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   {{- end }}
   {{- if $writes }}
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- /* A Role in "default" would do, but "kubectl apply --namespace" refuses an object of another namespace. */}}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
