@@ -129,6 +129,11 @@ pub fn os_error(error: impl Into<io::Error>) -> String {
     words
 }
 
+/// The warning for a flag or an option that does nothing. `cause` is like "without deep".
+pub fn no_effect(setting: &str, cause: &str) -> String {
+    [setting, " has no effect ", cause].concat()
+}
+
 /// The end of an error line: the valid word nearest to `word`, if one is near.
 pub fn suggestion(word: &str, valid: &mut dyn Iterator<Item = &str>) -> String {
     let nearest = valid.map(|valid| (edit_distance(word, valid), valid)).min();

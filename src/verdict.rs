@@ -116,31 +116,46 @@ pub struct Failure(Box<FailureDetails>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FailureDetails {
     pub code: Code,
-    /// A restart would not cure it, so it counts for everything but liveness.
-    pub spares_liveness: bool,
+    pub cure: Cure,
     /// The peer's own answer, if it ended a gRPC call with an error.
     pub rpc_status: Option<Rc<RpcStatus>>,
     /// Always one printable line.
     text: String,
 }
 
+/// Whether restarting the plugin could end a failure. Every failure counts for readiness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cure {
+    /// It counts for liveness and startup.
+    Restart,
+    /// The plugin has never answered, and the fault may be another container's. It counts for
+    /// startup, which gives the plugin minutes, and not for liveness.
+    Doubtful,
+    /// It counts for neither.
+    Other,
+}
+
 impl Failure {
     pub fn new(code: Code, text: impl AsRef<str>) -> Self {
-        Self::from_text(code, text.as_ref(), false)
+        Self::from_text(code, text.as_ref(), Cure::Restart)
     }
 
-    /// A failure that spares liveness.
+    /// A failure that no restart of the plugin cures.
     pub fn advisory(code: Code, text: impl AsRef<str>) -> Self {
-        Self::from_text(code, text.as_ref(), true)
+        Self::from_text(code, text.as_ref(), Cure::Other)
     }
 
-    fn from_text(code: Code, text: &str, spares_liveness: bool) -> Self {
+    fn from_text(code: Code, text: &str, cure: Cure) -> Self {
         Self(Box::new(FailureDetails {
             code,
-            spares_liveness,
+            cure,
             rpc_status: None,
             text: text::one_line(text, TEXT_LIMIT),
         }))
+    }
+
+    pub fn spares_liveness(&self) -> bool {
+        self.cure != Cure::Restart
     }
 
     /// Puts the step and its place in front of the cause.

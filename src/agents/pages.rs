@@ -7,13 +7,11 @@ use std::time::{Instant, SystemTime};
 use super::table::{Agents, Entry, State};
 use super::watch::AgentWatch;
 use crate::engine::Engine;
+use crate::json::Object;
 use crate::kube::Shared;
-use crate::server::page::{Lookup, PIECE, Page, PageSource};
-use crate::text::{excerpt, label, quoted};
+use crate::server::page::{Lookup, Page, PageSource};
+use crate::text::{excerpt, label};
 use crate::verdict::status_word;
-
-/// Bounds the work for a piece, also where few nodes have anything to show.
-const NODES_PER_PIECE: usize = 2000;
 
 struct AgentsPage {
     watch: Shared<AgentWatch>,
@@ -71,40 +69,32 @@ impl PageSource for Shared<AgentWatch> {
 }
 
 impl Page for AgentsPage {
-    fn write(&mut self, text: &mut String, _: &Engine, now: Instant, _: SystemTime) -> bool {
-        let watch = Rc::clone(&self.watch);
-        write(&watch.borrow().table, self, text, now)
-    }
-}
-
-/// Says whether more will follow.
-fn write(agents: &Agents, page: &mut AgentsPage, text: &mut String, now: Instant) -> bool {
-    loop {
-        let section = *SECTIONS.get(page.section).unwrap_or(&Section::End);
+    fn write_next(&mut self, text: &mut String, _: &Engine, now: Instant, _: SystemTime) -> bool {
+        let agents = &self.watch.borrow().table;
+        let section = *SECTIONS.get(self.section).unwrap_or(&Section::End);
         match section {
             Section::End => return false,
             Section::Text(fixed) => text.push_str(fixed),
             Section::Totals(state, name) => write_totals(agents, state, name, text),
-            Section::Nodes(state, name) if page.after.is_none() => {
+            Section::Nodes(state, name) if self.after.is_none() => {
                 let help = format!("1 for each node where the agent is {state:?}.");
                 let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
             }
             Section::Nodes(..) | Section::Table => {}
         }
         if let Section::Nodes(..) | Section::Table = section {
-            let after = page.after.take();
-            let mut is_first = after.is_none();
-            for (index, node) in agents.nodes_after(after.as_deref()).enumerate() {
-                for entry in agents.entries(node, now) {
-                    write_entry(section, &entry, std::mem::take(&mut is_first), text);
-                }
-                if text.len() >= PIECE || index >= NODES_PER_PIECE {
-                    page.after = Some(node.into());
-                    return true;
-                }
+            let mut is_first = self.after.is_none();
+            let next = agents
+                .nodes_after(self.after.as_deref())
+                .next()
+                .map(Box::from);
+            self.after = next;
+            for entry in self.after.iter().flat_map(|node| agents.entries(node, now)) {
+                write_entry(section, &entry, std::mem::take(&mut is_first), text);
             }
         }
-        page.section += 1;
+        self.section += usize::from(self.after.is_none());
+        true
     }
 }
 
@@ -118,16 +108,21 @@ fn write_totals(agents: &Agents, state: State, name: &str, text: &mut String) {
 
 fn write_entry(section: Section, entry: &Entry<'_>, is_first: bool, text: &mut String) {
     let _ = match section {
-        Section::Table => write!(
-            text,
-            "{}\n{{\"node\":{},\"agent\":{},\"state\":\"{:?}\",\"seconds\":{},\"verdict\":\"{}\"}}",
-            if is_first { "" } else { "," },
-            quoted(entry.node),
-            quoted(entry.agent),
-            entry.state,
-            entry.age.as_secs(),
-            status_word(entry.is_healthy),
-        ),
+        Section::Table => {
+            let mut object = Object::default();
+            object
+                .text("node", entry.node)
+                .text("agent", entry.agent)
+                .text("state", &format!("{:?}", entry.state))
+                .value("seconds", &entry.age.as_secs().to_string())
+                .text("verdict", status_word(entry.is_healthy));
+            write!(
+                text,
+                "{}\n{}",
+                if is_first { "" } else { "," },
+                object.finish()
+            )
+        }
         Section::Nodes(state, name) if entry.state == state => writeln!(
             text,
             "{name}{{agentName={},nodeName={}}} 1",

@@ -1,7 +1,7 @@
 //! `csi:SOCKET` or `csi:HOST:PORT`: Identity/Probe succeeds and does not say "not ready".
 //! `csi:DRIVER`: so does the driver that a registrar of this name points to.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use super::node_config::NodeConfig;
@@ -9,10 +9,9 @@ use super::plugin::{self, CSI, Demands, Examiner, Search, any_match};
 use super::settings::Settings;
 use crate::engine::check::Check;
 use crate::engine::evidence::{Evidence, Stop, catch};
-use crate::engine::need::FileAt;
 use crate::engine::report::{Plugin, Report};
 use crate::transport::Address;
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Cure, Failure};
 
 pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn Check>, String> {
     let target = settings.target;
@@ -21,7 +20,6 @@ pub fn build(settings: &Settings<'_>, node: &Rc<NodeConfig>) -> Result<Box<dyn C
         address: Address::parse_csi(target)?,
         driver: could_be_name.then(|| Driver {
             name: target.into(),
-            registry: node.directories.registry.clone(),
             search: Search::new(CSI, target, None, node),
             examiner: Examiner::new(node, Demands::default()),
             last_seen: None,
@@ -37,7 +35,6 @@ struct Csi {
 
 struct Driver {
     name: String,
-    registry: PathBuf,
     search: Search,
     examiner: Examiner,
     last_seen: Option<Rc<Plugin>>,
@@ -61,9 +58,8 @@ impl Driver {
     /// Restarting the driver does not bring its registrar back, so liveness follows the driver
     /// alone, at the endpoint that the registrar gave last.
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        // A target with no dot, or with no registry to look in, may be a socket that is not there yet.
-        let has_registry = catch(evidence.get(FileAt(self.registry.clone())))?.is_ok();
-        let is_surely_a_name = has_registry && self.name.contains('.');
+        // A target with no dot may be a socket that is not there yet.
+        let is_surely_a_name = self.name.contains('.');
         let found = self.search.find(evidence, &mut self.examiner);
         let is_registrar_away = match &found {
             Ok(_) => false,
@@ -78,13 +74,29 @@ impl Driver {
                 self.last_seen.clone_from(&report.plugin);
                 return Ok(report);
             }
-            Err(Stop::Failed(cause)) if probed.is_some() || is_surely_a_name => cause,
-            Err(other) => return Err(other),
+            Err(Stop::Failed(mut cause)) if probed.is_none() && !is_surely_a_name => {
+                if cause.code == Code::Missing {
+                    cause.cure = Cure::Restart;
+                }
+                return Err(cause.into());
+            }
+            // Our own rights or mounts are at fault, and the registrar may be well.
+            Err(Stop::Failed(cause)) if probed.is_none() && cause.spares_liveness() => {
+                return Err(cause.into());
+            }
+            Err(Stop::Failed(cause)) => cause,
+            Err(Stop::Waiting) => return Err(Stop::Waiting),
+        };
+        // A driver that hangs at its start keeps its registrar from making a socket.
+        let cure = if probed.is_some() {
+            Cure::Other
+        } else {
+            Cure::Doubtful
         };
         if let Some(report) = probed.transpose()?
             && report
                 .failure()
-                .is_some_and(|failure| !failure.spares_liveness)
+                .is_some_and(|failure| !failure.spares_liveness())
         {
             return Ok(report);
         }
@@ -92,6 +104,8 @@ impl Driver {
             "{}; read the log of the driver's node-driver-registrar",
             cause.text()
         );
-        Err(Failure::advisory(Code::Unregistered, text).into())
+        let mut failure = Failure::new(Code::Unregistered, text);
+        failure.cure = cure;
+        Err(failure.into())
     }
 }

@@ -1,10 +1,11 @@
 //! `device:SOCKET[,resource=NAME][,min=N]`: a device plugin answers GetDevicePluginOptions and, where
 //! that can be seen, the kubelet is connected to it and has its devices.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use super::node_config::NodeConfig;
-use super::plugin::{Demands, Examiner, any_match};
+use super::plugin::{Demands, Examiner, any_match, devices, excuse_unmounted};
 use super::settings::{Settings, parse_count};
 use crate::engine::check::Check;
 use crate::engine::evidence::{Evidence, Stop};
@@ -47,8 +48,22 @@ struct Device {
 
 impl Check for Device {
     fn evaluate(&mut self, evidence: &mut dyn Evidence) -> Result<Report, Stop> {
-        any_match(evidence, &self.address, &mut |evidence, address| {
+        let mut result = any_match(evidence, &self.address, &mut |evidence, address| {
             (self.examiner).examine_device(evidence, address, self.resource.as_deref())
+        });
+        if let Address::Unix(path) = &self.address
+            && let Some(folder) = path
+                .parent()
+                .filter(|folder| folder.ends_with("device-plugins"))
+        {
+            result = excuse_unmounted(evidence, folder, result);
+        }
+        result?.and_then(|| {
+            let pod_resources = self.examiner.node.pod_resources.as_deref();
+            if let Some(folder) = pod_resources.and_then(Path::parent) {
+                devices::require_folder(evidence, "--pod-resources", folder)?;
+            }
+            Ok(Report::SERVING)
         })
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::engine::check::{Check, Options};
 use crate::secret;
-use crate::text::{quoted, suggestion};
+use crate::text::{excerpt, no_effect, quoted, suggestion};
 
 mod cluster_view;
 mod csi;
@@ -33,10 +33,13 @@ use settings::Settings;
 
 #[rustfmt::skip]
 pub const KINDS: &[Kind] = &[
-    kind("dra:DRIVER", "deep deep-interval deep-grace min", dra::build, "a DRA driver answers GetInfo and an empty NodePrepareResources"),
+    kind("dra:DRIVER", "deep deep-interval deep-grace min", dra::build, "a DRA driver answers GetInfo and an empty NodePrepareResources")
+        .using("--busy-grace --restart-unregistered --kubelet-sockets --kubelet-version"),
     kind("csi:SOCKET|DRIVER", "", csi::build, "a CSI driver answers Probe; given its name, its registrar answers too"),
-    kind("device:SOCKET", "resource min", device::build, "a device plugin answers GetDevicePluginOptions"),
-    kind("plugins:", "require min exclude forget probe skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check"),
+    kind("device:SOCKET", "resource min", device::build, "a device plugin answers GetDevicePluginOptions")
+        .using("--restart-unregistered --kubelet-sockets --pod-resources"),
+    kind("plugins:", "require min exclude forget probe skip-probe deep deep-interval deep-grace", plugins::build, "every plugin on the node passes its check")
+        .using("--kubelet-sockets --kubelet-version --pod-resources"),
     kind("grpc:ADDRESS", "service", grpc::build, "a gRPC health service says SERVING"),
     kind("http://HOST:PORT/PATH", http::OPTIONS, http::build, "GET gives 200 to 399"),
     kind("https://HOST:PORT/PATH", http::OPTIONS, http::build_secure, "GET over TLS gives 200 to 399 (cluster build only)"),
@@ -51,6 +54,8 @@ pub struct Kind {
     pub usage: &'static str,
     /// Its own, separated by spaces.
     pub options: &'static str,
+    /// The flags that do something only for some kinds, and for this one.
+    pub flags: &'static str,
     build: Build,
     pub help: &'static str,
 }
@@ -66,13 +71,18 @@ const fn kind(
     Kind {
         usage,
         options,
+        flags: "",
         build,
         help,
     }
 }
 
 impl Kind {
-    fn name(&self) -> &'static str {
+    const fn using(self, flags: &'static str) -> Self {
+        Self { flags, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
         self.usage.split(':').next().unwrap_or_default()
     }
 }
@@ -105,27 +115,18 @@ impl Parsed {
 
 /// Reads `[NAME=]KIND:TARGET[,OPTION=VALUE]...`.
 pub fn parse(text: &str, node: &Rc<NodeConfig>, defaults: Options) -> Result<Parsed, String> {
-    let form = "a check is [NAME=]KIND:TARGET, such as dra:gpu.example.com";
-    let Some((name, word, rest)) = split(text) else {
-        return Err(match KINDS.iter().find(|kind| kind.name() == text) {
-            Some(kind) => format!("the colon is missing; write {}", kind.usage),
-            None => form.into(),
-        });
-    };
-    let Some(kind) = KINDS.iter().find(|kind| kind.name() == word) else {
-        let hint = suggestion(word, &mut KINDS.iter().map(Kind::name));
-        return Err(format!(
-            "unknown kind {}{hint}",
-            quoted(&secret::name_only(word))
-        ));
+    let (name, word, rest) = split(text).unwrap_or((None, text, ""));
+    let kind = KINDS.iter().find(|kind| kind.name() == word);
+    let Some(kind) = kind.filter(|_| word != text) else {
+        return Err(explain_no_kind(text, word, rest));
     };
     let is_group = word == "plugins";
     let settings = Settings::split(rest, kind.options, is_group)?;
     if settings.target.is_empty() && !is_group {
-        return Err(format!("the target is empty; {form}"));
+        return Err(format!("the target is empty; write {}", kind.usage));
     }
     let check = (kind.build)(&settings, node)?;
-    let spare_name = settings.get("resource").filter(|_| name.is_none());
+    let spare_name = (name.is_none() && !is_group).then(|| name_by_target(&settings));
     let name = name.unwrap_or(if word == "dra" { settings.target } else { word });
     if name.is_empty() || name.contains(|letter: char| letter == '/' || letter.is_control()) {
         return Err(format!(
@@ -141,10 +142,61 @@ pub fn parse(text: &str, node: &Rc<NodeConfig>, defaults: Options) -> Result<Par
     let selection = is_group.then(|| Selection::parse(&settings, node));
     Ok(Parsed {
         selection: selection.transpose()?,
-        spare_name: spare_name.map(String::from),
+        spare_name,
         warnings: idle_options(name, word, &settings, node),
         ..Parsed::new(name, check, options)
     })
+}
+
+/// Why `text` is no check, and what may have been meant. `word` stands where its kind should.
+fn explain_no_kind(text: &str, word: &str, rest: &str) -> String {
+    if let Some(kind) = KINDS.iter().find(|kind| kind.name() == text) {
+        return format!("the colon is missing; write {}", kind.usage);
+    }
+    let shown = redact(text);
+    let cause = if word == text && looks_like_path(text) {
+        format!("the kind is missing, as in csi:{shown} or unix:{shown}")
+    } else if word == text && text.contains('.') {
+        format!("the kind is missing, as in dra:{shown} or csi:{shown}")
+    } else if rest.parse::<u16>().is_ok() {
+        "the kind is missing, as in tcp://HOST:PORT or grpc:HOST:PORT".into()
+    } else {
+        let hint = suggestion(
+            &word.to_ascii_lowercase(),
+            &mut KINDS.iter().map(Kind::name),
+        );
+        format!("unknown kind {}{hint}", quoted(&secret::name_only(word)))
+    };
+    let joint = if cause.ends_with('?') { " A" } else { "; a" };
+    [&cause, joint, " ", &form()].concat()
+}
+
+/// Follows the word "a".
+pub fn form() -> String {
+    let kinds: Vec<_> = KINDS.iter().map(Kind::name).collect();
+    format!(
+        "check is [NAME=]KIND:TARGET, and the kinds are {}",
+        kinds.join(", ")
+    )
+}
+
+fn looks_like_path(text: &str) -> bool {
+    text.starts_with(['/', '.']) || text.ends_with(".sock")
+}
+
+/// A name that tells a check from others of its kind. It leaves out a URL's query.
+fn name_by_target(settings: &Settings<'_>) -> String {
+    let target = settings
+        .target
+        .strip_prefix("//")
+        .unwrap_or(settings.target);
+    let target = secret::path_only(target.trim_end_matches('/'));
+    let name = match (settings.get("resource"), settings.get("service")) {
+        (Some(resource), _) => resource.into(),
+        (None, Some(service)) => [&target, "/", service].concat(),
+        (None, None) => target,
+    };
+    excerpt(&name)
 }
 
 /// A warning for each option that can have no effect.
@@ -162,7 +214,7 @@ fn idle_options(name: &str, kind: &str, settings: &Settings<'_>, node: &NodeConf
             "min" if !can_count => "without --cluster-view",
             _ => continue,
         };
-        warnings.push(format!("{name}: {option} has no effect {cause}"));
+        warnings.push(no_effect(&format!("{name}: {option}"), cause));
     }
     warnings.dedup();
     warnings
@@ -170,9 +222,10 @@ fn idle_options(name: &str, kind: &str, settings: &Settings<'_>, node: &NodeConf
 
 /// A check as an error may show it. With no known kind it may be a header, so only its name shows.
 pub fn redact(text: &str) -> String {
-    match is_check(text) {
-        true => secret::redact(text),
-        false => secret::name_only(text),
+    if is_check(text) || (looks_like_path(text) && !text.contains([':', '='])) {
+        secret::redact(text)
+    } else {
+        secret::name_only(text)
     }
 }
 

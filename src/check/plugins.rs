@@ -66,6 +66,8 @@ impl Selection {
     pub fn every_socket() -> Self {
         Self {
             is_every_socket: true,
+            // A person has asked, once, so no driver's array is burdened.
+            with_probe: vec!["*".into()],
             ..Self::default()
         }
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use crate::check::{self, NodeConfig, Parsed, Selection};
 use crate::command::{Check, Command, List, Serve, Setup, Status, Wait};
-use crate::engine::check::Options;
+use crate::engine::check::{Options, STARTUP};
 use crate::engine::need::Directories;
 use crate::monitor::Checks;
-use crate::text::{quoted, suggestion};
+use crate::text::{no_effect, quoted, suggestion};
 use crate::transport::Address;
 use crate::version::kubernetes_minor;
 
@@ -46,10 +46,7 @@ pub fn parse(words: Vec<OsString>, variables: Variables<'_>) -> Result<Command, 
         return livenessprobe::parse(words.as_slice(), variables);
     }
     let Some(command) = words.next().map(flags::unicode).transpose()? else {
-        return Err(format!(
-            "no command was given; use one of {}, or --help; in place of the CSI livenessprobe, give --csi-address",
-            COMMANDS.join(", ")
-        ));
+        return Ok(Command::Refuse(1, help::OVERVIEW.into()));
     };
     match command.as_str() {
         "-h" | "--help" => return Ok(Command::Print(help::OVERVIEW.into())),
@@ -111,7 +108,12 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
     setup.plan.logs_changes = true;
     let mut listen = Vec::new();
     for address in given.all(Flag::Listen) {
-        listen.push(Address::parse(address).map_err(|error| format!("--listen: {error}"))?);
+        listen.push(Address::parse(address).map_err(|error| {
+            format!(
+                "{}--listen: {error}",
+                given.place_of(Flag::Listen.name(), address)
+            )
+        })?);
     }
     let port = health_port(given)?;
     let port = port.map_or(listen.is_empty().then_some(DEFAULT_PORT), |port| {
@@ -135,6 +137,15 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
             gets no pings; set NotifyAccess=main in the unit";
         setup.warnings.push(warning.into());
     }
+    let watchdog_service = given.text(Flag::Watchdog).unwrap_or_default();
+    if watchdog_service != STARTUP && !setup.plan.checks.is_taken(&watchdog_service) {
+        let expected = "liveness, readiness, startup, plugprobe/self or a check's name";
+        return Err(given.invalid(Flag::Watchdog.name(), &watchdog_service, expected));
+    }
+    if watchdog.is_none() && given.has(Flag::Watchdog) {
+        let cause = "without WatchdogSec in a systemd unit";
+        setup.warnings.push(no_effect(Flag::Watchdog.name(), cause));
+    }
     Ok(Serve {
         setup,
         runs_unasked: finds_plugins || given.has(Flag::Interval),
@@ -142,7 +153,8 @@ fn serve(given: &Given<'_>) -> Result<Serve, String> {
         livenessprobe: None,
         explain: given.switch(Flag::Explain)?,
         notify_socket,
-        watchdog: watchdog.map(Duration::from_micros),
+        watchdog_period: watchdog.map(Duration::from_micros),
+        watchdog_service,
     })
 }
 
@@ -183,6 +195,11 @@ fn wait(given: Given<'_>) -> Result<Wait, String> {
         return Err("wait needs plugins to wait for; use plugins:require=NAME".into());
     }
     let deadline = given.positive_duration(Flag::Deadline)?;
+    if deadline.is_none() && given.has(Flag::Timeout) {
+        let warning =
+            "--timeout limits each try, and wait tries for ever; to give up, use --deadline";
+        setup.warnings.push(warning.into());
+    }
     Ok(Wait {
         setup,
         deadline,
@@ -225,31 +242,43 @@ fn checking_setup(given: &Given<'_>) -> Result<Setup, String> {
     let ((mut setup, cluster), options) = (setup(given)?, options(given)?);
     let node = Rc::clone(&setup.plan.checks.node);
     let (mut follows_header, mut all) = (false, Vec::new());
-    let blame = |text, error| format!("check {}: {error}", quoted(&check::redact(text)));
+    let blame = |text: &str, error| {
+        let place = given.place_of("", text);
+        format!("{place}check {}: {error}", quoted(&check::redact(text)))
+    };
     for text in &specs {
-        // The shell has split a header's value at a space, so this word may be the secret.
+        // A header's value has been split at a space, so this word may be the secret.
         if follows_header && !check::is_check(text) {
-            return Err(
-                "the word after a header is no check; put a check that has spaces in quotes".into(),
-            );
+            let advice = match given.place_of("", text) {
+                "" => "put a check that has spaces in quotes",
+                _ => "keep each check on one line",
+            };
+            let place = given.place_of("", text);
+            return Err(format!(
+                "{place}the word after a header is no check; {advice}"
+            ));
         }
         follows_header = text.contains("header=");
         all.push(check::parse(text, &node, options).map_err(|error| blame(text, error))?);
     }
-    let is_name_shared = all.iter().filter(|own| own.name == "device").count() > 1;
+    let names: Vec<String> = all.iter().map(|parsed| parsed.name.clone()).collect();
     for (text, mut parsed) in specs.iter().zip(all) {
+        let is_name_shared = names.iter().filter(|name| **name == parsed.name).count() > 1;
         if let Some(name) = parsed.spare_name.take().filter(|_| is_name_shared) {
             parsed.name = name;
         }
         setup.warnings.append(&mut parsed.warnings);
         (setup.plan.checks.add(parsed)).map_err(|error| blame(text, error))?;
     }
-    setup.warnings.extend(idle::warnings(given, &specs));
+    let idle_flags = idle::warnings(given, &specs, &setup.plan.checks);
+    setup.warnings.extend(idle_flags);
     cluster.configure(given, options, &mut setup)?;
     if setup.plan.checks.specs.is_empty() {
-        return Err(
-            "no check was given; name one, such as dra:gpu.example.com, or set DRIVER_NAME".into(),
-        );
+        return Err(format!(
+            "no check was given; use plugprobe {} CHECK..., such as dra:gpu.example.com, or set DRIVER_NAME; a {}",
+            given.command,
+            check::form()
+        ));
     }
     setup.registry = specs
         .iter()
@@ -285,7 +314,7 @@ fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
     let root = path(Flag::KubeletRoot).unwrap_or_else(|| DEFAULT_ROOT.into());
     let directory = |flag, default| path(flag).unwrap_or_else(|| root.join(default));
     if given.has(Flag::RestartUnregistered) && path(Flag::KubeletSockets).is_none() {
-        return Err("--restart-unregistered does nothing without --kubelet-sockets".into());
+        return Err("--restart-unregistered needs --kubelet-sockets".into());
     }
     let mut device_plugins = vec![directory(Flag::DevicePluginsDirectory, "device-plugins")];
     if path(Flag::DevicePluginsDirectory).is_none() {
@@ -294,7 +323,9 @@ fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
     }
     Ok(NodeConfig {
         name: given.text(Flag::NodeName),
-        pod_uid: given.text(Flag::PodUid),
+        // A gate's POD_UID names the pod that waits, whose sockets would never come.
+        pod_uid: (given.text(Flag::PodUid))
+            .filter(|_| given.command != "wait" || given.has(Flag::PodUid)),
         directories: Rc::new(Directories {
             registry: directory(Flag::RegistryDirectory, "plugins_registry"),
             plugins: directory(Flag::PluginsDirectory, "plugins"),

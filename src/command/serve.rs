@@ -6,9 +6,10 @@ use super::main_loop::Client;
 use super::output::Outcome;
 use super::setup::Setup;
 use crate::engine::Scope;
+use crate::engine::check::SELF;
 use crate::monitor::{Monitor, Subscription};
 use crate::server::livenessprobe::Livenessprobe;
-use crate::server::{Backend, Server, Systemd};
+use crate::server::{Backend, Server, Systemd, Watchdog};
 use crate::sys::{EventLoop, Signals, Task, Token};
 use crate::text;
 use crate::transport::Address;
@@ -27,7 +28,10 @@ pub struct Serve {
     pub explain: bool,
     pub livenessprobe: Option<Livenessprobe>,
     pub notify_socket: Option<String>,
-    pub watchdog: Option<Duration>,
+    /// `WatchdogSec`, if systemd has set it for this process.
+    pub watchdog_period: Option<Duration>,
+    /// The service name that must pass for the watchdog to be fed.
+    pub watchdog_service: String,
 }
 
 impl Serve {
@@ -36,6 +40,17 @@ impl Serve {
         let event_loop = &mut app.event_loop;
         let task = event_loop.task();
         let signals = Signals::catch(event_loop, &task)?;
+        let watched = monitor.engine().scope(&self.watchdog_service);
+        let watchdog = self.watchdog_period.map(|period| {
+            let mut records = monitor.engine().records();
+            if (watched.as_ref()).is_some_and(|scope| !records.any(|record| scope.covers(record))) {
+                log::warn!(
+                    "no check here can fail liveness, so the watchdog follows plugprobe alone; \
+                     give --watchdog readiness to follow the checks, or --watchdog {SELF}"
+                );
+            }
+            Watchdog::new(period, watched, event_loop.now())
+        });
         let subscription = (self.runs_unasked)
             .then(|| monitor.subscribe(Scope::Readiness, task.waker(), event_loop.now()));
         let mut server = Server::new(Backend::new(monitor, self.explain));
@@ -61,7 +76,7 @@ impl Serve {
             );
         }
         let systemd = (self.notify_socket.as_deref())
-            .map(|path| Systemd::new(path, self.watchdog, event_loop.task(), event_loop.now()))
+            .map(|path| Systemd::new(path, watchdog, event_loop.task()))
             .transpose()
             .map_err(|error| format!("cannot use NOTIFY_SOCKET: {}", text::os_error(error)))?;
 

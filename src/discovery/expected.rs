@@ -57,10 +57,6 @@ pub enum SubjectKind {
     Plugin,
     Resource,
     /// A plugin's pod, or a DaemonSet that has none here. Its standing is its verdict.
-    #[cfg_attr(
-        not(any(test, feature = "cluster")),
-        expect(dead_code, reason = "only the API server knows of pods")
-    )]
     Workload,
 }
 

@@ -11,7 +11,7 @@ use super::plan::{LeftOut, Planner};
 use super::resources::Resources;
 use super::survey::Survey;
 use crate::check::{NodeConfig, Selection};
-use crate::engine::check::{CheckId, CheckSpec, RESERVED};
+use crate::engine::check::{CheckId, CheckSpec, RESERVED, STARTUP};
 
 pub struct Discovery {
     findings: SharedFindings,
@@ -29,7 +29,7 @@ impl Discovery {
         inventory: Option<Box<dyn Inventory>>,
         mut names: Vec<Rc<str>>,
     ) -> Self {
-        names.extend(RESERVED.map(Rc::from));
+        names.extend(RESERVED.into_iter().chain([STARTUP]).map(Rc::from));
         Self {
             findings: Rc::new(RefCell::new(Findings::new(node))),
             inventory: inventory.unwrap_or_else(|| Box::new(Resources::default())),

@@ -147,7 +147,14 @@ impl Planner<'_> {
     fn add_required(&self, subjects: &mut Vec<Subject>) {
         for (pattern, _) in &self.selection.required {
             let is_match = |subject: &Subject| {
-                subject.kind != SubjectKind::Workload && matches_pattern(pattern, &subject.name)
+                // A file's name alone meets no requirement.
+                let mut sockets = subject
+                    .instances
+                    .iter()
+                    .filter_map(|own| self.sockets.find(own));
+                subject.kind != SubjectKind::Workload
+                    && matches_pattern(pattern, &subject.name)
+                    && (subject.instances.is_empty() || sockets.any(|socket| socket.has_answered))
             };
             if pattern.contains('*') && subjects.iter().any(is_match) {
                 continue;

@@ -15,9 +15,9 @@ use crate::engine::check::Check;
 use crate::engine::evidence::{Evidence, Stop, catch, catch_report};
 use crate::engine::need::NodeListing;
 use crate::engine::policy::Policy;
-use crate::engine::report::{Plugin, Report};
+use crate::engine::report::{About, Plugin, Report};
 use crate::sys::file::FileIdentity;
-use crate::text::suggestion;
+use crate::text::{no_effect, suggestion};
 use crate::transport::Address;
 use crate::verdict::{Code, Failure, Verdict};
 
@@ -55,6 +55,14 @@ impl Check for SubjectCheck {
         }
         self.findings.borrow().await_plan(evidence)?;
         report.pod.clone_from(&expectation.pod);
+        report.about = match (subject.kind, subject.instances.first()) {
+            (SubjectKind::Workload, _) => About::Pod,
+            (SubjectKind::Resource, _) => About::Resource,
+            (SubjectKind::Plugin, Some(instance)) if !instance.is_in_registry => {
+                About::DeviceSocket
+            }
+            (SubjectKind::Plugin, _) => About::Plugin,
+        };
         if subject.kind == SubjectKind::Workload {
             return Ok(report);
         }
@@ -131,9 +139,8 @@ impl SubjectCheck {
         }
         let has_no_count = !last.is_in_registry || last.plugin_type() == CSI;
         if demands.least.is_some() && has_no_count {
-            let remark =
-                "min has no effect: only a resource or a DRA driver has a count of devices";
-            total = total.and(Report::unchecked(remark));
+            let cause = "here, as only a resource or a DRA driver has a count of devices";
+            total = total.and(Report::unchecked(&no_effect("min", cause)));
         }
         Ok(total)
     }

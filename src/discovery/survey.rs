@@ -11,8 +11,9 @@ use crate::engine::check::Check;
 use crate::engine::evidence::{Evidence, Stop, catch_report};
 use crate::engine::need::{ReplyTo, TypedNeed};
 use crate::engine::policy::Policy;
-use crate::engine::report::Report;
+use crate::engine::report::{About, Report};
 use crate::proto::registration::PluginInfo;
+use crate::text::no_effect;
 use crate::transport::Address;
 
 pub struct Survey {
@@ -50,10 +51,13 @@ impl Check for Survey {
             ));
         }
         if let Some(driver) = left_out.deep.first() {
-            report = report.and(Report::unchecked(&format!(
-                "deep={driver} has no effect: no driver of that name is checked on this node"
+            let cause = "here, as no driver of that name is checked on this node";
+            report = report.and(Report::unchecked(&no_effect(
+                &format!("deep={driver}"),
+                cause,
             )));
         }
+        report.about = About::Folders;
         Ok(report)
     }
 }

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::check::STARTUP;
 use super::machine::Engine;
 use super::request::{Request, Scope};
 use super::run::RunReport;
-use crate::verdict::Failure;
+use crate::verdict::{Cure, Failure};
 
 impl Engine {
     /// `None` if no check has this service name.
@@ -17,11 +18,12 @@ impl Engine {
             _ => (self.records().map(|record| &record.id.name))
                 .find(|name| ***name == *service)
                 .cloned()
-                .map(Scope::Named),
+                .map(Scope::Named)
+                .or((service == STARTUP).then_some(Scope::Startup)),
         }
     }
 
-    /// The report's failure, unless `scope` is liveness and the failure does not count for it.
+    /// The report's failure, if it counts for `scope`.
     pub fn failure_in<'a>(
         &self,
         scope: &Scope,
@@ -30,10 +32,14 @@ impl Engine {
     ) -> Option<&'a Failure> {
         let is_asked_for = matches!(scope, Scope::Named(name) if *name == run.check.name);
         let excused = run.report.excused.as_ref().filter(|_| is_asked_for);
-        run.failure().or(excused).filter(|failure| {
-            *scope != Scope::Liveness
-                || (self.record(&run.check))
-                    .is_some_and(|record| scope.covers(record) && !record.excuses(failure, now))
+        let record = || {
+            self.record(&run.check)
+                .filter(|record| scope.covers(record))
+        };
+        run.failure().or(excused).filter(|failure| match scope {
+            Scope::Liveness => record().is_some_and(|record| !record.excuses(failure, now)),
+            Scope::Startup => record().is_some() && failure.cure != Cure::Other,
+            Scope::Readiness | Scope::Named(_) => true,
         })
     }
 

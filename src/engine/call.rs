@@ -97,6 +97,7 @@ impl Call {
     }
 
     /// The gRPC method; empty for other kinds of call.
+    #[cfg(test)]
     pub fn method(&self) -> &'static str {
         match self.kind {
             CallKind::Grpc { method, .. } => method,

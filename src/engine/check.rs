@@ -40,5 +40,7 @@ pub struct Options {
 
 /// Service names that no check may have.
 pub const RESERVED: [&str; 4] = ["", "liveness", "readiness", SELF];
+/// A service name, unless the user has given it to a check.
+pub const STARTUP: &str = "startup";
 /// The service name that passes for as long as the loop turns.
 pub const SELF: &str = "plugprobe/self";

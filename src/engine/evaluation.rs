@@ -12,6 +12,7 @@ pub struct Evaluation<'a> {
     pub store: &'a mut Store,
     pub reader: Reader,
     pub lookups: u32,
+    pub has_called: bool,
     /// When the oldest reply came that the check has recalled and relies on.
     pub oldest_reply: Option<Instant>,
 }
@@ -19,6 +20,7 @@ pub struct Evaluation<'a> {
 impl Evidence for Evaluation<'_> {
     fn look_up(&mut self, need: Need) -> Result<Fact, Stop> {
         self.lookups += 1;
+        self.has_called |= matches!(need, Need::ReplyTo(_));
         let fetched = self.store.look_up(need, &mut self.reader);
         Ok(fetched.ok_or(Stop::Waiting)??)
     }

@@ -8,7 +8,7 @@ use super::run::RunReport;
 use super::timing::{FRESH, STUCK};
 use crate::verdict::{Code, Failure, Verdict};
 
-/// A reason that has not changed is said again this often.
+/// A reason whose code has not changed is said again this often.
 const REMINDER: Duration = Duration::from_secs(10);
 
 /// It reads the checks' records, so there must be a subscription to all of them.
@@ -50,6 +50,7 @@ impl Gate {
 
     /// Call after each run has ended, and by [`Self::poll_timeout`]. It may plan runs.
     pub fn advance(&mut self, engine: &mut Engine, now: Instant) -> GateState {
+        engine.enough_passes = Some(self.successes);
         if let Some(until) = engine.confirm_passes(self.successes, now) {
             return GateState::Open(until);
         }
@@ -71,7 +72,8 @@ impl Gate {
             self.next_reminder = now + REMINDER;
             self.told.clear();
         }
-        let new = reasons.iter().filter(|reason| !self.told.contains(reason));
+        let is_told = |new: &Reason| self.told.iter().any(|told| gist(told) == gist(new));
+        let new = reasons.iter().filter(|reason| !is_told(reason));
         let new = new.cloned().collect();
         self.told = reasons;
         GateState::Shut(new)
@@ -115,6 +117,11 @@ impl Gate {
         let failure = Failure::new(Code::Timeout, text);
         Some((Rc::clone(&record.id.name), failure.into()))
     }
+}
+
+/// The check and its code. A new text alone is no news, as it may hold a time or a request's id.
+fn gist((name, verdict): &Reason) -> (&str, Option<&str>) {
+    (name, verdict.reason().map(|(code, _)| code))
 }
 
 /// Whether `stuck` has waited clearly longer than the `last` run took. Runs overlap, so its wait

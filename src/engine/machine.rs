@@ -27,6 +27,8 @@ pub struct Engine {
     next_round: Option<Instant>,
     /// Until when the runs that confirm old passes are given time. See `recency.rs`.
     pub(super) confirming_until: Option<Instant>,
+    /// A gate sets it. The rounds spare a check that has passed this often in a row.
+    pub(super) enough_passes: Option<u32>,
     /// When the engine should next be called. Coming much later means a pause.
     expected: Option<Instant>,
 }
@@ -42,6 +44,7 @@ impl Engine {
             interval,
             next_round: None,
             confirming_until: None,
+            enough_passes: None,
             expected: None,
         }
     }
@@ -56,6 +59,14 @@ impl Engine {
 
     pub fn record(&self, id: &CheckId) -> Option<&Record> {
         Some(&self.slots.get(self.index(id).ok()?)?.record)
+    }
+
+    /// The first record after `id`, whose check may have gone. With `None`, the first of all.
+    pub fn record_after(&self, id: Option<&CheckId>) -> Option<&Record> {
+        let index = id.map_or(0, |id| {
+            self.index(id).map_or_else(|next| next, |own| own + 1)
+        });
+        Some(&self.slots.get(index)?.record)
     }
 
     fn index(&self, id: &CheckId) -> Result<usize, usize> {
@@ -245,6 +256,7 @@ impl Engine {
             let is_planned = slot.planned_run.take_if(|time| *time <= now).is_some();
             let is_in_round = is_round
                 && !(is_confirming && slot.needs_planned_start())
+                && !(self.enough_passes).is_some_and(|enough| slot.has_just_passed(enough, now))
                 && (self.subscriptions.iter()).any(|request| request.scope.covers(&slot.record));
             if (is_planned || is_in_round) && slot.is_ready_for_round(now) {
                 slot.start_run(epoch, now);

@@ -28,6 +28,8 @@ pub struct Record {
     /// Runs that failed or outlasted a caller, in the order of [`Code::ALL`].
     pub failures: [u64; Code::ALL.len()],
     pub durations: Histogram,
+    /// Some run has called a peer. Until then, `durations` say nothing of any.
+    pub has_called: bool,
     /// From a failure to the next pass. Unlike `failing`, it goes on while the verdict is unknown.
     outage: Streak,
     /// The severity of the last remark that was worth a line in the log, since the last plain pass.
@@ -71,6 +73,7 @@ impl Record {
             changed: None,
             failures: [0; Code::ALL.len()],
             durations: Histogram::default(),
+            has_called: false,
             outage: Streak::default(),
             remarked: None,
             failing: Streak::default(),
@@ -143,7 +146,7 @@ impl Record {
 
     /// Each streak, with whether `failure` belongs to it.
     fn streaks(&mut self, failure: Option<&Failure>) -> [(&mut Streak, bool); 3] {
-        let counts_for_liveness = failure.is_some_and(|failure| !failure.spares_liveness);
+        let counts_for_liveness = failure.is_some_and(|failure| !failure.spares_liveness());
         let is_busy = failure.is_some_and(|failure| failure.code == Code::Busy);
         [
             (&mut self.failing, failure.is_some()),
@@ -156,7 +159,7 @@ impl Record {
     pub fn excuses(&self, failure: &Failure, now: Instant) -> bool {
         // A caller that waited under `FRESH` starts no streak. Its failure counts as just begun.
         let is_within = |streak: Streak, grace| streak.length(now).unwrap_or_default() < grace;
-        failure.spares_liveness
+        failure.spares_liveness()
             || is_within(self.failing_liveness, self.options.grace)
             || (failure.code == Code::Busy && is_within(self.busy, self.options.busy_grace))
     }
@@ -165,6 +168,13 @@ impl Record {
     #[cfg(any(test, feature = "cluster"))]
     pub fn is_hanging(&self) -> bool {
         matches!(self.current(), Some(Err(failure)) if matches!(failure.code, Code::Timeout | Code::Busy))
+    }
+
+    /// Whether a run has ended, or a caller has timed out, in the last `span`.
+    pub fn has_verdict_within(&self, span: Duration, now: Instant) -> bool {
+        let failed = self.last_failure.as_ref().map(|(_, time)| *time);
+        let newest = self.latest.as_ref().map(|run| run.ended).max(failed);
+        newest.is_some_and(|time| now <= time + span)
     }
 
     /// The verdict as it stands, a caller's time-out included. `None` before the first.

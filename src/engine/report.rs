@@ -12,6 +12,7 @@ use crate::verdict::{Failure, Verdict, status_word};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub verdict: Verdict,
+    pub about: About,
     /// The plugin that was checked, if the check is of one.
     pub plugin: Option<Rc<Plugin>>,
     /// `NAMESPACE/NAME` of the pod that runs the plugin, if that is certain.
@@ -21,6 +22,20 @@ pub struct Report {
     /// A failure that does not count against the node, such as that of a plugin whose pod is still
     /// starting. A caller that asks for this very check is told of it all the same.
     pub excused: Option<Failure>,
+}
+
+/// What a check looks at. `status` shows the checks of one plugin together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum About {
+    /// A driver, or whatever else the user has named.
+    Plugin,
+    Resource,
+    /// A socket in `device-plugins`, which is known only by its file's name.
+    DeviceSocket,
+    /// A plugin's pod, or a DaemonSet that has none here.
+    Pod,
+    /// The kubelet's folders, in which `plugins:` finds the rest.
+    Folders,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +76,7 @@ impl Report {
     pub const fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
+            about: About::Plugin,
             plugin: None,
             pod: None,
             devices: None,

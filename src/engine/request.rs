@@ -15,6 +15,8 @@ const RECOVERY: Duration = Duration::from_millis(250);
 pub enum Scope {
     /// The checks that a restart can cure, with their graces.
     Liveness,
+    /// The same checks with no grace, and a plugin must have answered.
+    Startup,
     /// All checks, with no grace.
     Readiness,
     /// The checks that have this name or this group, with no grace.
@@ -47,10 +49,22 @@ pub struct OpenRequest {
 impl Scope {
     pub fn covers(&self, record: &Record) -> bool {
         match self {
-            Self::Liveness => !record.options.skips_liveness,
+            Self::Liveness | Self::Startup => !record.options.skips_liveness,
             Self::Readiness => true,
             Self::Named(name) => record.id.name == *name || record.group.as_ref() == Some(name),
         }
+    }
+
+    /// What an answer that passes could not find out. A gate that asks us is told, and stays shut.
+    pub fn unknown<'a>(&self, answer: &'a Answer) -> Option<&'a str> {
+        let mut verdicts = answer.iter().map(|run| &run.report.verdict);
+        let is_strict = matches!(self, Self::Readiness | Self::Named(_));
+        Some(
+            verdicts
+                .find(|verdict| is_strict && verdict.is_unknown())?
+                .reason()?
+                .1,
+        )
     }
 }
 

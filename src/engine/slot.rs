@@ -11,7 +11,7 @@ use super::record::Record;
 use super::request::OpenRequest;
 use super::run::{Run, RunReport, WakeFlag};
 use super::store::{Reader, Store};
-use super::timing::{Epoch, RECENT, STUCK};
+use super::timing::{BETWEEN_PASSES, Epoch, RECENT, STUCK};
 
 /// A check that looks up thousands of sockets must not be evaluated again at each reply, as that
 /// would take quadratic time. So after an evaluation it rests this long for each look-up beyond
@@ -66,6 +66,12 @@ impl Slot {
     /// still be in flight when the planned run is to start, and would take its place.
     pub fn needs_planned_start(&self) -> bool {
         self.last_duration() >= RECENT / 2
+    }
+
+    /// Whether it has `enough` passes in a row, and the last is too new to be worth another run.
+    pub fn has_just_passed(&self, enough: u32, now: Instant) -> bool {
+        let is_new = |run: &Rc<RunReport>| now < run.began + BETWEEN_PASSES;
+        self.record.passes >= enough && self.record.latest.as_ref().is_some_and(is_new)
     }
 
     pub fn last_duration(&self) -> Duration {
@@ -194,9 +200,11 @@ impl Slot {
             store,
             reader,
             lookups: 0,
+            has_called: false,
             oldest_reply: None,
         };
         let report = catch_report(self.check.evaluate(&mut evaluation)).ok();
+        self.record.has_called |= evaluation.has_called;
         let last_heard = evaluation.reader.last_heard.unwrap_or(now);
         let report = report.map(|report| RunReport {
             check: self.record.id.clone(),

@@ -13,6 +13,8 @@ pub const PAUSE: Duration = Duration::from_millis(200);
 /// A pass may be acted on for this long after its peer replied. The promise is one second, and the
 /// other half allows for a pause of our process that is too short to notice.
 pub const RECENT: Duration = Duration::from_millis(500);
+/// While a gate waits for other checks, one that passes runs only this often.
+pub const BETWEEN_PASSES: Duration = Duration::from_secs(1);
 
 /// Each request and each round begins a new epoch. A run may use only facts that were fetched in its
 /// own epoch or a later one. The numbers keep that order even where the clock has not moved.

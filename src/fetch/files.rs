@@ -13,7 +13,7 @@ use crate::engine::need::{Directories, Listing, NodeListing};
 use crate::sys::file::{self, FileInfo};
 use crate::text::{self, matches_pattern};
 use crate::transport::net::{path_failure, socket_metadata};
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Cure, Failure};
 
 /// In one listing.
 const ENTRY_LIMIT: usize = 32 * 1024;
@@ -34,7 +34,9 @@ pub fn any_file(path: &Path) -> Result<FileInfo, Failure> {
 pub fn unreadable(path: &Path, error: io::Error) -> Failure {
     let is_denied = error.kind() == ErrorKind::PermissionDenied;
     let mut failure = Failure::new(Code::BadFile, text::os_error(error));
-    failure.spares_liveness = is_denied;
+    if is_denied {
+        failure.cure = Cure::Other;
+    }
     failure.during(&path.display())
 }
 

@@ -25,9 +25,12 @@ impl Checks {
         }
     }
 
+    pub fn is_taken(&self, name: &str) -> bool {
+        RESERVED.contains(&name) || self.specs.iter().any(|(spec, _)| *spec.id.name == *name)
+    }
+
     pub fn add(&mut self, parsed: Parsed) -> Result<(), String> {
-        let names = self.specs.iter().map(|(spec, _)| &*spec.id.name);
-        if names.chain(RESERVED).any(|taken| taken == parsed.name) {
+        if self.is_taken(&parsed.name) {
             let name = quoted(&parsed.name);
             return Err(format!(
                 "the name {name} is taken; give it another with NAME="

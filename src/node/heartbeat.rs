@@ -17,7 +17,13 @@ impl PageSource for Shared<ConditionWriter> {
 }
 
 impl Page for Shared<ConditionWriter> {
-    fn write(&mut self, text: &mut String, _: &Engine, now: Instant, date: SystemTime) -> bool {
+    fn write_next(
+        &mut self,
+        text: &mut String,
+        _: &Engine,
+        now: Instant,
+        date: SystemTime,
+    ) -> bool {
         let writer = self.borrow();
         let name = "plugprobe_condition_heartbeat_timestamp_seconds";
         let help = "When the Node condition was last written, or else when this process started.";

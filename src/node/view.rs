@@ -219,7 +219,10 @@ fn judge_slices(published: &Published, driver: &str, node: &str, least: Option<u
     let (code, text) = match (partial_pool, least.unwrap_or(1)) {
         (_, least) if *usable >= least && usable == devices => return Verdict::Pass,
         (_, least) if *usable >= least => {
-            return Verdict::unchecked(&format!("{has}, and {} that are tainted", devices - usable));
+            return Verdict::unchecked(&format!(
+                "{has}, and {} that are tainted",
+                devices - usable
+            ));
         }
         _ if *slices == 0 => (
             Code::Unpublished,

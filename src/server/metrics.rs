@@ -3,14 +3,17 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::page::{self, PIECE};
+use super::page;
 use crate::duration::seconds;
 use crate::engine::check::CheckId;
 use crate::engine::{BUCKETS, Engine, Record};
 use crate::text::{excerpt, label};
-use crate::verdict::Code;
+use crate::verdict::{Code, Failure};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// If the checks run only when asked, a verdict that is older than this is left out.
+const CURRENT_FOR: Duration = Duration::from_secs(60);
 
 /// How far a scrape has got. With a node's plugins the text can be over a megabyte, so it is made
 /// piece by piece.
@@ -34,23 +37,21 @@ const FAMILIES: [Family; 8] = [
         "plugprobe_check_up",
         "gauge",
         "Whether the check passed when it last ran.",
-        |of| of.add("", &u8::from(of.record.current()?.is_ok())),
+        |of| of.add("", &u8::from(of.current()?.is_ok())),
     ),
     (
         "plugprobe_check_failing",
         "gauge",
         "1, with the reason code, while the check fails.",
-        |of| of.add(&code_label(of.record.current()?.err()?.code), &1),
+        |of| of.add(&code_label(of.current()?.err()?.code), &1),
     ),
     (
         "plugprobe_check_unknown",
         "gauge",
         "Whether some evidence could not be had in the last run.",
         |of| {
-            of.add(
-                "",
-                &u8::from(of.record.latest.as_ref()?.report.verdict.is_unknown()),
-            )
+            let run = of.record.latest.as_ref().filter(|_| of.is_current)?;
+            of.add("", &u8::from(run.report.verdict.is_unknown()))
         },
     ),
     (
@@ -97,7 +98,7 @@ const FAMILIES: [Family; 8] = [
         "histogram",
         "How long runs took.",
         |of| {
-            let runs = &of.record.durations;
+            let runs = Some(&of.record.durations).filter(|_| of.record.has_called)?;
             (of.page).histogram(&of.check, &BUCKETS, &runs.buckets, runs.count, runs.sum);
             None
         },
@@ -105,7 +106,7 @@ const FAMILIES: [Family; 8] = [
 ];
 
 impl page::Page for Scrape {
-    fn write(
+    fn write_next(
         &mut self,
         text: &mut String,
         engine: &Engine,
@@ -113,12 +114,29 @@ impl page::Page for Scrape {
         date: SystemTime,
     ) -> bool {
         let mut page = Page::default();
-        if self.after.is_none() {
-            page.family(
-                "plugprobe_build_info",
-                "gauge",
-                "The version and features of this binary.",
-            );
+        let family = FAMILIES.get(self.family);
+        if let Some(&(name, kind, help, write)) = family {
+            match self.after {
+                None => page.family(name, kind, help),
+                Some(_) => page.family = name,
+            }
+            let record = engine.record_after(self.after.as_ref());
+            self.after = record.map(|record| record.id.clone());
+            self.family += usize::from(record.is_none());
+            if let Some(record) = record {
+                write(&mut Samples {
+                    page: &mut page,
+                    record,
+                    is_current: engine.runs_all_checks()
+                        || record.has_verdict_within(CURRENT_FOR, now),
+                    check: format!("check={}", label(&record.id.name)),
+                    now,
+                    date,
+                });
+            }
+        } else {
+            let help = "The version and features of this binary.";
+            page.family("plugprobe_build_info", "gauge", help);
             let (version, features) = (crate::version::VERSION, crate::version::FEATURES);
             page.sample(
                 "",
@@ -126,34 +144,8 @@ impl page::Page for Scrape {
                 &1,
             );
         }
-        while let Some(&(name, kind, help, write)) = FAMILIES.get(self.family) {
-            match self.after {
-                None => page.family(name, kind, help),
-                Some(_) => page.family = name,
-            }
-            let after = self.after.take();
-            for record in engine
-                .records()
-                .skip_while(|record| Some(&record.id) <= after.as_ref())
-            {
-                let check = format!("check={}", label(&record.id.name));
-                write(&mut Samples {
-                    page: &mut page,
-                    record,
-                    check,
-                    now,
-                    date,
-                });
-                if page.text.len() >= PIECE {
-                    self.after = Some(record.id.clone());
-                    *text += &page.text;
-                    return true;
-                }
-            }
-            self.family += 1;
-        }
         *text += &page.text;
-        false
+        family.is_some()
     }
 }
 
@@ -161,13 +153,19 @@ impl page::Page for Scrape {
 struct Samples<'a> {
     page: &'a mut Page,
     record: &'a Record,
+    /// Its verdict is new enough to be shown.
+    is_current: bool,
     /// Its label.
     check: String,
     now: Instant,
     date: SystemTime,
 }
 
-impl Samples<'_> {
+impl<'a> Samples<'a> {
+    fn current(&self) -> Option<Result<(), &'a Failure>> {
+        self.record.current().filter(|_| self.is_current)
+    }
+
     fn add(&mut self, more_labels: &str, value: &dyn Display) -> Option<()> {
         self.page
             .sample("", &[&self.check, more_labels].concat(), value);
@@ -221,5 +219,57 @@ impl Page {
 
     fn sample(&mut self, suffix: &str, labels: &str, value: &dyn Display) {
         let _ = writeln!(self.text, "{}{suffix}{{{labels}}} {value}", self.family);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::page::Page;
+    use super::*;
+    use crate::engine::Scope;
+    use crate::engine::check::{Check, CheckSpec, Options};
+    use crate::engine::evidence::{Evidence, Stop};
+    use crate::engine::report::Report;
+
+    struct Passing;
+
+    impl Check for Passing {
+        fn evaluate(&mut self, _: &mut dyn Evidence) -> Result<Report, Stop> {
+            Ok(Report::SERVING)
+        }
+    }
+
+    #[test]
+    fn a_verdict_that_nobody_has_asked_for_in_a_minute_is_left_out() {
+        let start = Instant::now();
+        let mut engine = Engine::new(Duration::from_secs(3600), start);
+        let spec = CheckSpec {
+            id: CheckId {
+                order: 0,
+                name: "web".into(),
+            },
+            group: None,
+            options: Options {
+                timeout: Duration::from_secs(1),
+                ..Options::default()
+            },
+            check: Box::new(Passing),
+        };
+        engine.insert(spec, start);
+        engine.request(Scope::Readiness, None, start);
+        while engine.poll(start).is_some() {}
+        let shows = |engine: &Engine, family: &str, seconds| {
+            let (mut scrape, mut text) = (Scrape::default(), String::new());
+            let now = start + Duration::from_secs(seconds);
+            while scrape.write_next(&mut text, engine, now, SystemTime::now()) {}
+            text.contains(&format!("\nplugprobe_check_{family}{{check=\"web\"}}"))
+        };
+        assert!(shows(&engine, "up", 60));
+        assert!(!shows(&engine, "up", 61) && !shows(&engine, "unknown", 61));
+        assert!(shows(&engine, "last_run_timestamp_seconds", 61));
+
+        // With an interval, the user has said how old a verdict may be.
+        engine.subscribe(Scope::Readiness, start);
+        assert!(shows(&engine, "up", 3000));
     }
 }

@@ -20,6 +20,7 @@ mod limits;
 pub mod livenessprobe;
 mod metrics;
 pub mod page;
+mod snapshot;
 mod status;
 mod systemd;
 
@@ -27,7 +28,7 @@ pub use backend::Backend;
 use connection::Connection;
 use limits::{Capacity, Eviction, Load};
 pub use status::EXIT_CODE_HEADER;
-pub use systemd::Systemd;
+pub use systemd::{Systemd, Watchdog};
 
 /// New connections get to speak before more of them can push them out.
 const ACCEPTS_PER_TURN: usize = 16;

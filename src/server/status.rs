@@ -1,154 +1,177 @@
-//! `/status`: what the server thinks of each check, with the failures first.
+//! `/status`: what the server thinks, with the failures first. The JSON has an entry for each
+//! check, and the text one for each plugin.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::page::{PIECE, Page};
+use super::page::Page;
+use super::snapshot::{Row, Snapshot};
 use crate::duration::{rounded, seconds};
-use crate::engine::check::CheckId;
-use crate::engine::report::Report;
-use crate::engine::{Engine, Record};
+use crate::engine::Engine;
+use crate::engine::report::{About, DeviceCount};
 use crate::json::{END_OF_LIST, Object};
+use crate::text::excerpt;
 use crate::transport::http_server::Response;
-use crate::verdict::{Code, Failure, status_word};
+use crate::verdict::{Verdict, status_word};
 
 /// Carries the exit code that `check` would have, so that `status` need not parse the body.
 pub const EXIT_CODE_HEADER: &str = "Plugprobe-Exit-Code";
+/// An estimate of the memory that a row holds.
+const ROW_WEIGHT: usize = 128;
 
-/// How far the page has got. Like the metrics, it is made piece by piece.
-#[derive(Default)]
-pub struct StatusPage {
-    is_text: bool,
-    /// The failures are written first, then the passes that lack evidence, then the others.
-    rank: u8,
-    /// The last check of that rank that was written.
-    after: Option<CheckId>,
-    has_written: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Json,
+    Text,
 }
 
-impl StatusPage {
-    pub fn new(is_text: bool) -> Self {
-        Self {
-            is_text,
-            ..Self::default()
-        }
-    }
+struct StatusPage {
+    format: Format,
+    snapshot: Snapshot,
+    /// The rows that are still to get an entry.
+    entries: std::vec::IntoIter<usize>,
+}
 
-    /// The response, with the start of its body. `note` says why a taint stays.
-    pub fn head(&self, engine: &Engine, note: Option<String>) -> Response {
-        let mut failures = engine
-            .records()
-            .filter_map(|own| report(own).failure().cloned());
-        let first = failures.next();
-        let (status, count) = (status_word(first.is_none()), engine.records().count());
-        let failing = failures.count() + usize::from(first.is_some());
-        let (counted, verb) = match failing {
-            0 => (count, "pass"),
-            _ => (failing, "fail"),
-        };
-        let summary = format!("{status}: {counted} of {count} checks {verb}\n");
-        let body = match (self.is_text, &note) {
-            (true, None) => summary,
-            (true, Some(note)) => format!("{summary}{note}\n"),
-            (false, note) => Object::default()
-                .text("status", status)
-                .text_or_null("note", note.as_deref())
-                .begin_list("checks"),
-        };
-        let mut response = Response::health(true, body);
-        if !self.is_text {
-            response.content_type = "application/json";
-        }
-        let exit_code = first.map_or(0, |failure| failure.code.exit_status());
-        response.more_headers = format!("{EXIT_CODE_HEADER}: {exit_code}\r\n");
-        response
+/// The response with the start of its body, and the rest of that. `note` says why a taint stays.
+pub fn open(format: Format, engine: &Engine, note: Option<&str>) -> (Response, Box<dyn Page>) {
+    let snapshot = Snapshot::take(engine);
+    let (mut failing, mut exit_code) = (0, None);
+    for failure in snapshot.rows.iter().filter_map(Row::failure) {
+        failing += 1;
+        exit_code.get_or_insert(failure.code.exit_status());
     }
+    let (status, count) = (status_word(failing == 0), snapshot.rows.len());
+    let mut response = Response::health(true, "");
+    if format == Format::Json {
+        let mut document = Object::default();
+        document.text("status", status).text_or_null("note", note);
+        (response.body, response.content_type) =
+            (document.begin_list("checks"), "application/json");
+    } else {
+        let (counted, verb) = if failing == 0 {
+            (count, "pass")
+        } else {
+            (failing, "fail")
+        };
+        response.body = format!("{status}: {counted} of {count} checks {verb}\n");
+        response.body.extend(note.map(|note| [note, "\n"].concat()));
+    }
+    response.more_headers = format!("{EXIT_CODE_HEADER}: {}\r\n", exit_code.unwrap_or(0));
+    let page = StatusPage {
+        format,
+        entries: entries(&snapshot, format).into_iter(),
+        snapshot,
+    };
+    (response, Box::new(page))
+}
+
+/// The failures come first, then the passes that lack evidence, then the others.
+fn entries(snapshot: &Snapshot, format: Format) -> Vec<usize> {
+    let mut ranks = [Vec::new(), Vec::new(), Vec::new()];
+    for (index, row) in snapshot.rows.iter().enumerate() {
+        let shown = match format {
+            Format::Json => row,
+            Format::Text if row.is_part || row.is_quiet() => continue,
+            Format::Text => snapshot.worst_of(row),
+        };
+        let [failing, unknown, others] = &mut ranks;
+        match shown.verdict() {
+            Verdict::Fail(_) => failing.push(index),
+            Verdict::Unknown(_) => unknown.push(index),
+            _ => others.push(index),
+        }
+    }
+    ranks.concat()
 }
 
 impl Page for StatusPage {
-    fn write(
+    fn write_next(
         &mut self,
         text: &mut String,
-        engine: &Engine,
+        _: &Engine,
         now: Instant,
         date: SystemTime,
     ) -> bool {
-        while self.rank < 3 {
-            let after = self.after.take();
-            for record in engine
-                .records()
-                .skip_while(|own| Some(&own.id) <= after.as_ref())
-            {
-                let report = report(record);
-                let rank =
-                    u8::from(report.failure().is_none()) + u8::from(!report.verdict.is_obstacle());
-                if rank != self.rank {
-                    continue;
-                }
-                let age = now.saturating_duration_since(record.changed.unwrap_or(now));
-                match self.is_text {
-                    true => write_lines(text, record, &report, age, engine),
-                    false => {
-                        text.extend(self.has_written.then_some(','));
-                        write_json(text, record, &report, date.checked_sub(age).unwrap_or(date));
-                    }
-                }
-                self.has_written = true;
-                if text.len() >= PIECE {
-                    self.after = Some(record.id.clone());
-                    return true;
-                }
+        let row = self
+            .entries
+            .next()
+            .and_then(|index| self.snapshot.rows.get(index));
+        match (row, self.format) {
+            (Some(row), Format::Text) => write_entry(text, row, &self.snapshot, now),
+            (Some(row), Format::Json) => {
+                *text += &json_entry(row, date.checked_sub(row.age(now)).unwrap_or(date));
+                text.extend((self.entries.len() > 0).then_some(','));
             }
-            self.rank += 1;
+            (None, Format::Text) => write_other_pods(text, &self.snapshot),
+            (None, Format::Json) => *text += END_OF_LIST,
         }
-        *text += if self.is_text { "" } else { END_OF_LIST };
-        false
+        row.is_some()
+    }
+
+    fn weight(&self) -> usize {
+        self.snapshot.rows.len() * ROW_WEIGHT
     }
 }
 
-/// The check's last report, with the verdict as it stands.
-fn report(record: &Record) -> Report {
-    let last = (record.latest.as_ref()).map_or(Report::SERVING, |run| run.report.clone());
-    let failure = match record.current() {
-        Some(Ok(())) => return last,
-        Some(Err(failure)) => failure.clone(),
-        None => Failure::new(Code::Timeout, "its first run has not ended"),
-    };
-    Report {
-        verdict: failure.into(),
-        ..last
+fn write_entry(text: &mut String, row: &Row, snapshot: &Snapshot, now: Instant) {
+    let worst = snapshot.worst_of(row);
+    let status = status_word(worst.failure().is_none());
+    let _ = writeln!(
+        text,
+        "{}: {status} for {}",
+        row.name,
+        rounded(worst.age(now))
+    );
+    let checks = || snapshot.with_parts(row);
+    for verdict in checks()
+        .map(Row::verdict)
+        .filter(|verdict| *verdict != Verdict::Pass)
+    {
+        let _ = writeln!(text, "  reason   {verdict}");
+    }
+    let report = row.report();
+    if let Some(pod) = report.pod.as_ref().filter(|_| report.about != About::Pod) {
+        let _ = writeln!(text, "  pod      {pod}");
+    }
+    for socket in checks().filter_map(Row::socket) {
+        let _ = writeln!(text, "  socket   {}", excerpt(&socket));
+    }
+    if let Some(DeviceCount { healthy, all }) = report.devices {
+        let _ = writeln!(text, "  devices  {healthy} of {all} healthy");
     }
 }
 
-fn write_lines(
-    text: &mut String,
-    record: &Record,
-    report: &Report,
-    age: Duration,
-    engine: &Engine,
-) {
-    let (name, status) = (&record.id.name, status_word(report.failure().is_none()));
-    let mut groups = engine.records().filter_map(|other| other.group.as_ref());
-    let is_survey = record.group.is_none() && groups.any(|group| group == name);
-    let label = if is_survey {
-        " (this check only finds the plugins)"
-    } else {
-        ""
-    };
-    let _ = writeln!(text, "{name}: {status} for {}{label}", rounded(age));
-    if report.verdict.reason().is_some() {
-        let _ = writeln!(text, "  reason  {}", report.verdict);
-    }
-    if let Some(pod) = report.pod.as_ref().filter(|pod| !name.ends_with(&***pod)) {
-        let _ = writeln!(text, "  pod     {pod}");
+/// Kubernetes does not say which pod runs a device plugin, so these belong to no entry.
+fn write_other_pods(text: &mut String, snapshot: &Snapshot) {
+    let mut heading = Some("other plugin pods, all well:\n");
+    for row in snapshot
+        .rows
+        .iter()
+        .filter(|row| row.is_quiet() && !row.is_part)
+    {
+        if let Some(pod) = &row.report().pod {
+            text.extend(heading.take());
+            let _ = writeln!(text, "  pod      {pod}");
+        }
     }
 }
 
-fn write_json(text: &mut String, record: &Record, report: &Report, since: SystemTime) {
-    let took = (record.latest.as_ref()).map_or(Duration::ZERO, |run| run.took());
+fn json_entry(row: &Row, since: SystemTime) -> String {
+    let mut report = row.report().clone();
+    report.verdict = row.verdict();
+    let took = row.run.as_ref().map_or(Duration::ZERO, |run| run.took());
     let since = since.duration_since(SystemTime::UNIX_EPOCH);
+    let devices = report.devices.map_or("null".into(), |count| {
+        let mut object = Object::default();
+        object.value("healthy", &count.healthy.to_string());
+        object.value("all", &count.all.to_string()).finish()
+    });
     let mut object = Object::default();
-    report.add_to_json(object.text("name", &record.id.name), took);
-    object.value("since", &seconds(since.unwrap_or_default()));
-    *text += &object.text_or_null("pod", report.pod.as_deref()).finish();
+    report.add_to_json(object.text("name", &row.name), took);
+    object
+        .value("since", &seconds(since.unwrap_or_default()))
+        .text_or_null("pod", report.pod.as_deref())
+        .text_or_null("socket", row.socket().as_deref())
+        .value("devices", &devices)
+        .finish()
 }

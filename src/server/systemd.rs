@@ -28,8 +28,10 @@ pub struct Systemd {
     watchdog: Option<Watchdog>,
 }
 
-struct Watchdog {
+pub struct Watchdog {
     period: Duration,
+    /// What must pass for it to be fed. With `None`, it is fed for as long as the loop turns.
+    scope: Option<Scope>,
     state: Feeding,
 }
 
@@ -40,22 +42,13 @@ enum Feeding {
 
 impl Systemd {
     /// `path` is `NOTIFY_SOCKET`. Call this once the listeners are up.
-    pub fn new(
-        path: &str,
-        watchdog: Option<Duration>,
-        task: Task,
-        now: Instant,
-    ) -> Result<Self, Errno> {
+    pub fn new(path: &str, watchdog: Option<Watchdog>, task: Task) -> Result<Self, Errno> {
         let address = match path.strip_prefix('@') {
             Some(name) => SocketAddrUnix::new_abstract_name(name.as_bytes())?,
             None => SocketAddrUnix::new(path)?,
         };
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
-        let watchdog = watchdog.map(|period| Watchdog {
-            period,
-            state: Feeding::Due(now),
-        });
         task.wake();
         Ok(Self {
             socket,
@@ -127,14 +120,26 @@ impl Systemd {
 }
 
 impl Watchdog {
-    /// Whether liveness has passed, if there has just been an answer. A quarter of the period for
-    /// the pause and half for the verdict leave a quarter to spare.
+    pub fn new(period: Duration, scope: Option<Scope>, now: Instant) -> Self {
+        let state = Feeding::Due(now);
+        Self {
+            period,
+            scope,
+            state,
+        }
+    }
+
+    /// Whether it is to be fed, if there has just been an answer. A quarter of the period for the
+    /// pause and half for the verdict leave a quarter to spare.
     fn advance(&mut self, monitor: &mut Monitor, task: &Task, now: Instant) -> Option<bool> {
         match &self.state {
             Feeding::Due(time) if now < *time => None,
             Feeding::Due(_) => {
-                let pending =
-                    monitor.request(Scope::Liveness, Some(self.period / 2), task.waker(), now);
+                let Some(scope) = self.scope.clone() else {
+                    self.state = Feeding::Due(now + self.period / 4);
+                    return Some(true);
+                };
+                let pending = monitor.request(scope, Some(self.period / 2), task.waker(), now);
                 self.state = Feeding::Asking(pending);
                 None
             }
@@ -142,8 +147,8 @@ impl Watchdog {
                 let Poll::Ready(answer) = pending.poll() else {
                     return None;
                 };
+                let verdict = (monitor.engine()).judge(&pending.scope, &mut answer.iter(), now);
                 self.state = Feeding::Due(now + monitor.engine().interval().min(self.period / 4));
-                let verdict = (monitor.engine()).judge(&Scope::Liveness, &mut answer.iter(), now);
                 Some(verdict.is_ok())
             }
         }

@@ -55,7 +55,7 @@ impl Answered {
 pub fn summary(report: &Report) -> String {
     match (report.failure(), report.verdict.reason()) {
         (_, None) => "ok".into(),
-        (Some(failure), Some((code, _))) if !failure.spares_liveness => format!("{code}!"),
+        (Some(failure), Some((code, _))) if !failure.spares_liveness() => format!("{code}!"),
         (_, Some((code, _))) => code.into(),
     }
 }

@@ -65,6 +65,7 @@ fn to_require_a_resource_with_no_source_names_the_flags() {
 #[test]
 fn a_resource_that_loses_its_devices_fails_though_nobody_requires_it() {
     let node = Node::new();
+    let _plugin = Plugin::device(&node.path("device-plugins/gpu.sock"));
     let kubelet = PodResources::start(&node, &[("a.io/gpu", 4)]);
     let server = node.serve(&format!("plugins: {POD_RESOURCES} --interval 50ms"));
     server.await_pass("a.io/gpu");

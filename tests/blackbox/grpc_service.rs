@@ -101,7 +101,7 @@ fn list_gives_a_fresh_status_for_every_name() {
     let _dra = node.plugin();
     let server = node.serve(&format!("{DRA} {CSI}"));
     let expected = |rest| {
-        let names = ["", "liveness", "readiness", "csi"].map(|name| (name.into(), rest));
+        let names = ["", "liveness", "readiness", "startup", "csi"].map(|name| (name.into(), rest));
         names
             .into_iter()
             .chain([(DRIVER.into(), Serving)])

@@ -47,5 +47,5 @@ fn cleartext_http2_and_any_method_get_the_same_answers() {
     let metrics = over_http2(Method::GET, "/metrics")
         .send(&server.address)
         .unwrap();
-    assert!(metrics.body.starts_with(b"# HELP plugprobe_build_info"));
+    assert!(metrics.body.starts_with(b"# HELP plugprobe_check_up"));
 }

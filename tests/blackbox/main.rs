@@ -6,6 +6,7 @@
 mod support;
 
 mod check;
+mod config;
 mod devices;
 mod dra;
 mod grace;
@@ -29,6 +30,7 @@ mod plugin_selection;
 mod plugins;
 mod probe;
 mod reflection;
+mod startup;
 mod status;
 mod status_file;
 mod stuck_runs;

@@ -90,3 +90,17 @@ fn with_an_interval_a_scrape_follows_the_target_with_no_caller() {
     assert!(time("change") > first + 0.05);
     assert!((time("run") - UNIX_EPOCH.elapsed().unwrap().as_secs_f64()).abs() < 60.0);
 }
+
+#[test]
+fn a_check_that_makes_no_call_has_no_histogram() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let server = node.serve("plugins: file:plugins");
+    server.check("readiness").assert_serving();
+    let text = server.get("/metrics").body;
+    let counts = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("plugprobe_check_duration_seconds_count"));
+    let labels: Vec<_> = counts.flat_map(|line| line.split(' ').next()).collect();
+    assert_eq!(labels, [r#"{check="gpu.example.com"}"#]);
+}

@@ -98,7 +98,7 @@ fn something_to_do_is_required() {
 fn clashing_and_reserved_names_suggest_naming_the_check() {
     let node = Node::new();
     let cases = [
-        ("csi:a csi:b", "csi"),
+        ("csi:same csi:same", "same"),
         ("dra:twin --driver-name twin", "twin"),
         ("twin=csi:a twin=device:b", "twin"),
         ("liveness=csi:a", "liveness"),

@@ -25,10 +25,10 @@ fn a_drivers_own_socket_in_the_registry_is_no_second_plugin() {
     let _registrar = layout.start();
     let csi = Plugin::csi(&node.path(socket), Some(true));
     assert_eq!(
-        node.run("check plugins:").assert_exit(0).stdout,
+        node.run("check plugins:probe=*").assert_exit(0).stdout,
         "plugins: SERVING\ndisk.io: SERVING\n"
     );
-    let server = node.serve("plugins: --interval 20ms");
+    let server = node.serve("plugins:probe=* --interval 20ms");
     server.check("readiness").assert_serving();
     csi.set_ready(false);
     server.await_failure(DISK, "not-ready");
@@ -71,7 +71,8 @@ fn an_endpoint_that_we_cannot_see_is_unchecked_and_holds_nothing_back() {
         document["checks"][1]["unchecked"].as_str().unwrap(),
         &[&advice],
     );
-    node.run("wait plugins:").assert_exit(0);
+    let _required = node.plugin();
+    node.run("wait plugins:require=gpu.*").assert_exit(0);
     let server = node.serve("plugins:");
     assert_mentions(&server.get("/status?text").body, &["unchecked: ", &advice]);
 

@@ -23,8 +23,11 @@ fn a_leftover_does_not_restart_the_count_of_successes() {
     ] {
         leave_stale(&node.path(leftover));
     }
-    for options in ["forget=1ms", "exclude=old*"] {
-        (node.run(&format!("wait plugins:{options} --successes 3"))).assert_exit(0);
+    for options in ["", ",forget=1ms", ",exclude=old*"] {
+        (node.run(&format!(
+            "wait plugins:require=gpu.*{options} --successes 3"
+        )))
+        .assert_exit(0);
     }
 }
 
@@ -165,11 +168,16 @@ fn watches_that_open_together_each_get_a_status_at_once() {
 }
 
 #[test]
-fn skip_probe_spares_the_named_driver_that_call_and_still_asks_it_another() {
+fn only_the_drivers_that_probe_names_get_that_call_and_the_rest_another() {
     let node = Node::new();
     let [array, disk] = ["array.io", "disk.io"].map(|name| Layout::csi(node.root(), name).start());
     array.hold(CSI_PROBE);
-    let line = "check plugins:skip-probe=array.*";
+    node.run("check plugins:").assert_serving();
+    for driver in [&array, &disk] {
+        assert_eq!([driver.count(CSI_PROBE), driver.count(CSI_INFO)], [0, 1]);
+        driver.forget_calls();
+    }
+    let line = "check plugins:probe=*,skip-probe=array.*";
     node.run(line).assert_serving();
     assert_eq!([array.count(CSI_PROBE), array.count(CSI_INFO)], [0, 1]);
     assert_eq!([disk.count(CSI_PROBE), disk.count(CSI_INFO)], [1, 0]);

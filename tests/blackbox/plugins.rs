@@ -68,7 +68,7 @@ fn serve_follows_plugins_as_they_come_and_go_and_stays_alive() {
 #[test]
 fn a_gate_waits_for_those_that_are_required() {
     let node = Node::new();
-    node.run("wait plugins:").assert_exit(0);
+    node.run("wait plugins:").assert_refused(&["require=NAME"]);
     let gate = node.spawn("wait plugins:require=disk.io,require=gpu.*");
     gate.await_log("waiting for disk.io");
     let _plugins = one_of_each(&node);
@@ -118,14 +118,17 @@ fn a_plugins_pass_does_not_stand_for_a_successor_of_another_name() {
 }
 
 #[test]
-fn a_leftover_fails_the_node_only_for_a_while() {
+fn a_leftover_fails_the_node_until_it_may_be_forgotten() {
     let node = Node::new();
     leave_stale(&node.path("plugins_registry/old.io-reg.sock"));
     assert_mentions(
         &node.run("check plugins:").assert_exit(2).stdout,
         &["old.io: NOT_SERVING"],
     );
-    node.run("wait plugins:forget=200ms").assert_exit(0);
+    eventually("it is forgotten", || {
+        node.run("check plugins:forget=200ms").status.success()
+    });
+    node.run("check plugins:").assert_exit(2);
     node.run("check plugins:forget=1ms,require=old.io")
         .assert_exit(2);
 }
@@ -135,7 +138,7 @@ fn a_plugin_that_hangs_keeps_its_name_and_delays_no_other() {
     let node = Node::new();
     let [dra, csi, _] = &one_of_each(&node);
     dra.hold(PREPARE);
-    let server = node.serve("plugins: --timeout 1h");
+    let server = node.serve("plugins:probe=* --timeout 1h");
     eventually("it is found", || server.client().check("disk.io").is_ok());
     server.check("disk.io").assert_serving();
     csi.set_ready(false);
@@ -191,7 +194,7 @@ fn a_gate_opens_on_plugins_of_different_speeds() {
         plugin.delay(PREPARE, millis(delay));
         plugin
     });
-    node.run("wait plugins:").assert_exit(0);
+    node.run("wait plugins:require=p*").assert_exit(0);
 }
 
 #[test]

@@ -8,7 +8,8 @@ use tonic::Code;
 
 use crate::support::http::read_head;
 use crate::support::node::Node;
-use crate::support::plugin::{CSI_PROBE, DRIVER, Layout, PREPARE, Plugin};
+use crate::support::plugin::{CSI_PROBE, DEVICE_OPTIONS, DRIVER, Layout, PREPARE, Plugin};
+use crate::support::pod_resources::{POD_RESOURCES, PodResources};
 use crate::support::process::{Outcome, run};
 use crate::support::server::{Server, listeners};
 use crate::support::socket::{Listener, closed_port, leave_stale, loopback};
@@ -36,21 +37,28 @@ fn the_text_has_a_summary_and_then_the_failures_with_their_reasons() {
     let node = Node::new();
     let (_dra, csi) = (node.plugin(), Plugin::csi(&node.path("csi.sock"), None));
     let server = node.serve(&format!("{DRA} {CSI}"));
+    let socket = format!("  socket   {}", node.layout().registration.display());
     assert_eq!(
         timeless(&status(&node, &server, "").assert_exit(0).stdout),
-        ["SERVING: 2 of 2 checks pass", "gpu.example.com: ", "csi: "]
+        [
+            "SERVING: 2 of 2 checks pass",
+            "gpu.example.com: ",
+            &socket,
+            "csi: "
+        ]
     );
 
     csi.set_ready(false);
     let outcome = status(&node, &server, "");
-    let reason = format!("  reason  {}", server.check("csi").reason());
+    let reason = format!("  reason   {}", server.check("csi").reason());
     assert_eq!(
         timeless(&outcome.assert_exit(4).stdout),
         [
             "NOT_SERVING: 1 of 2 checks fail",
             "csi: NOT_",
             &reason,
-            "gpu.example.com: "
+            "gpu.example.com: ",
+            &socket
         ]
     );
     assert_eq!(outcome.stderr, "");
@@ -120,7 +128,7 @@ fn a_pass_that_lacks_evidence_comes_between_the_failures_and_the_rest() {
     let server = node.serve(&format!("{CSI} {DRA} device:gone --kubelet-sockets absent"));
     let document = status(&node, &server, "--json").assert_exit(2).json();
     assert_eq!(names(&document), ["device", DRIVER, "csi"]);
-    assert_mentions(&status(&node, &server, "").stdout, &["reason  unknown: "]);
+    assert_mentions(&status(&node, &server, "").stdout, &["reason   unknown: "]);
 }
 
 #[test]
@@ -218,6 +226,7 @@ fn a_page_of_many_pieces_has_each_check_once_and_all_failures_first() {
     assert!(text.starts_with("NOT_SERVING: 300 of 303 checks fail\n"));
     let rows = text.lines().skip(1).filter(|line| !line.starts_with(' '));
     let shown: Vec<_> = rows.map(|row| row.split_once(':').unwrap().0).collect();
+    expected.retain(|name| name != "plugins");
     assert_eq!(shown, expected);
 }
 
@@ -235,4 +244,59 @@ fn the_log_names_each_plugin_once_when_it_is_found() {
     let calls = first.count(PREPARE);
     eventually("more rounds", || first.count(PREPARE) > calls + 3);
     assert_eq!(server.stop().stderr.matches("found ").count(), 3);
+}
+
+#[test]
+fn a_large_page_shows_one_moment_though_the_checks_change_while_it_is_read() {
+    let node = Node::new();
+    // Long names make the page far larger than a socket's buffer.
+    let check = |number| format!("{number:0>900}=file:flag\n");
+    node.write("checks.conf", (0..600).map(check).collect::<String>());
+    let server = node.serve("--config checks.conf --listen unix:$ROOT/health.sock --timeout 1m");
+    let mut socket = listeners(&server.process, 2)[1].connect();
+    socket.write_all(b"GET /status HTTP/1.0\r\n\r\n").unwrap();
+    let mut reader = BufReader::new(socket);
+    read_head(&mut reader).unwrap();
+
+    node.write("flag", "");
+    server.check("readiness").assert_serving();
+    let document: Value = serde_json::from_reader(reader).unwrap();
+    let checks = document["checks"].as_array().unwrap();
+    assert_eq!(checks.len(), 600);
+    assert!(checks.iter().all(|check| check["code"] == "bad-file"));
+}
+
+#[test]
+fn a_device_plugin_has_one_entry_under_its_resources_name() {
+    let node = Node::new();
+    let socket = node.path("device-plugins/gdp-ZXhhbXBsZS5jb20vZnBnYQ==-1767225600.sock");
+    let plugin = Plugin::device(&socket);
+    let _kubelet = PodResources::start(&node, &[("example.com/fpga", 4)]);
+    let server = node.serve(&format!("plugins: {POD_RESOURCES} --interval 50ms"));
+    let socket_line = format!("  socket   {}", socket.display());
+    let expected = [
+        "SERVING: 3 of 3 checks pass",
+        "example.com/fpga: ",
+        &socket_line,
+        "  devices  4 of 4 healthy",
+    ];
+    eventually("one entry", || {
+        timeless(&status(&node, &server, "").stdout) == expected
+    });
+
+    plugin.fail(DEVICE_OPTIONS, Code::Internal, "broken");
+    let entry = server.await_entry("gdp-ZXhhbXBsZS5jb20vZnBnYQ==", |entry| {
+        entry["code"] == "rpc-error"
+    });
+    assert_eq!(entry["socket"], socket.to_str().unwrap());
+    server.await_entry("example.com/fpga", |entry| entry["devices"]["healthy"] == 4);
+    let text = status(&node, &server, "").stdout;
+    assert_mentions(
+        &text,
+        &[
+            "\nexample.com/fpga: NOT_SERVING",
+            "\n  reason   rpc-error: ",
+        ],
+    );
+    assert!(!text.contains("\ngdp-"), "{text}");
 }

@@ -168,3 +168,58 @@ fn a_watchdog_with_no_socket_gets_one_warning() {
         assert_eq!(log.matches("NOTIFY_SOCKET").count(), warnings, "{log}");
     }
 }
+
+#[test]
+fn a_watchdog_on_plugprobe_itself_is_fed_whatever_the_checks_say() {
+    let node = Node::new();
+    let options = "--watchdog plugprobe/self --interval 20ms";
+    let (manager, _server) = supervised(&node, options, &[WATCHDOG]);
+    manager.expect("STATUS=csi: NOT_SERVING: missing: ");
+    manager.drain();
+    for _ in 0..3 {
+        manager.expect("WATCHDOG=1");
+    }
+}
+
+#[test]
+fn the_watchdog_can_follow_one_check_and_a_wrong_name_is_refused() {
+    let node = Node::new();
+    let (manager, _server) = supervised(&node, "flag=file:flag --watchdog flag", &[WATCHDOG]);
+    manager.expect("bad-file: ");
+    leave_time();
+    assert!(!manager.drain().contains("WATCHDOG=1"));
+    node.write("flag", "");
+    manager.expect("WATCHDOG=1");
+    let outcome = node.run(&format!("serve --listen 127.0.0.1:0 {CSI} --watchdog self"));
+    outcome.assert_refused(&["--watchdog", "plugprobe/self"]);
+}
+
+#[test]
+fn a_watchdog_that_no_check_can_starve_gets_a_warning() {
+    for (arguments, warnings) in [
+        ("plugins:", 1),
+        ("plugins: --watchdog plugprobe/self", 0),
+        ("plugins: --watchdog readiness", 0),
+        ("plugins: dra:a", 0),
+    ] {
+        let node = Node::new();
+        let mut command = node.serve_command(arguments);
+        let _manager = Manager::listen(&node, command.envs([WATCHDOG]));
+        let log = Server::start(&mut command).stop().stderr;
+        assert_eq!(
+            log.matches("follows plugprobe alone").count(),
+            warnings,
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn a_registry_that_is_not_mounted_does_not_starve_the_watchdog() {
+    let node = Node::new();
+    std::fs::remove_dir(node.path("plugins_registry")).unwrap();
+    let mut command = node.serve_command(crate::DRA);
+    let manager = Manager::listen(&node, command.envs([WATCHDOG]));
+    let _server = Server::start(&mut command);
+    manager.expect("WATCHDOG=1");
+}

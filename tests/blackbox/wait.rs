@@ -6,7 +6,7 @@ use std::time::Instant;
 use tonic::Code;
 
 use crate::support::node::Node;
-use crate::support::plugin::{CSI_PROBE, GET_INFO, PREPARE, Plugin};
+use crate::support::plugin::{CSI_PROBE, DRIVER, GET_INFO, Layout, PREPARE, Plugin};
 use crate::support::process::{Process, run};
 use crate::support::socket::Listener;
 use crate::support::{assert_mentions, eventually, leave_time, millis};
@@ -181,4 +181,108 @@ fn it_does_not_spin_while_it_waits() {
     leave_time();
     process.assert_comes_to_rest();
     assert_eq!(plugin.count(CSI_PROBE), 1);
+}
+
+#[test]
+fn a_timeout_with_no_deadline_is_warned_of_at_once() {
+    let node = Node::new();
+    let process = node.spawn(&format!("wait {DRA} --timeout 1s"));
+    assert_mentions(&process.await_log("--timeout"), &["WARN", "--deadline"]);
+    let outcome = node.run(&format!("wait {DRA} --timeout 1s --deadline 100ms"));
+    assert!(!outcome.stderr.contains("WARN"), "{outcome:?}");
+}
+
+#[test]
+fn a_passing_check_is_asked_once_a_second_and_again_before_the_gate_opens() {
+    let node = Node::new();
+    let passing = Plugin::csi(&node.path("csi.sock"), None);
+    let late = Plugin::csi(&node.path("late.sock"), Some(false));
+    let start = Instant::now();
+    let mut process = node.spawn(&format!("wait {CSI} late=csi:late.sock --interval 20ms"));
+    late.await_calls(CSI_PROBE, 30);
+    assert!(passing.count(CSI_PROBE) as u64 <= 1 + start.elapsed().as_secs());
+
+    // A pass may be acted on for half a second, and the next run is due after a whole one.
+    passing.await_calls(CSI_PROBE, passing.count(CSI_PROBE) + 1);
+    std::thread::sleep(millis(600));
+    passing.set_ready(false);
+    late.set_ready(true);
+    process.await_log("waiting for csi");
+    assert!(process.is_running());
+    passing.set_ready(true);
+    process.finish().assert_exit(0);
+}
+
+#[test]
+fn a_reason_that_changes_only_its_text_is_not_logged_at_each_try() {
+    let node = Node::new();
+    let plugin = Plugin::csi(&node.path("csi.sock"), None);
+    plugin.fail(CSI_PROBE, Code::Internal, "request 0");
+    let start = Instant::now();
+    let process = node.spawn(&format!("wait {CSI} --interval 5ms"));
+    for number in 1..20 {
+        plugin.await_calls(CSI_PROBE, plugin.count(CSI_PROBE) + 2);
+        plugin.fail(CSI_PROBE, Code::Internal, &format!("request {number}"));
+    }
+    let lines = process.log().matches("request ").count() as u64;
+    assert!(
+        (1..=1 + start.elapsed().as_secs() / 10).contains(&lines),
+        "{}",
+        process.log()
+    );
+}
+
+#[test]
+fn an_inherited_pod_uid_does_not_shut_it_but_the_flag_counts() {
+    let node = Node::new();
+    let (uid, other) = (
+        "aaaaaaaa-2222-3333-4444-555555555555",
+        "bbbbbbbb-2222-3333-4444-555555555555",
+    );
+    let (registration, service) = (
+        format!("{DRIVER}-{uid}-reg.sock"),
+        format!("dra-{uid}.sock"),
+    );
+    let _plugin = Layout::named(node.root(), DRIVER, &registration, &service).start();
+    run(node.command(&format!("wait {DRA}")).env("POD_UID", other)).assert_exit(0);
+    node.spawn(&format!("wait {DRA} --pod-uid {other}"))
+        .await_log("another pod's");
+}
+
+#[test]
+fn it_can_ask_a_nodes_plugprobe_for_one_plugin_by_name() {
+    let node = Node::new();
+    let other = Layout::plain(node.root(), "other.io").start();
+    other.fail(GET_INFO, Code::Internal, "not this pod's concern");
+    let server = node.serve("plugins: --interval 20ms");
+    let process = node.spawn(&format!("wait grpc:{},service={DRIVER}", server.address));
+    process.await_log("no plugin of this name is on this node");
+
+    let mut layout = node.layout();
+    layout.info.versions = vec!["v9.DRAPlugin".into()];
+    let refused = layout.start();
+    assert_mentions(
+        &process.await_log("NOT_SERVING"),
+        &["mismatch: ", "v9.DRAPlugin"],
+    );
+    drop(refused);
+    let _plugin = node.plugin();
+    process.finish().assert_exit(0);
+}
+
+#[test]
+fn what_the_other_plugprobe_does_not_know_keeps_it_shut() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    let server = node.serve(&format!("{DRA} --kubelet-sockets absent-table"));
+    let address = &server.address;
+    for check in [
+        format!("grpc:{address},service={DRIVER}"),
+        format!("http://{address}/readyz"),
+    ] {
+        let line = node.spawn(&format!("wait {check}")).await_log("unknown: ");
+        assert_mentions(&line, &["absent-table"]);
+    }
+    node.run(&format!("wait grpc:{address},service=liveness"))
+        .assert_exit(0);
 }

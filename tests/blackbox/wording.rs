@@ -3,6 +3,8 @@
 use crate::support::assert_mentions;
 use crate::support::node::Node;
 use crate::support::plugin::{Layout, Plugin};
+use crate::support::process::run;
+use crate::support::socket::closed_port;
 use crate::{CSI, DRA};
 
 /// The lines of the log that say that something has no effect.
@@ -38,8 +40,76 @@ fn the_help_of_a_command_that_ends_gives_all_its_exit_codes() {
 }
 
 #[test]
-fn no_command_names_the_commands_and_the_flag_of_livenessprobe() {
-    (Node::new().run("")).assert_refused(&["no command", "serve", "status", "--csi-address"]);
+fn no_arguments_give_the_usage() {
+    let node = Node::new();
+    let outcome = node.run("");
+    assert_eq!(outcome.assert_exit(1).stdout, "");
+    assert_mentions(
+        &outcome.stderr,
+        &["Usage:", "serve", "status", "--csi-address"],
+    );
+    (node.run("check")).assert_refused(&["plugprobe check CHECK...", "KIND:TARGET", "dra, csi"]);
+}
+
+#[test]
+fn a_word_that_is_no_check_gets_a_likely_spelling_and_the_kinds() {
+    let node = Node::new();
+    for (word, hint) in [
+        ("/run/csi.sock", "csi:/run/csi.sock"),
+        ("gpu.example.com", "dra:gpu.example.com"),
+        ("localhost:8080", "tcp://HOST:PORT"),
+        ("HTTP://localhost/", "did you mean \"http\"?"),
+        ("redis://localhost", "unknown kind \"redis\""),
+    ] {
+        (node.run(&format!("check {word}"))).assert_refused(&[hint, "dra, csi, device"]);
+    }
+}
+
+#[test]
+fn checks_of_one_kind_are_named_by_their_targets() {
+    let node = Node::new();
+    let ((_first, one), (_second, two)) = (closed_port(), closed_port());
+    let checks = format!(
+        "csi:a.example.com csi:b.example.com tcp://{one} tcp://{two} grpc:{one},service=a grpc:{one},service=b \
+         http://{one}/a?token=s3cret http://{one}/c file:a/b file:c unix:alone"
+    );
+    let document = node.run(&format!("check --json {checks}")).json();
+    let names = document["checks"].as_array().unwrap().iter();
+    let names: Vec<_> = names.map(|check| check["name"].as_str().unwrap()).collect();
+    assert_eq!(
+        names.join(" "),
+        format!(
+            "a.example.com b.example.com {one} {two} {one}/a {one}/b {one}/a?... {one}/c a/b c unix"
+        )
+    );
+}
+
+#[test]
+fn a_pod_resources_folder_that_is_not_there_is_a_failure_that_names_it() {
+    let node = Node::new();
+    let _plugin = Plugin::device(&node.path("device-plugins/gpu.sock"));
+    let device = "device:device-plugins/gpu.sock";
+    for check in [
+        "plugins:exclude=*",
+        device,
+        &format!("{device},resource=a.io/gpu"),
+    ] {
+        let outcome = node.run(&format!("check {check} --pod-resources nowhere"));
+        assert_mentions(
+            &outcome.assert_fails("missing"),
+            &["--pod-resources", "nowhere"],
+        );
+    }
+}
+
+#[test]
+fn a_node_name_is_trimmed() {
+    let node = Node::new();
+    node.write("status.yaml", "nodes: [{node_name: cp-1, restarted: true}]");
+    run(node
+        .command("check status-file:status.yaml")
+        .env("NODE_NAME", "cp-1\n"))
+    .assert_serving();
 }
 
 #[test]
@@ -84,6 +154,7 @@ fn a_flag_that_serves_one_check_of_several_gets_no_warning() {
     let node = Node::new();
     for arguments in [
         "plugins: dra:a --grace 1m --busy-grace 1m",
+        "unix:a --grace 1m",
         "--driver-name a --grace 1m --busy-grace 1m --kubelet-version 1.34",
         "dra:a,deep=true,deep-interval=5m,deep-grace=5m",
         "plugins:deep=a,deep-interval=5m,require=a.io/gpu,min=2 --pod-resources dir",
@@ -94,15 +165,14 @@ fn a_flag_that_serves_one_check_of_several_gets_no_warning() {
 }
 
 #[test]
-fn check_and_wait_take_a_grace_in_either_form_and_give_none() {
+fn only_serve_has_graces() {
     let node = Node::new();
     for command in ["check", "wait --deadline 300ms"] {
-        for grace in [" --grace 1h", ",grace=1h"] {
-            let outcome = node.run(&format!("{command} {DRA}{grace}"));
-            assert_ne!(outcome.status.code(), Some(0));
-            assert_ne!(outcome.status.code(), Some(1), "{outcome:?}");
-            assert_eq!(idle_warnings(&outcome.stderr).len(), 1, "{outcome:?}");
-        }
+        (node.run(&format!("{command} {DRA} --grace 1h"))).assert_refused(&["only for serve"]);
+        let outcome = node.run(&format!("{command} {DRA},grace=1h"));
+        assert_ne!(outcome.status.code(), Some(0));
+        assert_ne!(outcome.status.code(), Some(1), "{outcome:?}");
+        assert_eq!(idle_warnings(&outcome.stderr).len(), 1, "{outcome:?}");
     }
 }
 

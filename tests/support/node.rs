@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -12,7 +13,7 @@ use super::server::Server;
 use super::socket::Address;
 
 pub struct Node {
-    root: TempDir,
+    root: Arc<TempDir>,
     binary: PathBuf,
 }
 
@@ -22,7 +23,7 @@ impl Node {
     }
 
     pub fn with_binary(binary: PathBuf) -> Self {
-        let root = TempDir::new().unwrap();
+        let root = Arc::new(TempDir::new().unwrap());
         for directory in ["plugins", "plugins_registry", "device-plugins"] {
             fs::create_dir(root.path().join(directory)).unwrap();
         }
@@ -87,7 +88,9 @@ impl Node {
 
     #[track_caller]
     pub fn serve(&self, arguments: &str) -> Server {
-        Server::start(&mut self.serve_command(arguments))
+        let mut server = Server::start(&mut self.serve_command(arguments));
+        server.root = Some(Arc::clone(&self.root));
+        server
     }
 }
 

@@ -1,9 +1,11 @@
 //! A running `plugprobe serve`.
 
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::call::Call;
 use super::client::{Client, Verdict};
@@ -15,6 +17,8 @@ pub struct Server {
     pub process: Process,
     /// The first listener.
     pub address: Address,
+    /// Keeps its node's folders. Without them, it would take the registry to be unmounted.
+    pub root: Option<Arc<TempDir>>,
 }
 
 impl Server {
@@ -26,7 +30,11 @@ impl Server {
     #[track_caller]
     pub fn adopt(process: Process) -> Self {
         let address = listeners(&process, 1).remove(0);
-        Self { process, address }
+        Self {
+            process,
+            address,
+            root: None,
+        }
     }
 
     pub fn client(&self) -> Client {

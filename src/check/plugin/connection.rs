@@ -14,7 +14,7 @@ use crate::engine::report::{Plugin, Report};
 use crate::sys::file::{FileIdentity, FileInfo};
 use crate::sys::socket_table::SocketTable;
 use crate::transport::Address;
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Cure, Failure};
 
 pub const JUST_STARTED: &str = "the kubelet has just started";
 
@@ -196,7 +196,9 @@ impl History {
         // A restarted plugin has a new socket file, with a new history. So the plugin is restarted
         // at most once each time that it has registered.
         let is_due = (node.restart_unregistered).is_some_and(|grace| absent_for >= grace);
-        failure.spares_liveness = !(self.was_registered && is_due);
+        if self.was_registered && is_due {
+            failure.cure = Cure::Restart;
+        }
         failure.into()
     }
 }

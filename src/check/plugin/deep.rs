@@ -18,7 +18,7 @@ use crate::proto::dra::{Claim, NodeUnprepareResourcesRequest, NodeUnprepareResou
 use crate::sys::file::FileIdentity;
 use crate::text::excerpt;
 use crate::transport::Address;
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Cure, Failure};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// The longest pause after a call that has failed.
@@ -134,7 +134,11 @@ impl Deep {
         history.is_failing = true;
         // A restarted driver has a new socket file, which must pass before it can fail liveness. So
         // a fault that a restart does not cure leads to one restart, and not to a loop.
-        failure.spares_liveness = !(settings.counts_for_liveness && history.has_passed);
+        failure.cure = if settings.counts_for_liveness && history.has_passed {
+            Cure::Restart
+        } else {
+            Cure::Other
+        };
         Ok(failure.into())
     }
 

@@ -1,10 +1,12 @@
 //! Several sockets that may each be the plugin. One that passes is enough.
 
-use crate::engine::evidence::{Evidence, Stop};
-use crate::engine::need::Matches;
+use std::path::Path;
+
+use crate::engine::evidence::{Evidence, Stop, catch};
+use crate::engine::need::{FileAt, Matches};
 use crate::engine::report::Report;
 use crate::transport::Address;
-use crate::verdict::{Code, Failure};
+use crate::verdict::{Code, Cure, Failure};
 
 /// Keeps the result of the instance that comes nearest to working, as that explains the most.
 #[derive(Default)]
@@ -63,12 +65,30 @@ impl Instances {
 impl Nearness {
     fn of(failure: &Failure, is_identified: bool) -> Self {
         match failure.code {
-            _ if failure.spares_liveness => Self::Unusable,
+            _ if failure.spares_liveness() => Self::Unusable,
             Code::Busy => Self::Busy,
             Code::Missing if !is_identified => Self::NoSocket,
             Code::Refused => Self::Dead { is_identified },
             _ => Self::Broken { is_identified },
         }
+    }
+}
+
+/// The kubelet makes `folder`, and no plugin does. If it is absent, the mistake is in our own mounts,
+/// and restarting the plugin would not cure the failure.
+pub fn excuse_unmounted(
+    evidence: &mut dyn Evidence,
+    folder: &Path,
+    result: Result<Report, Stop>,
+) -> Result<Report, Stop> {
+    match result {
+        Err(Stop::Failed(mut failure)) if failure.code == Code::Missing => {
+            if catch(evidence.get(FileAt(folder.into())))?.is_err() {
+                failure.cure = Cure::Other;
+            }
+            Err(failure.into())
+        }
+        other => other,
     }
 }
 

@@ -18,6 +18,6 @@ mod tests;
 pub use connection::REGISTERING;
 pub use deep::DeepSettings;
 pub use examine::{Demands, Examiner, device_call, info_call, probe_csi};
-pub use instances::{Instances, any_match};
+pub use instances::{Instances, any_match, excuse_unmounted};
 pub use rules::{CSI, DEVICE, DRA, TYPES};
 pub use search::Search;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::examine::{Examiner, info_step};
-use super::instances::Instances;
+use super::instances::{Instances, excuse_unmounted};
 use super::names::{self, Owner, Pod};
 use crate::check::node_config::NodeConfig;
 use crate::engine::evidence::{Evidence, Stop, catch};
@@ -90,7 +90,7 @@ impl Search {
         {
             self.try_others(evidence, examiner, &tried, &mut progress)?;
         }
-        self.conclude(progress)
+        excuse_unmounted(evidence, &self.registry, self.conclude(progress))
     }
 
     /// The sockets that carry our pod's UID, if any does. Otherwise the one with the plain name.

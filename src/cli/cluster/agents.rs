@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::agents::Agent;
-use crate::cli::flags::{AnyFlag, ClusterFlag, Given, invalid};
+use crate::cli::flags::{AnyFlag, ClusterFlag, Given};
 use crate::duration;
 use crate::objects::selector::Selector;
 use crate::text::{is_name_byte, quoted, suggestion};
@@ -18,7 +18,7 @@ pub fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
             .split_once('=')
             .filter(|(name, labels)| is_name(name) && !labels.trim().is_empty());
         let (name, labels) = parts.ok_or_else(|| {
-            invalid(
+            given.invalid(
                 ClusterFlag::Agent.name(),
                 text,
                 "NAME=SELECTOR, such as gpu=app=gpu-agent",
@@ -41,8 +41,9 @@ pub fn agents(given: &Given<'_>) -> Result<Vec<Agent>, String> {
         let (name, grace) = text
             .split_once('=')
             .map_or((None, text), |(name, grace)| (Some(name), grace));
-        let grace = duration::parse(grace)
-            .ok_or_else(|| invalid(ClusterFlag::AgentGrace.name(), text, "like 10m or NAME=10m"))?;
+        let grace = duration::parse(grace).ok_or_else(|| {
+            given.invalid(ClusterFlag::AgentGrace.name(), text, "like 10m or NAME=10m")
+        })?;
         let names = || agents.iter().map(|agent| agent.name.as_str());
         if let Some(name) = name.filter(|name| names().all(|known| known != *name)) {
             return Err(format!(

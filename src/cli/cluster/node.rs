@@ -16,8 +16,7 @@ pub const NEEDS_NODE: &str = "needs --node-name, KUBE_NODE_NAME or NODE_NAME";
 
 /// As the kubelet and kube-proxy take a node's name.
 pub fn node_name(given: &Given<'_>) -> Option<String> {
-    let name = given.text(Flag::NodeName)?.trim().to_lowercase();
-    (!name.is_empty()).then_some(name)
+    Some(given.text(Flag::NodeName)?.to_lowercase())
 }
 
 /// The first flag that is given of those that write to the Node.
@@ -43,7 +42,7 @@ pub fn rules(given: &Given<'_>, config: &NodeConfig) -> Result<Option<NodeRules>
         name: node_name(given).ok_or_else(|| format!("{flag} {NEEDS_NODE}"))?,
         has_view,
         watches_pods,
-        own_pod: config.pod_uid.clone(),
+        own_pod: given.text(Flag::PodUid),
         time_to_start: config.time_to_start(),
         condition,
         taint,

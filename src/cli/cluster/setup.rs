@@ -10,7 +10,7 @@ use super::node::{self, NEEDS_NODE};
 use super::origin::origin;
 use crate::agents::{Agent, AgentCheck, AgentWatch};
 use crate::check::{NodeConfig, Parsed, kind_of, uses_registry};
-use crate::cli::flags::{AnyFlag, ClusterFlag, Flag, Given, invalid};
+use crate::cli::flags::{AnyFlag, ClusterFlag, Flag, Given};
 use crate::command::Setup;
 use crate::command::cluster::ClusterJobs;
 use crate::engine::check::Options;
@@ -18,6 +18,7 @@ use crate::kube::Shared;
 use crate::monitor::Checks;
 use crate::node::NodeWatch;
 use crate::services::ServiceHealth;
+use crate::text::no_effect;
 
 pub struct Cluster {
     node: Option<NodeWatch>,
@@ -157,7 +158,7 @@ fn refuse_lone_flags(given: &Given<'_>, has_job: bool) -> Result<(), String> {
     ];
     for (needed, _, flags) in needs.iter().filter(|(_, is_given, _)| !is_given) {
         if let Some(flag) = flags.iter().find(|flag| given.has(**flag)) {
-            return Err(format!("{} does nothing without {needed}", flag.name()));
+            return Err(format!("{} needs {needed}", flag.name()));
         }
     }
     Ok(())
@@ -191,7 +192,7 @@ fn idle_flags(given: &Given<'_>) -> impl Iterator<Item = String> {
     let idle = flags
         .into_iter()
         .filter(|(flag, is_used, _)| given.has(*flag) && !is_used);
-    idle.map(|(flag, _, needed)| format!("{} has no effect without {needed}", flag.name()))
+    idle.map(|(flag, _, needed)| no_effect(flag.name(), &format!("without {needed}")))
 }
 
 /// With `--service-health`, the ranges to listen in; none means everywhere.
@@ -201,7 +202,7 @@ fn nodeport_addresses(given: &Given<'_>) -> Result<Option<Vec<IpNet>>, String> {
         .flat_map(|list| list.split(','));
     let parse = |text: &str| {
         text.trim().parse().map_err(|_| {
-            invalid(
+            given.invalid(
                 ClusterFlag::NodeportAddresses.name(),
                 text,
                 "a CIDR such as 10.0.0.0/8",

@@ -5,6 +5,7 @@ use super::spec::{AnyFlag, CHECKING, FlagSpec, LOOKING, flags};
 flags! {
     Flag:
     DriverName("--driver-name", "DRIVER", CHECKING, "DRIVER_NAME", "What to check\nthe same as the check dra:DRIVER"),
+    Config("--config", "FILE", CHECKING, "", "read checks and flags from this file, one a line"),
     PodUid("--pod-uid", "UID", CHECKING, "POD_UID", "this pod's UID, to pick its own sockets in a rolling update"),
     NodeName("--node-name", "NAME", LOOKING, "KUBE_NODE_NAME NODE_NAME", "this node's name, for status-file: and the API server"),
     Timeout("--timeout", "TIME", "serve check wait list status", "", "Time\nthe longest wait for a verdict (default 10s; 30s in status)"),
@@ -16,6 +17,7 @@ flags! {
     HealthcheckPort("--healthcheck-port", "PORT", "serve status", "HEALTHCHECK_PORT", "The server\nits TCP port; 0 for any, negative for none (default 51515, unless --listen is given)"),
     Listen("--listen", "ADDRESS", "serve", "", "listen on HOST:PORT or unix:PATH; repeatable"),
     Explain("--explain", "", "serve", "", "fail a gRPC Check with its reason, which then reaches pod events"),
+    Watchdog("--watchdog", "SERVICE", "serve", "", "feed systemd's watchdog while this passes; plugprobe/self always does (default liveness)"),
     Json("--json", "", "check list status", "", "Output\nprint one JSON document"),
     ExitOne("--exit-one", "", "check", "", "exit 1 for any failure, and print the failures first"),
     KubeletRoot("--kubelet-root", "DIR", LOOKING, "KUBELET_ROOT", "The kubelet's directories\nthe kubelet's ROOT, as mounted here (default /var/lib/kubelet)"),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lexopt::{Arg, Parser};
 
 use super::common::{CLUSTER_FLAG_NAMES, FLAGS, Flag};
+use super::file::{self, Line};
 use super::spec::{AnyFlag, FlagSpec};
 use crate::cli::environment::Variables;
 use crate::duration;
@@ -28,6 +29,8 @@ fn of(command: &str) -> impl Iterator<Item = &'static FlagSpec> {
 pub struct Given<'a> {
     pub command: &'a str,
     flags: Vec<(&'static str, String)>,
+    /// Each flag that came from a file, with its value and its line's place. An operand's flag is empty.
+    places: Vec<(&'static str, String, String)>,
     variables: Variables<'a>,
     pub operands: Vec<String>,
     /// What follows `--` in `wait`.
@@ -46,6 +49,7 @@ impl<'a> Given<'a> {
         let mut given = Self {
             command,
             flags: Vec::new(),
+            places: Vec::new(),
             variables,
             operands: Vec::new(),
             trailing: Vec::new(),
@@ -103,8 +107,67 @@ impl<'a> Given<'a> {
                 _ => return Err(format!("{} needs a value: {}", spec.name, spec.value)),
             },
         };
+        if spec.name == Flag::Config.name() {
+            return self.read_file(&value);
+        }
         self.flags.push((spec.name, value));
         Ok(())
+    }
+
+    /// Takes the file's arguments as if they stood in the place of `--config`.
+    fn read_file(&mut self, path: &str) -> Result<(), String> {
+        for Line { place, argument } in file::read(path)? {
+            match self.read_line(argument) {
+                Ok((flag, value)) => self.places.push((flag, value, place)),
+                Err(error) => return Err(place + &error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the line's flag, if it has one, and its value.
+    fn read_line(&mut self, argument: String) -> Result<(&'static str, String), String> {
+        if !argument.starts_with('-') {
+            self.operands.push(argument.clone());
+            return Ok(("", argument));
+        }
+        let (name, value) = file::split_flag(&argument);
+        if matches!(name, "-v" | "--verbose") {
+            self.verbose = true;
+            return Ok(("-v", String::new()));
+        }
+        if name == "--" || name == Flag::Config.name() {
+            return Err(format!("{name} belongs on the command line"));
+        }
+        let spec = find(name, self.command)?;
+        let value = value.or(spec.value.is_empty().then_some("true"));
+        let value =
+            value.ok_or_else(|| format!("{name} needs a value on its line: {}", spec.value))?;
+        self.flags.push((spec.name, value.into()));
+        Ok((spec.name, value.into()))
+    }
+
+    /// `FILE:LINE: ` if this use of a flag came from a file, and otherwise nothing. For an operand,
+    /// `flag` is empty.
+    pub fn place_of(&self, flag: &str, value: &str) -> &str {
+        let mut places = self.places.iter();
+        let found =
+            places.rfind(|(own_flag, own_value, _)| *own_flag == flag && own_value == value);
+        found.map_or("", |(.., place)| place)
+    }
+
+    /// The error for a bad value of a flag or a variable. `expected` finishes "it should be".
+    pub fn invalid(&self, source: &str, value: &str, expected: &str) -> String {
+        let place = self.place_of(source, value);
+        format!(
+            "{place}{source} is {}, but should be {expected}",
+            quoted(value)
+        )
+    }
+
+    /// In the order given.
+    pub fn flag_names(&self) -> impl Iterator<Item = &'static str> {
+        self.flags.iter().map(|(name, _)| *name)
     }
 
     /// Every use of a flag, without its variables.
@@ -119,10 +182,11 @@ impl<'a> Given<'a> {
         self.all(flag).next().is_some()
     }
 
+    /// Trimmed, as a value from a file or a Secret often ends in a newline. `None` if it is empty.
     pub fn text(&self, flag: impl AnyFlag) -> Option<String> {
         self.lookup(flag)
-            .map(|(_, value)| value)
-            .filter(|value| !value.is_empty())
+            .map(|(_, value)| value.trim_ascii().into())
+            .filter(|value: &String| !value.is_empty())
     }
 
     /// The value, and the flag or variable that it came from.
@@ -150,7 +214,7 @@ impl<'a> Given<'a> {
         };
         parse(&value)
             .map(Some)
-            .ok_or_else(|| invalid(source, &value, expected))
+            .ok_or_else(|| self.invalid(source, &value, expected))
     }
 
     pub fn switch(&self, flag: impl AnyFlag) -> Result<bool, String> {
@@ -177,10 +241,6 @@ impl<'a> Given<'a> {
             duration::parse(value).filter(|parsed| !parsed.is_zero())
         })
     }
-}
-
-pub fn invalid(source: &str, value: &str, expected: &str) -> String {
-    format!("{source} is {}, but should be {expected}", quoted(value))
 }
 
 fn find(name: &str, command: &str) -> Result<&'static FlagSpec, String> {

@@ -3,13 +3,12 @@
 #[cfg(feature = "cluster")]
 mod cluster;
 mod common;
+mod file;
 mod given;
 mod spec;
 
 #[cfg(feature = "cluster")]
 pub use cluster::ClusterFlag;
 pub use common::Flag;
-#[cfg(feature = "cluster")]
-pub use given::invalid;
 pub use given::{Given, built, unicode};
 pub use spec::{AnyFlag, COMMANDS};

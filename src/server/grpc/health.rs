@@ -7,7 +7,7 @@ use http::HeaderName;
 use prost::Message;
 
 use super::reply::Reply;
-use crate::engine::check::RESERVED;
+use crate::engine::check::{RESERVED, STARTUP};
 use crate::engine::{Answer, Engine, Scope};
 use crate::monitor::{PendingAnswer, Subscription};
 use crate::proto::RpcStatus;
@@ -41,9 +41,12 @@ impl Asking {
             return Ok(Self::Check(pending));
         }
         let answer = server.backend.look_up(&service, server.now).answer;
-        answer
-            .map(Self::Known)
-            .ok_or_else(|| RpcStatus::new(RpcStatus::NOT_FOUND, "unknown service"))
+        let cause = if server.backend.monitor.discovers() {
+            "unknown service: no plugin of this name is on this node"
+        } else {
+            "unknown service"
+        };
+        (answer.map(Self::Known)).ok_or_else(|| RpcStatus::new(RpcStatus::NOT_FOUND, cause))
     }
 
     pub fn list(patience: Option<Duration>, server: &mut ServerContext<'_>) -> Self {
@@ -65,6 +68,9 @@ impl Asking {
             Self::Known(answer) => answer.clone(),
             Self::Check(pending) => {
                 let answer = ready!(pending.poll());
+                if let Some(cause) = pending.scope.unknown(&answer) {
+                    reply.trailers.insert(REASON, status::header_text(cause));
+                }
                 monitor
                     .engine()
                     .judge(&pending.scope, &mut answer.iter(), now)
@@ -90,7 +96,9 @@ fn list(engine: &Engine, answer: &Answer, now: Instant) -> HealthListResponse {
     let failing = answer.iter().filter(|run| run.failure().is_some());
     let failing = failing.filter_map(|run| Some((engine.record(&run.check)?, run)));
     let failing: Vec<_> = failing.collect();
-    for name in (RESERVED.into_iter()).chain(answer.iter().map(|run| &*run.check.name)) {
+    for name in
+        (RESERVED.into_iter().chain([STARTUP])).chain(answer.iter().map(|run| &*run.check.name))
+    {
         if let Some(scope) = engine.scope(name) {
             let is_serving = !failing.iter().any(|(record, run)| {
                 scope.covers(record) && engine.failure_in(&scope, run, now).is_some()

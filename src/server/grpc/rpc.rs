@@ -225,7 +225,11 @@ impl Rpc {
             _ => 0,
         };
         // Buffers grow by doubling.
-        2 * received + self.reply.unsent()
+        let page = match &self.state {
+            State::Plain(plain) => plain.handler.weight(),
+            _ => 0,
+        };
+        2 * received + self.reply.unsent() + page
     }
 }
 

@@ -8,9 +8,8 @@ use crate::engine::Scope;
 use crate::monitor::PendingAnswer;
 use crate::server::context::ServerContext;
 use crate::server::livenessprobe::Livenessprobe;
-use crate::server::page::Page;
-
-use crate::server::status::StatusPage;
+use crate::server::page::{self, Page};
+use crate::server::status::{self, Format};
 use crate::transport::http_server::Response;
 
 #[derive(Default)]
@@ -27,7 +26,7 @@ enum State {
     Ready(Response),
     Asking(PendingAnswer, Query),
     /// For `/status`. If the checks do not run unasked, they are asked first.
-    Reporting(Option<PendingAnswer>, StatusPage),
+    Reporting(Option<PendingAnswer>, Format),
     /// As livenessprobe, until `deadline`.
     Probing {
         pending: Option<PendingAnswer>,
@@ -61,14 +60,14 @@ impl Handler {
             }
             None => match routes::route(method, &path, query, backend, server.event_loop) {
                 Route::Answer(response, pages) => (State::Ready(response), pages),
-                Route::Status(page) => {
+                Route::Status(format) => {
                     let engine = backend.monitor.engine();
                     let is_known = engine.runs_all_checks()
                         && engine.records().all(|record| record.latest.is_some());
                     let ask = || {
                         (backend.monitor).request(Scope::Readiness, None, server.task.waker(), now)
                     };
-                    (State::Reporting((!is_known).then(ask), page), Vec::new())
+                    (State::Reporting((!is_known).then(ask), format), Vec::new())
                 }
                 Route::Ask(query) => {
                     let pending = backend.monitor.request(
@@ -92,15 +91,17 @@ impl Handler {
             (State::Asking(pending, query), _) => {
                 query.respond(backend.monitor.engine(), &ready!(pending.poll()), now)
             }
-            (State::Reporting(pending, page), _) => {
+            (State::Reporting(pending, format), _) => {
                 if pending
                     .as_ref()
                     .is_some_and(|pending| pending.poll().is_pending())
                 {
                     return Poll::Pending;
                 }
-                let head = page.head(backend.monitor.engine(), backend.monitor.taint_note.clone());
-                self.pages.push(Box::new(std::mem::take(page)));
+                let monitor = &backend.monitor;
+                let (head, page) =
+                    status::open(*format, monitor.engine(), monitor.taint_note.as_deref());
+                self.pages.push(page);
                 head
             }
             (
@@ -139,11 +140,11 @@ impl Handler {
             server.backend.monitor.engine(),
             server.event_loop.wall_time(),
         );
-        while let Some(page) = self.pages.first_mut()
-            && !page.write(text, engine, server.now, date)
-        {
-            self.pages.remove(0);
-        }
+        page::write_piece(&mut self.pages, text, engine, server.now, date);
+    }
+
+    pub fn weight(&self) -> usize {
+        self.pages.iter().map(|page| page.weight()).sum()
     }
 
     pub fn has_more(&self) -> bool {

@@ -59,7 +59,7 @@ impl Connection {
         // One that has finished sending may have left without a word, so it is the first to go.
         server.load.is_asking =
             self.http.is_streaming() || (self.handler.is_asking() && !self.http.stream.has_ended());
-        server.load.weight = self.http.buffered();
+        server.load.weight = self.http.buffered() + self.handler.weight();
         Some(())
     }
 }

@@ -9,15 +9,17 @@ use crate::engine::{Answer, Engine, Scope};
 use crate::server::backend::Backend;
 use crate::server::metrics;
 use crate::server::page::Page;
-use crate::server::status::StatusPage;
+use crate::server::status::Format;
 use crate::sys::EventLoop;
+use crate::text::percent_encode;
+use crate::transport::grpc::status::REASON;
 use crate::transport::http_server::Response;
 
 pub enum Route {
     /// The pages follow the response's own body, one after the other.
     Answer(Response, Vec<Box<dyn Page>>),
     Ask(Query),
-    Status(StatusPage),
+    Status(Format),
 }
 
 /// A route that needs fresh verdicts.
@@ -36,8 +38,8 @@ pub fn route(
 ) -> Route {
     let now = event_loop.now();
     // Load balancers ask for health with other methods too: HAProxy's default is OPTIONS.
-    let is_health =
-        matches!(path, "/healthz" | "/livez" | "/readyz") || path.starts_with("/healthz/");
+    let is_health = matches!(path, "/healthz" | "/livez" | "/readyz" | "/startupz")
+        || path.starts_with("/healthz/");
     if !is_health && method != "GET" && method != "HEAD" {
         let refusal = Response::text("405 Method Not Allowed", "only GET and HEAD\n");
         return Route::Answer(
@@ -54,8 +56,15 @@ pub fn route(
         "/healthz" => (Some("liveness"), "healthz"),
         "/livez" => (Some("liveness"), "livez"),
         "/readyz" => (Some("readiness"), "readyz"),
+        "/startupz" => {
+            return Route::Ask(Query {
+                scope: Scope::Startup,
+                verbose: has_parameter("verbose").then_some("startupz"),
+            });
+        }
         "/ping" => (Some(SELF), "ping"),
-        "/status" => return Route::Status(StatusPage::new(has_parameter("text"))),
+        "/status" if has_parameter("text") => return Route::Status(Format::Text),
+        "/status" => return Route::Status(Format::Json),
         "/metrics" => {
             let head = Response {
                 content_type: metrics::CONTENT_TYPE,
@@ -98,6 +107,19 @@ fn plain(answer: Result<(), String>) -> Response {
 
 impl Query {
     pub fn respond(&self, engine: &Engine, answer: &Answer, now: Instant) -> Response {
+        let mut response = self.verdict(engine, answer, now);
+        if let Some(cause) = self
+            .scope
+            .unknown(answer)
+            .filter(|_| response.status.starts_with("200"))
+        {
+            let cause = percent_encode(cause, |byte| byte == b' ' || byte.is_ascii_graphic());
+            response.more_headers = format!("{REASON}: {cause}\r\n");
+        }
+        response
+    }
+
+    fn verdict(&self, engine: &Engine, answer: &Answer, now: Instant) -> Response {
         let verdict = engine.judge(&self.scope, &mut answer.iter(), now);
         let Some(word) = self.verbose else {
             return plain(verdict);
@@ -111,7 +133,7 @@ impl Query {
                     let _ = writeln!(body, "[-]{name} failed: {failure}");
                     continue;
                 }
-                (Some(failure), ..) if failure.spares_liveness => {
+                (Some(failure), ..) if failure.spares_liveness() => {
                     format!(" (not for liveness: {failure})")
                 }
                 (Some(failure), ..) => format!(" (within grace: {failure})"),

@@ -229,8 +229,8 @@ fn the_directories_may_appear_after_serve_has_started() {
     fs::remove_dir(node.path("plugins_registry")).unwrap();
     fs::remove_dir(node.path("plugins")).unwrap();
     let server = node.serve(DRA);
-    let text = server.check("").assert_fails("missing");
+    let text = server.check("readiness").assert_fails("missing");
     assert!(text.contains("plugins_registry"), "{text}");
     let _plugin = node.plugin();
-    server.check("").assert_serving();
+    server.check("readiness").assert_serving();
 }

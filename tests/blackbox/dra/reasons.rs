@@ -11,6 +11,7 @@ use crate::DRA;
 use crate::support::node::Node;
 use crate::support::plugin::{GET_INFO, PREPARE, REGISTRATION, SERVICE};
 use crate::support::process::run;
+use crate::support::server::Server;
 use crate::support::socket::{Listener, leave_stale};
 use crate::support::{assert_mentions, os};
 
@@ -64,6 +65,17 @@ fn denied_shows_our_uid_and_the_files_owner_and_mode() {
         let text = run(os::obey_file_modes(&mut command)).assert_fails("denied");
         assert_mentions(&text, &[socket, "554", &format!("uid {}", os::uid())]);
     }
+}
+
+#[test]
+fn denied_restarts_nothing() {
+    let node = Node::new();
+    let _plugin = node.plugin();
+    fs::set_permissions(node.layout().registration, Permissions::from_mode(0o000)).unwrap();
+    let server = Server::start(os::obey_file_modes(&mut node.serve_command(DRA)));
+    server.check("readiness").assert_fails("denied");
+    server.check("liveness").assert_serving();
+    server.check("startup").assert_serving();
 }
 
 #[test]

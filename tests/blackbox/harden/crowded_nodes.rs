@@ -65,7 +65,7 @@ fn a_scrape_of_a_thousand_plugins_is_whole_in_bounded_memory() {
         assert_eq!(
             text.matches("\nplugprobe_check_duration_seconds_count{")
                 .count(),
-            1001
+            1000
         );
         assert_eq!(text.matches("# TYPE plugprobe_check_up ").count(), 1);
     }

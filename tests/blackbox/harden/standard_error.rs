@@ -20,7 +20,11 @@ fn log_a_lot(node: &Node, redirect: impl FnOnce(&mut Command) -> &mut Command) -
     let address = node.socket("health.sock");
     eventually("a listener", || address.try_connect().is_ok());
 
-    let server = Server { process, address };
+    let server = Server {
+        process,
+        address,
+        root: None,
+    };
     let plugin = Plugin::csi(&node.path("csi.sock"), None);
     let client = server.client();
     for _ in 0..100 {
