@@ -55,7 +55,8 @@ soak: dist/plugprobe ## A million checks and a thousand plugin restarts against 
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
 	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),50000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib simulation::schedule
-	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib cluster::reflector::simulation
+	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib reflector::machine::simulation
+	NODE_SCHEDULES=$(or $(NODE_SCHEDULES),5000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --features cluster --lib node::tests::schedule
 
 mutants: ## Count how many of MUTANTS (160) faults in the engine and discovery the unit tests catch
 	tests/mutants $(or $(MUTANTS),160)

@@ -7,7 +7,7 @@ mod table;
 mod watch;
 
 #[cfg(test)]
-pub use objects::{AgentPod, ListedNode};
+pub use objects::ListedNode;
 pub use table::Agent;
 #[cfg(test)]
 pub use table::State;

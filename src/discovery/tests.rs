@@ -2,6 +2,7 @@
 
 use crate::check::plugin::{CSI, DEVICE, DRA};
 use crate::engine::Scope;
+use crate::fetch::tally;
 use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
 use crate::verdict::Code;
 
@@ -19,6 +20,11 @@ fn custom(name: &str, file: &str) -> FakePlugin {
 fn names(rig: &mut Rig) -> Vec<String> {
     let records = rig.engine().records();
     records.map(|record| record.id.name.to_string()).collect()
+}
+
+fn reason(rig: &mut Rig, name: &str) -> String {
+    let answered = rig.ask("readiness", None);
+    answered.report(name).unwrap().verdict.to_string()
 }
 
 fn has_passed(rig: &mut Rig, successes: u32) -> bool {
@@ -47,9 +53,13 @@ fn each_plugin_is_checked_under_its_name_with_no_further_call() {
 }
 
 #[test]
-fn a_dead_plugin_is_forgotten_unless_it_is_required() {
+fn a_dead_plugin_fails_for_good_unless_the_user_asks_to_forget_it() {
     let plugin = FakePlugin::dra("g");
-    for (checks, later) in [("plugins:", ""), ("plugins:require=g", "g=refused!")] {
+    for (checks, later) in [
+        ("plugins:", "g=refused!"),
+        ("plugins:forget=10m", ""),
+        ("plugins:forget=10m,require=g", "g=refused!"),
+    ] {
         let mut rig = rig(checks, &[&plugin]);
         assert_eq!(rig.found_after(3600), "g=ok");
         rig.node.set(&plugin, Mode::Dead);
@@ -61,7 +71,12 @@ fn a_dead_plugin_is_forgotten_unless_it_is_required() {
         assert_eq!(rig.found_after(600), "g=refused!");
         assert_eq!(rig.found_after(1), later);
         rig.node.set(&plugin, Mode::Absent);
-        assert_eq!(rig.found_after(1), later.replace("refused", "missing"));
+        let gone = if checks.contains("require") {
+            "g=missing!"
+        } else {
+            ""
+        };
+        assert_eq!(rig.found_after(1), gone);
         rig.node.start(&plugin);
         assert_eq!(rig.found_after(1), "g=ok");
     }
@@ -101,7 +116,7 @@ fn a_socket_that_was_not_listening_yet_is_no_leftover() {
 
 #[test]
 fn passes_in_a_row_add_up_beside_a_leftover() {
-    let mut rig = rig("plugins:", &[&FakePlugin::dra("g")]);
+    let mut rig = rig("plugins:forget=10m", &[&FakePlugin::dra("g")]);
     rig.node.set(&FakePlugin::dra("old"), Mode::Dead);
     rig.node.set(&FakePlugin::device("older"), Mode::Dead);
     rig.pass(3600 * SECOND);
@@ -468,4 +483,80 @@ fn a_plugin_that_takes_another_name_on_the_same_socket_is_checked_under_that() {
     assert_eq!(rig.found_after(1), "g=ok");
     rig.node.at(plugin.socket()).info.as_mut().unwrap().name = "h".into();
     assert_eq!(rig.found_after(1), "h=ok");
+}
+
+#[test]
+fn a_socket_that_was_dead_at_the_first_look_fails_and_says_how_to_clear_a_leftover() {
+    let mut rig = rig("plugins:", &[]);
+    rig.node.set(&FakePlugin::dra("g"), Mode::Dead);
+    rig.pass(3600 * SECOND);
+    let answered = rig.ask("readiness", None);
+    let reason = answered.report("g").unwrap().failure().unwrap().text();
+    assert!(
+        reason.ends_with("delete this socket or exclude its name"),
+        "{reason}"
+    );
+}
+
+#[test]
+fn a_gate_passes_over_a_dead_socket_that_it_does_not_require() {
+    let mut rig = Rig::with("plugins:require=g", SECOND, |node| node.is_gate = true);
+    rig.node.set(&FakePlugin::dra("g"), Mode::Dead);
+    rig.node.set(&FakePlugin::dra("old"), Mode::Dead);
+    assert_eq!(rig.found_after(1), "g=refused!");
+}
+
+#[test]
+fn min_on_a_plugin_that_has_no_count_gets_a_remark() {
+    let mut rig = rig("plugins:require=g,min=2", &[&FakePlugin::csi("g")]);
+    assert_eq!(rig.found_after(1), "g=unchecked");
+}
+
+#[test]
+fn a_missing_required_plugin_says_when_it_was_last_seen_or_what_is_near_its_name() {
+    let (mut rig, plugin) = (
+        Rig::new("plugins:require=gpu.io"),
+        FakePlugin::dra("gpu.io"),
+    );
+    assert!(reason(&mut rig, "gpu.io").ends_with("has not been seen since plugprobe started"));
+    rig.node.start(&FakePlugin::dra("gpus.io"));
+    assert!(reason(&mut rig, "gpu.io").contains("gpus.io"));
+    rig.node.start(&plugin);
+    rig.found_after(1);
+    rig.node.set(&plugin, Mode::Absent);
+    rig.found_after(60);
+    rig.found_after(60);
+    assert!(reason(&mut rig, "gpu.io").ends_with("last seen 2m0s ago"));
+}
+
+#[test]
+fn with_no_source_of_counts_a_required_resource_names_the_flags() {
+    let reason = reason(&mut Rig::new("plugins:require=a.io/gpu"), "a.io/gpu");
+    assert!(
+        reason.ends_with("--cluster-view or --pod-resources"),
+        "{reason}"
+    );
+}
+
+#[test]
+fn by_the_kubelets_count_a_resource_fails_while_its_plugin_stays_or_is_dead() {
+    for (mode, checks, later) in [
+        (Mode::Healthy, "plugins:", "a.io/gpu=no-devices gdp=ok"),
+        (Mode::Healthy, "plugins:forget=10m", "gdp=ok"),
+        (Mode::Dead, "plugins:", "a.io/gpu=no-devices"),
+        // A plugin that has removed its own socket was stopped on purpose.
+        (Mode::Absent, "plugins:", ""),
+    ] {
+        let (socket, plugin) = ("/k/pod-resources/kubelet.sock", FakePlugin::device("gdp"));
+        let mut rig = Rig::with(checks, SECOND, |node| {
+            node.pod_resources = Some(socket.into())
+        });
+        rig.node.start(&plugin);
+        rig.node.listen(socket).reply = tally::tests::reply(&[("a.io/gpu", "0 1")]);
+        assert_eq!(rig.found_after(2), "a.io/gpu=ok gdp=ok");
+        rig.node.set(&plugin, mode);
+        rig.node.at(socket).reply.clear();
+        rig.found_after(2);
+        assert_eq!(rig.found_after(601), later, "{mode:?} {checks}");
+    }
 }

@@ -9,16 +9,16 @@ use prost::Message;
 
 use crate::check::plugin::{CSI, DEVICE, DRA};
 use crate::engine::call::{Call, Reply};
-use crate::engine::inventory::PluginPod;
 use crate::engine::need::{
-    Fetch, FetchEvent, Fetched, Listing, Need, NodeListing, Stage, Topic, TypedNeed,
+    Fetch, FetchEvent, Fetched, Listing, Need, NodeListing, Stage, TypedNeed,
 };
 use crate::engine::policy::Policy;
-use crate::engine::report::Report;
 use crate::fetch::tally;
 use crate::proto::ALLOCATABLE;
+use crate::proto::dra::{
+    ClaimEntry, NodeUnprepareResourceResponse, NodeUnprepareResourcesResponse,
+};
 use crate::proto::registration::{GET_INFO, PluginInfo};
-use crate::resource::Resource;
 use crate::sys::file::{FileId, FileIdentity, FileInfo};
 use crate::sys::socket_table::SocketTable;
 use crate::sys::socket_table::tests::{HEADING, connection, listener};
@@ -79,12 +79,7 @@ pub struct FakeNode {
     pub kubelet_version: Option<u32>,
     /// Further rows of the socket table: an inode and a path.
     pub connections: Vec<(u32, String)>,
-    /// What the API server says. It is away for any other topic.
-    pub cluster: Vec<(Topic, Result<(), Failure>)>,
-    /// The Node's, and the plugins' pods; `None` while the API server is away.
-    pub resources: Option<Vec<Resource>>,
-    pub pods: Option<Vec<PluginPod>>,
-    pub past_outage: Vec<String>,
+
     /// Every call that was made.
     pub calls: Vec<Call>,
     pending: Vec<Pending>,
@@ -156,10 +151,7 @@ impl FakeNode {
             kubelet: Some(1),
             kubelet_version: Some(34),
             connections: Vec::new(),
-            cluster: Vec::new(),
-            resources: None,
-            pods: None,
-            past_outage: Vec::new(),
+
             calls: Vec::new(),
             pending: Vec::new(),
             inodes: 1000,
@@ -181,7 +173,7 @@ impl FakeNode {
             mode: Mode::Healthy,
             info: None,
             reply: Vec::new(),
-            deep_reply: Some(Vec::new()),
+            deep_reply: deep_reply(""),
             is_serial: false,
             latency: None,
             kubelet_connection: None,
@@ -234,7 +226,6 @@ impl FakeNode {
 
     /// Gives what is known at once. The replies to calls come from [`Self::take_events`].
     pub fn fetch(&mut self, fetch: &Fetch) -> FetchEvent {
-        let away = Failure::new(Code::Refused, "the API server is away");
         FetchEvent::Ended(match &*fetch.need {
             Need::SocketAt(need) => need.fetched(self.file(&need.0)),
             Need::FileAt(need) => need.fetched(self.directory(&need.0)),
@@ -247,14 +238,7 @@ impl FakeNode {
                 }))
             }
             Need::Connections(need) => need.fetched(Ok(self.table())),
-            Need::KubeletVersion(need) => need.fetched(Ok(self.kubelet_version)),
-            Need::Cluster(need) => {
-                let known = self.cluster.iter().find(|(topic, _)| *topic == need.0);
-                need.fetched(known.map(|(_, verdict)| verdict.clone()).ok_or(away))
-            }
-            Need::NodeResources(need) => need.fetched(self.resources.clone().ok_or(away)),
-            Need::PluginPods(need) => need.fetched(self.pods.clone().ok_or(away)),
-            Need::PastOutage(need) => need.fetched(Ok(self.past_outage.clone())),
+
             Need::ReplyTo(need) => return self.call(fetch, &need.0, need.1.unwrap().identity),
             other => panic!("{other:?}"),
         })
@@ -359,6 +343,12 @@ impl FakeNode {
         }
     }
 
+    /// The process that made the calls has ended.
+    #[cfg(feature = "cluster")]
+    pub fn hang_up(&mut self) {
+        self.pending.clear();
+    }
+
     /// The calls that are in flight.
     pub fn outstanding(&self) -> impl Iterator<Item = &Call> {
         self.pending.iter().map(|pending| &pending.call)
@@ -439,23 +429,13 @@ fn failed(code: Code, call: &Call) -> Fetched {
     Err(Failure::new(code, "staged").during(call))
 }
 
-/// A pod of the DaemonSet `workload` that mounts `folder`.
-pub fn pod(workload: &str, number: u32, folder: &str, is_ready: bool) -> PluginPod {
-    let failure = Failure::advisory(Code::NotReady, "CrashLoopBackOff");
-    PluginPod {
-        name: format!("ns/{workload}-{number}").into(),
-        uid: format!("00000000-0000-0000-0000-{number:012}"),
-        workload: workload.into(),
-        folders: vec![folder.into()],
-        state: if is_ready { "ready" } else { "crashing" }.into(),
-        report: Report::new(is_ready.then_some(()).ok_or(failure).into()),
-    }
-}
-
-pub fn resource(name: &str, healthy: u64, capacity: u64) -> Resource {
-    Resource {
-        name: name.into(),
-        capacity,
-        healthy,
-    }
+/// A driver's reply to the deep call. An empty `error` is a success.
+pub fn deep_reply(error: &str) -> Option<Vec<u8>> {
+    let claims = vec![ClaimEntry {
+        key: "00000000-0000-0000-0000-000000000000".into(),
+        value: Some(NodeUnprepareResourceResponse {
+            error: error.into(),
+        }),
+    }];
+    Some(NodeUnprepareResourcesResponse { claims }.encode_to_vec())
 }

@@ -4,8 +4,10 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::cluster::FakeCluster;
 use super::node::FakeNode;
 use crate::check::{self, NodeConfig};
+use crate::discovery::Inventory;
 use crate::engine::check::Options;
 use crate::engine::need::Directories;
 use crate::engine::report::Report;
@@ -21,7 +23,8 @@ pub const fn millis(count: u64) -> Duration {
 
 pub struct Rig {
     pub node: FakeNode,
-    monitor: Monitor,
+    pub monitor: Monitor,
+    config: Rc<NodeConfig>,
     pub answers: Vec<Answered>,
     pub changes: Vec<Change>,
     /// What the log would say of the plugins that were found.
@@ -67,6 +70,25 @@ impl Rig {
     }
 
     pub fn with(checks: &str, interval: Duration, configure: impl FnOnce(&mut NodeConfig)) -> Self {
+        Self::on(FakeNode::new(), checks, interval, configure, None)
+    }
+
+    /// With a view of a cluster that is away at first.
+    pub fn with_cluster(checks: &str) -> (Self, FakeCluster) {
+        let cluster = FakeCluster::default();
+        let rig = Self::with(checks, SECOND, |node| {
+            node.cluster = Some(Rc::new(cluster.clone()))
+        });
+        (rig, cluster)
+    }
+
+    pub fn on(
+        node: FakeNode,
+        checks: &str,
+        interval: Duration,
+        configure: impl FnOnce(&mut NodeConfig),
+        inventory: Option<Box<dyn Inventory>>,
+    ) -> Self {
         let mut config = NodeConfig {
             directories: Rc::new(Directories {
                 registry: "/k/plugins_registry".into(),
@@ -82,14 +104,16 @@ impl Rig {
             timeout: 10 * SECOND,
             ..Options::default()
         };
-        let (mut all, node) = (Checks::default(), FakeNode::new());
+        let mut all = Checks::on(Rc::clone(&config));
+        all.inventory = inventory;
         for text in checks.split(' ') {
             let parsed = check::parse(text, &config, defaults).unwrap();
-            all.add(parsed, &config).unwrap();
+            all.add(parsed).unwrap();
         }
         Self {
             monitor: Monitor::new(all, interval, Waker::noop().clone(), node.now),
             node,
+            config,
             answers: Vec::new(),
             changes: Vec::new(),
             announcements: Vec::new(),
@@ -209,6 +233,7 @@ impl Rig {
 
     fn take_outputs(&mut self) {
         let time = self.now();
+        self.config.heard_kubelet.set(self.node.kubelet_version);
         while let Some(output) = self.monitor.poll(time) {
             match output {
                 Output::Fetch(fetch) => {

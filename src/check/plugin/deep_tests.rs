@@ -1,11 +1,7 @@
 //! The deep check, on a fake node. A `!` marks a failure that counts for liveness.
 
-use prost::Message;
-
-use crate::proto::dra::{
-    ClaimEntry, NodeUnprepareResourceResponse, NodeUnprepareResourcesResponse,
-};
-use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
+use crate::engine::Scope;
+use crate::simulation::{FakePlugin, Mode, Rig, SECOND, deep_reply as reply, millis, summary};
 
 const SERVICE: &str = "/k/plugins/g/dra.sock";
 const DEEP: &str = "NodeUnprepareResources";
@@ -14,13 +10,6 @@ fn rig(checks: &str) -> Rig {
     let mut rig = Rig::new(checks);
     rig.node.start(&FakePlugin::dra("g"));
     rig
-}
-
-fn reply(error: &str) -> Option<Vec<u8>> {
-    let error = error.into();
-    let value = Some(NodeUnprepareResourceResponse { error });
-    let claims = vec![ClaimEntry { value }];
-    Some(NodeUnprepareResourcesResponse { claims }.encode_to_vec())
 }
 
 /// What the kubelet's probes are told, one each ten seconds, with repeats left out.
@@ -142,4 +131,39 @@ fn a_driver_that_fails_gets_no_grace_by_failing_slowly() {
     assert_eq!(probes(&mut rig, 2), "claim-error");
     rig.node.at(SERVICE).deep_reply = reply("corrupt");
     assert_eq!(probes(&mut rig, 2), "claim-error");
+}
+
+#[test]
+fn a_reply_with_no_entry_for_the_claim_is_an_error() {
+    let mut rig = rig("dra:g,deep=true");
+    rig.node.at(SERVICE).deep_reply = Some(Vec::new());
+    assert_eq!(probes(&mut rig, 1), "claim-error");
+}
+
+#[test]
+fn an_old_deep_pass_opens_no_gate() {
+    let mut rig = rig("dra:g,deep=true csi:/s");
+    rig.subscribe(Scope::Readiness);
+    rig.pass(5 * SECOND);
+    rig.node.at(SERVICE).deep_reply = reply("corrupt");
+    rig.pass(2 * SECOND);
+    rig.node.listen("/s");
+    rig.pass_watched(120 * SECOND, &mut |rig| {
+        let now = rig.now();
+        assert_eq!(rig.engine().confirm_passes(1, now), None);
+    });
+    rig.node.at(SERVICE).deep_reply = reply("");
+    let mut has_opened = false;
+    rig.pass_watched(120 * SECOND, &mut |rig| {
+        let now = rig.now();
+        has_opened |= rig.engine().confirm_passes(1, now).is_some();
+    });
+    assert!(has_opened);
+}
+
+#[test]
+fn a_driver_that_is_named_for_it_and_is_not_there_gets_a_remark() {
+    let answered = rig("plugins:deep=h").ask("readiness", None);
+    let remark = answered.answer[0].report.verdict.to_string();
+    assert!(remark.contains("deep=h has no effect"), "{remark}");
 }

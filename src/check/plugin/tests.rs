@@ -1,11 +1,10 @@
 //! The checks of plugins, on a fake node. A `!` marks a failure that counts for liveness.
 
 use crate::engine::Scope;
-use crate::engine::need::Topic;
 use crate::fetch::tally;
-use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
+use crate::simulation::{FakePlugin, Mode, Rig, SECOND, Verdicts, millis, summary};
 use crate::sys::socket_table::label;
-use crate::verdict::{Code, Failure};
+use crate::verdict::Code;
 
 const REGISTRATION: &str = "/k/plugins_registry/g.io-reg.sock";
 const SERVICE: &str = "/k/plugins/g.io/dra.sock";
@@ -32,6 +31,14 @@ fn drop_plugin(rig: &mut Rig) {
 
 fn says<const N: usize>(rig: &mut Rig) -> [String; N] {
     [(); N].map(|()| rig.says())
+}
+
+/// A cluster in which no driver shows, for this reason.
+fn lacking(code: Code) -> Option<Verdicts> {
+    Some(Verdicts {
+        drivers: Some(code),
+        ..Verdicts::default()
+    })
 }
 
 fn probe_label() -> String {
@@ -254,11 +261,10 @@ fn a_csi_driver_is_restarted_for_its_own_faults_and_not_its_registrars() {
 
 #[test]
 fn the_clusters_word_is_added_and_its_silence_is_unknown() {
-    let mut rig = Rig::with("dra:g.io", SECOND, |node| node.cluster.view = true);
+    let (mut rig, cluster) = Rig::with_cluster("dra:g.io");
     rig.node.start(&dra());
     assert_eq!(rig.says(), "unknown");
-    let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
-    rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
+    cluster.show(lacking(Code::Unpublished));
     assert_eq!(rig.says(), "unpublished");
 }
 
@@ -277,22 +283,19 @@ fn a_socket_table_that_is_read_late_does_not_make_an_old_reply_recent() {
 
 #[test]
 fn a_new_socket_that_nobody_requires_has_10_seconds_to_show_in_the_cluster() {
-    let topics = [
-        (FakePlugin::csi("g.io"), Topic::CsiNode("g.io".into())),
-        (dra(), Topic::ResourceSlices("g.io".into(), 0)),
-        (dra(), Topic::ResourceSlices("g.io".into(), 1)),
-    ];
-    for (index, checks, at_first) in [
-        (0, "plugins:", "g.io=unknown"),
-        (0, "plugins:require=g.io", "g.io=unregistered"),
-        (1, "plugins:", "g.io=unknown"),
-        (2, "plugins:require=g.io", "g.io=unregistered"),
+    for (plugin, checks, at_first) in [
+        (FakePlugin::csi("g.io"), "plugins:", "g.io=unknown"),
+        (
+            FakePlugin::csi("g.io"),
+            "plugins:require=g.io",
+            "g.io=unregistered",
+        ),
+        (dra(), "plugins:", "g.io=unknown"),
+        (dra(), "plugins:require=g.io", "g.io=unregistered"),
     ] {
-        let (plugin, topic) = &topics[index];
-        let mut rig = Rig::with(checks, SECOND, |node| node.cluster.view = true);
-        let verdict = Err(Failure::advisory(Code::Unregistered, "none"));
-        rig.node.cluster = vec![(topic.clone(), verdict)];
-        rig.node.start(plugin);
+        let (mut rig, cluster) = Rig::with_cluster(checks);
+        cluster.show(lacking(Code::Unregistered));
+        rig.node.start(&plugin);
         assert_eq!(rig.found_after(9), at_first, "{checks}");
         assert_eq!(rig.found_after(2), "g.io=unregistered", "{checks}");
     }
@@ -300,10 +303,9 @@ fn a_new_socket_that_nobody_requires_has_10_seconds_to_show_in_the_cluster() {
 
 #[test]
 fn a_new_kubelet_has_75_seconds_to_get_its_slices_back() {
-    let mut rig = Rig::with("dra:g.io", SECOND, |node| node.cluster.view = true);
+    let (mut rig, cluster) = Rig::with_cluster("dra:g.io");
     rig.node.start(&dra());
-    let verdict = Err(Failure::advisory(Code::Unpublished, "none"));
-    rig.node.cluster = vec![(Topic::ResourceSlices("g.io".into(), 1), verdict)];
+    cluster.show(lacking(Code::Unpublished));
     rig.node.listen("/k/device-plugins/kubelet.sock");
     assert_eq!(says(&mut rig), ["unknown"; 7]);
     assert_eq!(rig.says(), "unpublished");
@@ -335,8 +337,15 @@ fn a_csi_socket_in_a_folder_that_is_not_mounted_restarts_nobody() {
 }
 
 #[test]
-fn skip_probe_spares_only_the_named_driver_that_call() {
-    let mut rig = Rig::new("plugins:skip-probe=array.*");
+fn plugins_asks_probe_only_of_the_drivers_that_the_user_names() {
+    let mut rig = Rig::new("plugins:");
+    rig.node.start(&FakePlugin::csi("disk.io"));
+    assert_eq!(
+        (rig.found_after(1), rig.node.count("Probe")),
+        ("disk.io=ok".into(), 0)
+    );
+
+    let mut rig = Rig::new("plugins:probe=*,skip-probe=array.*");
     let array = FakePlugin::csi("array.io");
     rig.node.start(&array);
     rig.node.start(&FakePlugin::csi("disk.io"));

@@ -4,17 +4,16 @@
 //! delays and refuses at random, and then behaves. `CLUSTER_SCHEDULES` sets the number of seeds, and
 //! `CLUSTER_SEED` the first.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
 use super::{HANDOVER, Reflector};
-use crate::cluster::agents::{Agent, State};
-use crate::cluster::objects::{Kind, Object, Query};
-use crate::cluster::store::{Store, SyncState};
-use crate::cluster::tables::Tables;
+use crate::agents::{Agent, AgentWatch, ListedNode, State};
+use crate::kube::{AnyStore, Object, Query, SyncState};
 use crate::objects::selector::Selector;
+use crate::simulation::each_seed;
 use crate::verdict::{Code, Failure};
 
 const NODES: usize = 3;
@@ -27,6 +26,12 @@ const CALM: Duration = Duration::from_secs(450);
 
 /// By node: its UID, or whether its pod is Ready.
 type Snapshot = [Option<u32>; NODES];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Pod,
+    Node,
+}
 
 /// One resource: the truth, and the reflector that follows it.
 struct Resource {
@@ -210,7 +215,7 @@ impl Resource {
     }
 
     /// As the feed that carries a reflector's requests does.
-    fn advance(&mut self, store: &mut Store, world: &mut World) {
+    fn advance(&mut self, store: &mut AnyStore, world: &mut World) {
         let now = world.now;
         if let Some(request) = self.reflector.poll_request(store, now) {
             assert!(
@@ -244,27 +249,26 @@ impl Resource {
     }
 
     /// The version that the store holds: the newest that it can be.
-    fn held(&self, store: &Store, known_uids: &mut BTreeMap<u32, Object>) -> Option<usize> {
-        let mut held = [const { None }; NODES];
-        for (key, object) in store.objects() {
-            held[usize::from(key.as_bytes()[key.len() - 1] - b'0')] = Some(object);
+    fn held(&self, watch: &AgentWatch) -> Option<usize> {
+        let node_of = |key: &str| usize::from(key.as_bytes()[key.len() - 1] - b'0');
+        let (mut is_ready, mut listed) = ([None; NODES], [const { None }; NODES]);
+        for (key, pod) in watch.pods[0].borrow().objects() {
+            is_ready[node_of(key)] = Some(u32::from(pod.is_ready));
         }
-        let mut is_same = |value: Option<u32>, object: Option<&Object>| match (value, object) {
-            (Some(ready), Some(Object::Pod { is_ready, .. })) => (ready == 1) == *is_ready,
-            (Some(uid), Some(object)) => {
-                let trim = || {
-                    let text = self.object(0, uid, 1).into_bytes();
-                    let raw: super::Raw = super::parse(&text).unwrap();
-                    raw.trim(super::ObjectText::Bare(&text), &store.query)
-                        .unwrap()
-                };
-                known_uids.entry(uid).or_insert_with(trim) == object
-            }
-            (value, object) => value.is_none() && object.is_none(),
+        for (key, node) in watch.nodes.as_ref().unwrap().borrow().objects() {
+            listed[node_of(key)] = Some(node.clone());
+        }
+        let trim = |uid| {
+            let json = serde_json::from_str(&self.object(0, uid, 1)).unwrap();
+            ListedNode::trim(json, &Query::default()).unwrap()
         };
-        let mut history = self.history.iter();
-        let index = history
-            .rposition(|(_, snapshot)| (0..NODES).all(|node| is_same(snapshot[node], held[node])));
+        let index = self
+            .history
+            .iter()
+            .rposition(|(_, snapshot)| match self.kind {
+                Kind::Pod => *snapshot == is_ready,
+                Kind::Node => snapshot.map(|uid| uid.map(trim)) == listed,
+            });
         index.map(|index| index + 1)
     }
 }
@@ -296,30 +300,24 @@ fn run(seed: u64) -> (Duration, Duration) {
         is_watched: false,
         requests: 0,
     });
-    let mut stores = kinds.map(|kind| {
-        let (selector, node) = (Selector::default(), None);
-        Store::new(Query {
-            kind,
-            selector,
-            node,
-        })
-    });
-    let mut tables = Tables::new(vec![Agent {
+    let agent = Agent {
         name: "cni".into(),
         selector: Selector::default(),
         grace: GRACE,
-    }]);
-    let (mut expected, mut known_uids) = ([Expected::default(); NODES], BTreeMap::new());
+    };
+    let mut watch = AgentWatch::of_cluster(vec![agent], Selector::default());
+    let stores = watch.stores();
+    let mut expected = [Expected::default(); NODES];
     let (mut next_incident, end) = (start, start + STORM + CALM);
     let (mut versions, mut time_current) = ([1; 2], Duration::ZERO);
 
     let mut steps = 0..20_000;
 
     while world.now < end {
-        assert!(steps.next().is_some(), "seed {seed}: time stands still");
+        assert!(steps.next().is_some(), "time stands still");
         let deadlines = resources.iter().filter_map(Resource::deadline);
         let next = deadlines.fold(next_incident.min(end), Instant::min);
-        assert!(next >= world.now, "seed {seed}: a deadline was missed");
+        assert!(next >= world.now, "a deadline was missed");
         let elapsed = next - std::mem::replace(&mut world.now, next);
         let now = world.now;
 
@@ -327,14 +325,15 @@ fn run(seed: u64) -> (Duration, Duration) {
         for ((resource, store), version) in resources.iter().zip(&stores).zip(versions) {
             let outdated = resource.history.get(version).map(|(time, _)| now - *time);
             assert!(
-                store.sync_state != SyncState::Current || outdated <= Some(HANDOVER + LATENCY * 3),
-                "seed {seed}: current at {:?}, but out of date for {outdated:?}",
+                store.borrow().sync_state != SyncState::Current
+                    || outdated <= Some(HANDOVER + LATENCY * 3),
+                "current at {:?}, but out of date for {outdated:?}",
                 now - start
             );
         }
         if stores
             .iter()
-            .all(|store| store.sync_state == SyncState::Current)
+            .all(|store| store.borrow().sync_state == SyncState::Current)
         {
             time_current += elapsed;
             expected
@@ -361,13 +360,12 @@ fn run(seed: u64) -> (Duration, Duration) {
             }
         }
         for (index, resource) in resources.iter_mut().enumerate() {
-            resource.advance(&mut stores[index], &mut world);
-            let version = resource.held(&stores[index], &mut known_uids);
-            versions[index] =
-                version.unwrap_or_else(|| panic!("seed {seed}: a state that never was"));
+            resource.advance(&mut *stores[index].borrow_mut(), &mut world);
+            let version = resource.held(&watch);
+            versions[index] = version.unwrap_or_else(|| panic!("a state that never was"));
         }
-        tables.update(&mut stores, now);
-        if !tables.has_listed {
+        watch.update(now);
+        if !stores.iter().all(|store| store.borrow().has_listed) {
             continue;
         }
         let [pods, nodes] = [0, 1].map(|index| resources[index].history[versions[index] - 1].1);
@@ -381,39 +379,30 @@ fn run(seed: u64) -> (Duration, Duration) {
             (expected.uid, expected.state) = (nodes[node], state);
             let is_healthy = state == State::Ready || expected.unready_for < GRACE;
             let name = ["n0", "n1", "n2"][node];
-            let entry = tables.agents.entries(name, now).next();
+            let entry = watch.table.entries(name, now).next();
             assert_eq!(
                 entry.map(|entry| (entry.state, entry.is_healthy)),
                 nodes[node].map(|_| (state, is_healthy)),
-                "seed {seed}: {name} at {:?}",
+                "{name} at {:?}",
                 now - start
             );
         }
     }
     for ((resource, store), version) in resources.iter().zip(&stores).zip(versions) {
-        assert_eq!(
-            store.sync_state,
-            SyncState::Current,
-            "seed {seed}: no recovery"
-        );
-        assert_eq!(version, resource.history.len(), "seed {seed}");
-        assert!(resource.requests < 300, "seed {seed}: it spins");
+        assert_eq!(store.borrow().sync_state, SyncState::Current, "no recovery");
+        assert_eq!(version, resource.history.len());
+        assert!(resource.requests < 300, "it spins");
     }
     (time_current, end - start)
 }
 
 #[test]
 fn state_is_current_only_while_it_is_true_and_graces_run_only_then() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, schedules) = (
-        setting("CLUSTER_SEED", 0),
-        setting("CLUSTER_SCHEDULES", 400),
-    );
     let (mut current, mut total) = (Duration::ZERO, Duration::ZERO);
-    for seed in first..first + schedules {
+    let schedules = each_seed("CLUSTER", 400, &mut |seed| {
         let times = run(seed);
         (current, total) = (current + times.0, total + times.1);
-    }
+    });
     // Else the schedules would try only one side of the rule.
     assert!(
         schedules < 100 || (current > total / 3 && current < total * 9 / 10),

@@ -1,10 +1,11 @@
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::cluster::objects::{Kind, Query};
-use crate::cluster::pacing::{FIRST_BACK_OFF, LONGEST_BACK_OFF};
-use crate::cluster::tables::Tables;
+use crate::agents::{Agent, AgentWatch, ListedNode};
+use crate::kube::pacing::{FIRST_BACK_OFF, LONGEST_BACK_OFF};
+use crate::kube::{Kind, Object, Query, Shared, Store};
 use crate::objects::selector::Selector;
+use crate::objects::slices::ResourceSlice;
 
 const EXPIRED: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":410}}"#;
 const BROKEN: &str = r#"{"type":"ERROR","object":{"status":"Failure","code":500}}"#;
@@ -12,7 +13,7 @@ const BOOKMARK: &str = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVers
 
 struct Script {
     reflector: Reflector,
-    store: Store,
+    store: Shared<Store<ListedNode>>,
     now: Instant,
 }
 
@@ -28,22 +29,19 @@ fn page(node: &str, next: &str) -> String {
 
 impl Script {
     fn of(kind: Kind) -> Self {
-        let query = Query {
-            kind,
-            selector: Selector::default(),
-            node: None,
-        };
+        let store = Store::shared(Query::default());
+        store.borrow_mut().kind = kind;
         let now = Instant::now();
         Self {
             reflector: Reflector::new(7, now),
-            store: Store::new(query),
+            store,
             now,
         }
     }
 
     /// The node `a` has been listed.
     fn listed() -> Self {
-        let mut script = Self::of(Kind::Node);
+        let mut script = Self::of(Kind::NODE);
         script.answer(200, &page("a", ""));
         script
     }
@@ -54,7 +52,10 @@ impl Script {
         while self.now < end {
             let next = self.reflector.deadline().filter(|next| *next > self.now);
             self.now = next.map_or(end, |next| next.min(end));
-            if let Err(failure) = self.reflector.handle_time(&mut self.store, self.now) {
+            let outcome = self
+                .reflector
+                .handle_time(&mut *self.store.borrow_mut(), self.now);
+            if let Err(failure) = outcome {
                 self.end(Err(failure));
             }
         }
@@ -64,7 +65,9 @@ impl Script {
     fn ask(&mut self) -> (Duration, String) {
         let pause = self.reflector.due.unwrap() - self.now;
         self.wait(pause);
-        let request = self.reflector.poll_request(&mut self.store, self.now);
+        let request = self
+            .reflector
+            .poll_request(&mut *self.store.borrow_mut(), self.now);
         (pause, request.unwrap().target)
     }
 
@@ -75,11 +78,16 @@ impl Script {
     }
 
     fn send(&mut self, body: &str) -> Result<(), Failure> {
-        (self.reflector).handle_body(body.as_bytes(), &mut self.store, self.now)
+        (self.reflector).handle_body(body.as_bytes(), &mut *self.store.borrow_mut(), self.now)
     }
 
     fn end(&mut self, ending: Result<(), Failure>) {
-        (self.reflector).handle_end(ending, &str::to_owned, &mut self.store, self.now);
+        (self.reflector).handle_end(
+            ending,
+            &str::to_owned,
+            &mut *self.store.borrow_mut(),
+            self.now,
+        );
     }
 
     fn cut(&mut self, code: Code) {
@@ -96,18 +104,18 @@ impl Script {
     }
 
     fn is_current(&self) -> bool {
-        self.store.sync_state == SyncState::Current
+        self.store.borrow().sync_state == SyncState::Current
     }
 
     fn failure(&self) -> String {
-        match &self.store.sync_state {
+        match &self.store.borrow().sync_state {
             SyncState::Failed(failure) => failure.to_string(),
             other => panic!("{other:?}"),
         }
     }
 
     fn changes(&mut self) -> Vec<(String, bool)> {
-        let changes = self.store.take_changes().into_iter();
+        let changes = self.store.borrow_mut().take_changes().into_iter();
         (changes.map(|change| (change.key.into(), change.new.is_some()))).collect()
     }
 }
@@ -121,7 +129,7 @@ fn a_relist_replaces_the_objects_and_is_current_only_once_it_is_whole() {
 
     assert_eq!(script.answer(200, &page("b", "x/y")).0, Duration::ZERO);
     assert_eq!(script.changes(), []);
-    assert_eq!(script.store.sync_state, SyncState::Syncing);
+    assert_eq!(script.store.borrow().sync_state, SyncState::Syncing);
     let (_, target) = script.answer(200, &page("c", ""));
     assert_eq!(target, "/api/v1/nodes?limit=500&continue=x%2Fy");
     assert_eq!(
@@ -133,7 +141,7 @@ fn a_relist_replaces_the_objects_and_is_current_only_once_it_is_whole() {
 
 #[test]
 fn lists_come_from_the_watch_cache_and_never_go_back_in_time() {
-    let mut script = Script::of(Kind::Node);
+    let mut script = Script::of(Kind::NODE);
     let first = script.answer(200, &page("a", "")).1;
     assert_eq!(first, "/api/v1/nodes?resourceVersion=0&limit=500");
     script.answer(200, &[BOOKMARK, EXPIRED].concat());
@@ -192,7 +200,7 @@ fn a_watch_that_is_renewed_in_order_is_no_gap_unless_the_next_is_late() {
     }
     script.ask();
     script.wait(HANDOVER);
-    assert_eq!(script.store.sync_state, SyncState::Syncing);
+    assert_eq!(script.store.borrow().sync_state, SyncState::Syncing);
 }
 
 #[test]
@@ -213,12 +221,12 @@ fn a_brief_watch_shows_only_the_time_at_which_it_was_asked_for() {
     assert!(script.is_current());
     script.ask();
     script.wait(HANDOVER - seconds(4));
-    assert_eq!(script.store.sync_state, SyncState::Syncing);
+    assert_eq!(script.store.borrow().sync_state, SyncState::Syncing);
 }
 
 #[test]
 fn a_list_has_a_deadline_however_it_goes_on() {
-    let mut script = Script::of(Kind::Node);
+    let mut script = Script::of(Kind::NODE);
     for number in 0..5 {
         script.open();
         script.wait(seconds(59));
@@ -242,9 +250,9 @@ fn pages_that_go_round_or_never_end_are_a_failure() {
         (100, 228, "again and again"),
         (u32::MAX, PAGE_LIMIT + 1, "10,000 pages"),
     ] {
-        let mut script = Script::of(Kind::Node);
+        let mut script = Script::of(Kind::NODE);
         let mut pages = 0;
-        while script.store.sync_state == SyncState::Syncing {
+        while script.store.borrow().sync_state == SyncState::Syncing {
             script.answer(200, &page("a", &(pages % cycle).to_string()));
             pages += 1;
             assert!(pages <= most, "{cycle}");
@@ -345,7 +353,7 @@ fn no_answer_makes_it_spin() {
 
 #[test]
 fn an_older_server_is_asked_for_older_versions_at_once() {
-    let mut script = Script::of(Kind::ResourceSlice);
+    let mut script = Script::of(ResourceSlice::KIND);
     for version in ["v1", "v1beta2", "v1beta1"] {
         let (pause, target) = script.answer(404, "");
         assert!(pause.is_zero() && target.contains(&format!("/{version}/resourceslices")));
@@ -376,15 +384,19 @@ fn graces_stand_still_while_a_list_hangs_or_the_server_is_away() {
     ];
     for gap in gaps {
         let mut script = Script::listed();
-        let mut tables = Tables::new(vec![crate::cluster::agents::Agent {
+        let agent = Agent {
             name: "cni".into(),
             selector: Selector::default(),
             grace: seconds(8),
-        }]);
+        };
+        let mut watch = AgentWatch::of_cluster(vec![agent], Selector::default());
+        watch.nodes = Some(script.store.clone());
+        watch.pods[0].borrow_mut().commit_list();
+        watch.pods[0].borrow_mut().sync_state = SyncState::Current;
         let mut is_healthy_after = |script: &mut Script, time| {
-            tables.update(std::slice::from_mut(&mut script.store), script.now);
+            watch.update(script.now);
             script.wait(time);
-            tables.agents.judge("a", script.now) == Some(Ok(()))
+            watch.table.judge("a", script.now) == Some(Ok(()))
         };
         script.open();
         assert!(is_healthy_after(&mut script, seconds(5)));

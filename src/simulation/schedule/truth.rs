@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::node::{FakePlugin, Mode};
 use crate::check::plugin::DRA;
+use crate::simulation::{FakePlugin, Mode, Verdicts};
 use crate::verdict::Code;
 
 /// A value over time. Each entry holds until the next.
@@ -24,6 +24,16 @@ pub enum ClusterTruth {
     Away,
     PodCrashes,
     NoDevices,
+}
+
+impl ClusterTruth {
+    pub fn verdicts(self) -> Option<Verdicts> {
+        (self != Self::Away).then_some(Verdicts {
+            drivers: None,
+            is_pod_crashing: self == Self::PodCrashes,
+            lacks_devices: self == Self::NoDevices,
+        })
+    }
 }
 
 impl<T> Timeline<T> {
