@@ -21,7 +21,7 @@ mod start_up_taint;
 mod stay;
 mod taint_remover;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod view;
 mod watch;
 mod workload;

@@ -42,3 +42,57 @@ pub fn owner<'a>(pods: &'a [Rc<PluginPod>], plugin: &Plugin) -> Option<&'a Rc<Pl
 fn is_shared(folder: &Path) -> bool {
     ["plugins", "plugins_registry", "device-plugins"].contains(&names::base(folder))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+    use crate::check::plugin::DRA;
+    use crate::objects::plugin_pod::PodJson;
+    use crate::simulation::FakePlugin;
+
+    fn uid(number: usize) -> String {
+        format!("00000000-0000-0000-0000-{number:012}")
+    }
+
+    fn pod(number: usize, folder: &str) -> Rc<PluginPod> {
+        let spec = json!({"volumes": [{"name": "v", "hostPath": {"path": folder}}], "containers": [{"volumeMounts": [{"name": "v"}]}]});
+        let json = json!({"metadata": {"name": number.to_string(), "namespace": "ns", "uid": uid(number)}, "spec": spec});
+        Rc::new(PluginPod::new(PodJson::deserialize(json).unwrap()))
+    }
+
+    #[test]
+    fn a_plugin_is_tied_to_a_pod_only_by_its_uid_or_a_folder_of_its_own() {
+        let rolling =
+            FakePlugin::registered(DRA, "g", &format!("g-{}-reg.sock", uid(1)), "dra.sock");
+        let (plain, own, shared) = (FakePlugin::dra("g"), "/k/plugins/g", "/k/plugins");
+        for (plugin, folders, expected) in [
+            (&rolling, &[own, shared][..], Some("ns/1")),
+            (&rolling, &[own], None),
+            (&plain, &[shared, own], Some("ns/1")),
+            (&plain, &[own, own], None),
+            (&plain, &[shared], None),
+        ] {
+            let pods: Vec<_> = folders
+                .iter()
+                .enumerate()
+                .map(|(number, folder)| pod(number, folder))
+                .collect();
+            let unanswered = names::guess(&Path::new(plugin.socket()).into(), "");
+            let answered = Plugin {
+                info: Rc::new(plugin.info.clone()),
+                known_by: KnownBy::Answer(Default::default()),
+                ..unanswered.clone()
+            };
+            for plugin in [unanswered, answered] {
+                assert_eq!(
+                    owner(&pods, &plugin).map(|pod| &*pod.name),
+                    expected,
+                    "{folders:?}"
+                );
+            }
+        }
+    }
+}

@@ -16,3 +16,5 @@ pub mod selector;
 pub mod slices;
 pub mod splitter;
 pub mod taint;
+#[cfg(test)]
+mod tests;

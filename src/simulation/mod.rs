@@ -7,7 +7,7 @@ mod rig;
 mod schedule;
 mod seeds;
 
-pub use cluster::{FakeCluster, Verdicts};
+pub use cluster::Verdicts;
 #[cfg(feature = "cluster")]
 pub use node::FakeNode;
 pub use node::{FakePlugin, Mode, deep_reply};

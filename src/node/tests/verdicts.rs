@@ -1,0 +1,466 @@
+//! What the condition says in each situation that an operator meets.
+
+use super::api::LEDGER;
+use super::install::{Conduct, DEVICE_PLUGINS, Install, Seconds, Stage};
+use super::world::{DISK, FPGA, GPU, GRACE, NIC, TAINT, World, usual_installs};
+use crate::check::plugin::DEVICE;
+
+const ALL: [usize; 4] = [DISK, FPGA, GPU, NIC];
+const DAY: Seconds = 24 * 3600;
+/// Longer than the kubelet keeps a capacity, and than any time to start.
+const LONG: Seconds = 900;
+
+/// The condition turns False within `limit`, names each of `words`, stays False, and holds a taint.
+#[track_caller]
+pub fn assert_fails(world: &mut World, limit: Seconds, words: &[&str]) {
+    world.pass(limit);
+    assert_eq!(world.status(), "False", "{}", world.describe());
+    assert!(
+        words.iter().all(|word| world.message().contains(word)),
+        "{words:?} {}",
+        world.describe()
+    );
+    world.statuses = vec!["False".into()];
+    world.taint();
+    assert_stays_false(world);
+}
+
+#[track_caller]
+fn assert_stays_false(world: &mut World) {
+    world.pass(LONG);
+    assert!(
+        world.statuses == ["False"] && world.is_tainted(),
+        "{}",
+        world.describe()
+    );
+}
+
+/// The condition has not left True, and nothing holds a taint any more.
+#[track_caller]
+fn assert_stays_true(world: &mut World) {
+    world.pass(LONG);
+    world.taint();
+    world.pass(10);
+    assert!(
+        world.statuses == ["True"] && !world.is_tainted(),
+        "{}",
+        world.describe()
+    );
+}
+
+#[track_caller]
+fn assert_recovers(world: &mut World, limit: Seconds) {
+    world.pass(limit);
+    assert!(
+        world.statuses == ["False", "True"] && !world.is_tainted(),
+        "{}",
+        world.describe()
+    );
+}
+
+#[test]
+fn a_healthy_node_says_how_many_plugins_work() {
+    let mut world = World::healthy();
+    assert_eq!(world.message(), "4 plugins work");
+    assert_stays_true(&mut world);
+}
+
+#[test]
+fn a_registration_socket_that_is_unlinked_fails_and_names_the_driver_and_its_pod() {
+    for (index, words) in [
+        (DISK, ["disk.io", "ns/disk-1"]),
+        (FPGA, ["fpga.io", "ns/fpga-1"]),
+    ] {
+        let mut world = World::healthy();
+        world.installs[index].turn(Conduct::Idles);
+        assert_fails(&mut world, GRACE + 15, &words);
+        world.roll_out(index, Conduct::Works);
+        assert_recovers(&mut world, GRACE + 60);
+    }
+}
+
+#[test]
+fn a_pod_that_is_evicted_or_stuck_terminating_fails() {
+    for index in ALL {
+        for (stage, word) in [
+            (Stage::Evicted, "Evicted"),
+            (Stage::StuckTerminating(300), "stuck in Terminating"),
+        ] {
+            let mut world = World::healthy();
+            world.installs[index].set_stage(stage);
+            let name = world.installs[index].plugin_name();
+            assert_fails(&mut world, GRACE + 60, &[name, word]);
+        }
+    }
+}
+
+#[test]
+fn a_rollout_whose_new_pod_is_refused_names_the_daemon_set() {
+    for index in ALL {
+        let mut world = World::healthy();
+        world.installs[index].is_blocked = true;
+        world.roll_out(index, Conduct::Works);
+        let text = format!("the DaemonSet ns/{} has no pod", world.installs[index].name);
+        assert_fails(&mut world, GRACE + 40, &[&text]);
+        world.installs[index].is_blocked = false;
+        assert_recovers(&mut world, GRACE + 60);
+    }
+}
+
+#[test]
+fn a_taint_that_keeps_the_new_pod_away_is_named_unless_it_waits_for_us() {
+    let mut world = World::healthy();
+    world.add_taint("dedicated", "NoSchedule");
+    world.roll_out(GPU, Conduct::Works);
+    assert_fails(
+        &mut world,
+        GRACE + 40,
+        &["does not tolerate the node's taint dedicated:NoSchedule"],
+    );
+
+    let mut world = World::healthy();
+    world.add_taint("readiness.k8s.io/plugins", "NoSchedule");
+    world.roll_out(GPU, Conduct::Works);
+    assert_stays_true(&mut world);
+}
+
+#[test]
+fn neither_our_taint_nor_a_gate_deadlocks_the_node() {
+    let mut world = World::healthy();
+    world.stop_plugprobe();
+    world.add_taint(TAINT, "NoSchedule");
+    world.roll_out(GPU, Conduct::Works);
+    world.roll_out(FPGA, Conduct::WaitsAtGate);
+    world.installs[FPGA].pod = None;
+    world.pass(LONG);
+    world.start_plugprobe();
+    world.pass(10);
+    assert!(!world.is_tainted(), "{}", world.describe());
+    assert_stays_true(&mut world);
+}
+
+#[test]
+fn a_ready_pod_that_makes_no_socket_fails_until_it_is_mended_whatever_restarts() {
+    let disturbances: [fn(&mut World); 5] = [
+        |_| {},
+        World::start_plugprobe,
+        World::restart_kubelet,
+        |world| world.reboot(5),
+        |world| world.api.register_node("second"),
+    ];
+    for (index, leaves_sockets) in [(DISK, false), (FPGA, true), (GPU, false), (NIC, true)] {
+        for (delay, disturb) in [5, 20, 200, 400]
+            .into_iter()
+            .flat_map(|delay| disturbances.map(|disturb| (delay, disturb)))
+        {
+            let mut world = World::healthy();
+            world.installs[index].leaves_sockets = leaves_sockets;
+            world.roll_out(index, Conduct::Idles);
+            world.pass(delay);
+            disturb(&mut world);
+            let name = world.installs[index].plugin_name();
+            assert_fails(&mut world, 300, &[name]);
+            world.roll_out(index, Conduct::Works);
+            assert_recovers(&mut world, GRACE + 60);
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_is_deleted_and_comes_back_broken_lifts_no_taint() {
+    for conduct in [
+        Conduct::LacksDevices,
+        Conduct::Idles,
+        Conduct::Crashes(0, 60),
+    ] {
+        for index in ALL {
+            let mut world = World::healthy();
+            world.installs[index].turn(conduct);
+            assert_fails(&mut world, GRACE + 30, &[]);
+            world.roll_out(index, conduct);
+            assert_stays_false(&mut world);
+        }
+    }
+}
+
+#[test]
+fn evidence_that_is_refused_changes_no_verdict_and_lifts_no_taint() {
+    for denied in ["nodes", "pods", "daemonsets", "csinodes", "resourceslices"] {
+        let mut world = World::healthy();
+        world.installs[GPU].is_blocked = true;
+        world.roll_out(GPU, Conduct::Works);
+        assert_fails(&mut world, GRACE + 40, &[]);
+        world.api.denied = Some(denied);
+        world.start_plugprobe();
+        assert_stays_false(&mut world);
+
+        let mut world = World::healthy();
+        world.api.denied = Some(denied);
+        world.start_plugprobe();
+        world.installs[GPU].is_installed = false;
+        world.pass(10);
+        world.taint();
+        world.pass(LONG);
+        assert!(
+            world.statuses == ["True"] && world.is_tainted(),
+            "{denied} {}",
+            world.describe()
+        );
+    }
+}
+
+#[test]
+fn a_new_node_is_unknown_while_evidence_is_missing() {
+    let mut world = World::new(usual_installs());
+    world.api.denied = Some("pods");
+    let mut world = world.settled();
+    assert_eq!(
+        (world.status(), world.api.condition("reason")),
+        ("Unknown", "NoEvidence")
+    );
+    world.api.denied = None;
+    world.pass(15);
+    assert_eq!(world.status(), "True");
+}
+
+#[test]
+fn a_pod_that_mounts_another_kubelets_registry_fails_and_both_paths_are_named() {
+    let mut installs = usual_installs();
+    installs[DISK].template.folders = vec![
+        "/data/kubelet/plugins_registry",
+        "/data/kubelet/plugins/disk.io",
+    ];
+    installs[DISK].template.conduct = Conduct::Idles;
+    let paths = [
+        "/data/kubelet/plugins_registry",
+        "/var/lib/kubelet/plugins_registry",
+    ];
+    assert_fails(&mut World::new(installs).settled(), 0, &paths);
+}
+
+#[test]
+fn a_plugin_that_keeps_going_down_fails_and_its_short_lives_are_no_recovery() {
+    for conduct in [
+        Conduct::Flaps(10, 80),
+        Conduct::Crashes(10, 80),
+        Conduct::Crashes(60, 10),
+    ] {
+        for index in ALL {
+            let mut world = World::healthy();
+            world.installs[index].turn(conduct);
+            world.pass(300);
+            world.statuses.remove(0);
+            world.pass(3600);
+            assert_eq!(
+                world.statuses,
+                ["False"],
+                "{conduct:?} {index} {}",
+                world.describe()
+            );
+        }
+    }
+}
+
+#[test]
+fn devices_that_have_never_been_healthy_here_are_a_remark() {
+    let mut installs = usual_installs();
+    // As KubeVirt's virt-handler is on a node without AMD SEV.
+    installs.push(Install::device("virt", "devices.kubevirt.io/sev"));
+    installs[4].template.folders = vec!["/var/lib/kubelet", DEVICE_PLUGINS];
+    installs.push(Install::driver(
+        "rdma",
+        DEVICE,
+        "rdma/hca",
+        "/var/lib/kubelet/plugins",
+    ));
+    for index in [FPGA, 4, 5] {
+        installs[index].template.conduct = Conduct::LacksDevices;
+    }
+    installs[NIC].template.conduct = Conduct::Idles;
+    let mut world = World::new(installs).settled();
+    assert_stays_true(&mut world);
+    for name in ["devices.kubevirt.io/sev", "rdma/hca", "fpga.io"] {
+        assert!(
+            world
+                .report(name)
+                .starts_with("unchecked: it has never had a usable device"),
+            "{}",
+            world.describe()
+        );
+    }
+}
+
+#[test]
+fn a_resource_that_no_plugin_serves_can_come_and_go() {
+    let mut world = World::new(usual_installs().into_iter().take(2).collect()).settled();
+    for counts in [(4, 4), (0, 4), (0, 0)] {
+        world
+            .kubelet
+            .status
+            .resources
+            .insert("gocrane.io/cpu", counts);
+        assert_stays_true(&mut world);
+    }
+}
+
+#[test]
+fn a_resource_that_is_renamed_within_its_domain_is_no_outage() {
+    for (leaves_sockets, restarts_plugprobe) in [(false, false), (true, false), (false, true)] {
+        let mut world = World::healthy();
+        let install = &mut world.installs[GPU];
+        (install.template.resource, install.template.socket) = ("a.io/gpu.shared", "gpu-shared");
+        install.leaves_sockets = leaves_sockets;
+        world.roll_out(GPU, Conduct::Works);
+        world.pass(60);
+        if restarts_plugprobe {
+            world.start_plugprobe();
+        }
+        assert_stays_true(&mut world);
+        assert_eq!(world.report("a.io/gpu"), "");
+    }
+}
+
+#[test]
+fn a_live_plugins_unhealthy_devices_fail_even_beside_a_healthy_resource_of_their_domain() {
+    for is_rollout in [false, true] {
+        let mut installs = usual_installs();
+        installs[NIC].template.resource = "a.io/nic";
+        let mut world = World::new(installs).settled();
+        world.installs[GPU].turn(Conduct::LacksDevices);
+        if is_rollout {
+            world.roll_out(GPU, Conduct::LacksDevices);
+        }
+        // After a rollout it takes the kubelet five minutes to show that the plugin is still there.
+        assert_fails(
+            &mut world,
+            GRACE + if is_rollout { 390 } else { 20 },
+            &["a.io/gpu"],
+        );
+    }
+}
+
+#[test]
+fn an_uninstall_is_no_outage_whatever_it_leaves_and_whenever_plugprobe_restarts() {
+    for (index, leaves_sockets, restart_after) in ALL.into_iter().flat_map(|index| {
+        [
+            (index, true, 0),
+            (index, false, 60),
+            (index, true, 60),
+            (index, true, 400),
+        ]
+    }) {
+        let mut world = World::healthy();
+        let install = &mut world.installs[index];
+        install.leaves_sockets = leaves_sockets;
+        (install.is_installed, install.selects_node) = (leaves_sockets, !leaves_sockets);
+        world.pass(restart_after);
+        world.start_plugprobe();
+        assert_stays_true(&mut world);
+        assert_eq!(world.report(world.installs[index].plugin_name()), "");
+    }
+}
+
+#[test]
+fn an_uninstall_ends_its_own_outage_and_excuses_nothing_that_outlives_it() {
+    for (removed, other) in [(GPU, NIC), (DISK, FPGA)] {
+        let mut world = World::healthy();
+        world.installs[removed].turn(Conduct::Idles);
+        assert_fails(&mut world, GRACE + 20, &[]);
+        world.installs[removed].is_installed = false;
+        assert_recovers(&mut world, GRACE + 40);
+        world.installs[other].turn(Conduct::Idles);
+        let name = world.installs[other].plugin_name();
+        assert_fails(&mut world, GRACE + 20, &[name]);
+    }
+}
+
+#[test]
+fn a_workload_that_returns_within_a_day_owes_what_it_had() {
+    for index in ALL {
+        for (absence, is_owed) in [(DAY - 2 * LONG, true), (DAY, false)] {
+            let mut world = World::healthy();
+            world.installs[index].selects_node = false;
+            world.pass(LONG);
+            world.skip(absence);
+            world.start_plugprobe();
+            world.pass(LONG / 2);
+            world.installs[index].selects_node = true;
+            world.installs[index].turn(Conduct::Idles);
+            if is_owed {
+                assert_fails(&mut world, 180 + GRACE + 30, &[]);
+            } else {
+                assert_stays_true(&mut world);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_reasons_command_clears_the_ledger_and_ends_the_failure() {
+    let mut world = World::healthy();
+    world.installs[GPU].turn(Conduct::Idles);
+    assert_fails(&mut world, GRACE + 20, &[]);
+    assert!(
+        world
+            .message()
+            .contains("kubectl annotate node n1 ledger.plugprobe/Ok-"),
+        "{}",
+        world.describe()
+    );
+    world.api.edit_node()["metadata"]["annotations"] = serde_json::json!({});
+    assert_recovers(&mut world, GRACE + 20);
+}
+
+#[test]
+fn a_ledger_that_cannot_be_read_is_replaced() {
+    let mut world = World::healthy();
+    let good = world.api.node["metadata"]["annotations"][LEDGER].clone();
+    world.api.edit_node()["metadata"]["annotations"][LEDGER] = "{".into();
+    world.start_plugprobe();
+    assert_stays_true(&mut world);
+    assert_eq!(world.api.node["metadata"]["annotations"][LEDGER], good);
+}
+
+#[test]
+fn restarts_of_plugprobe_do_not_renew_the_grace() {
+    let mut world = World::healthy();
+    world.installs[DISK].turn(Conduct::Idles);
+    for _ in 0..4 {
+        world.pass(30);
+        world.start_plugprobe();
+    }
+    assert_eq!(world.status(), "False");
+}
+
+#[test]
+fn each_time_to_settle_ends_when_it_should() {
+    // Each stages a loss, and gives the seconds for which that is unknown.
+    let cases: [(usize, fn(&mut World), Seconds); 4] = [
+        (GPU, World::restart_kubelet, 30),
+        (FPGA, World::restart_kubelet, 75),
+        (GPU, |world| world.reboot(0), 180),
+        (
+            DISK,
+            |world| world.roll_out(DISK, Conduct::LacksDevices),
+            180,
+        ),
+    ];
+    for (index, disturb, time) in cases {
+        let mut world = World::healthy();
+        world.installs[index].turn(Conduct::LacksDevices);
+        disturb(&mut world);
+        let name = world.installs[index].plugin_name();
+        world.pass(time - 10);
+        assert!(
+            world.report(name).starts_with("unknown"),
+            "{}",
+            world.describe()
+        );
+        world.pass(25);
+        assert!(
+            !world.report(name).starts_with("unknown"),
+            "{}",
+            world.describe()
+        );
+    }
+}
