@@ -32,6 +32,24 @@ tests:
               summary: Publish of hangs keeps failing on a
               runbook_url: docs/troubleshooting.md#csi-calls
 
+  - name: one success does not end the alert, and a recovery does
+    interval: 1m
+    input_series:
+      - series: 'csi_operations_seconds_count{node="a", driver_name="fails", method_name="Publish", grpc_status_code="Internal"}'
+        values: 1+1x40 41x20
+      - series: 'csi_operations_seconds_count{node="a", driver_name="fails", method_name="Publish", grpc_status_code="OK"}'
+        values: 7x20 8x19 9+1x20
+    alert_rule_test:
+      - eval_time: 22m
+        alertname: PlugprobeCsiCallsFailing
+        exp_alerts: &fails
+          - exp_labels: {node: a, driver_name: fails, method_name: Publish, severity: warning}
+            exp_annotations:
+              summary: Publish of fails keeps failing on a
+              runbook_url: docs/troubleshooting.md#csi-calls
+      - {eval_time: 35m, alertname: PlugprobeCsiCallsFailing, exp_alerts: *fails}
+      - {eval_time: 55m, alertname: PlugprobeCsiCallsFailing}
+
   - name: a first time-out and a later one each fire, and an old count on a new target does not
     interval: 1m
     input_series:

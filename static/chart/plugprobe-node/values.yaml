@@ -18,7 +18,8 @@ deep: []
 # answer Probe by calling their storage array, and would do so from every node.
 probe: []
 skipProbe: []
-# Without pluginPods, a socket that nobody listens on fails the node until it is deleted. A time here ends that failure.
+# After this time a dead socket or a lost resource no longer fails the node, unless a pod here could run it. That also
+# hides a plugin that stays dead. With pluginPods it is seldom needed.
 forget: ""
 interval: 10s
 # The kubelet's --root-dir. It does not move /var/lib/kubelet/device-plugins.

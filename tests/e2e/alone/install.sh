@@ -47,6 +47,18 @@ expect "the condition was True throughout" never_prints 'PluginsReady is (False|
 expect "the notes' list of unhealthy nodes is empty" never_prints . bash -c "$(noted custom-columns)"
 expect "no flag is warned of" never_prints 'has no effect' watcher_log
 
+echo "--- nodes that run no DaemonSet"
+# add_node NAME [LABEL]
+add_node() {
+  kubectl apply --filename - >/dev/null <<<"{apiVersion: v1, kind: Node, metadata: {name: $1, labels: {kubernetes.io/os: linux, ${2-}}}}"
+}
+add_node fargate 'eks.amazonaws.com/compute-type: fargate'
+add_node virtual 'type: virtual-kubelet'
+add_node usual
+eventually "a usual node gets a pod" prints usual kube get pods --selector app=watcher --output yaml
+eventually "Fargate and virtual nodes get none" prints '^2$' field daemonset/watcher .status.desiredNumberScheduled
+kubectl delete node fargate virtual usual >/dev/null
+
 echo "--- the admission policy"
 kubectl apply --filename - >/dev/null <<<'{apiVersion: v1, kind: Node, metadata: {name: other}}'
 write() { printf '{"status": {"conditions": [{"type": "%s", "status": "False", "message": "broken"}]}}' "$1"; }

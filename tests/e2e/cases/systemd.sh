@@ -8,8 +8,9 @@ units=$folder/units
 mkdir -p "$units" "$folder"/{default,bin}
 cp "$root"/static/systemd/*.service "$units"
 cp "$root/dist/plugprobe" /run/programs/csi-plugin "$folder/bin"
-mkdir "$units/plugprobe@.service.d"
-printf '[Service]\nWatchdogSec=6\n' >"$units/plugprobe@.service.d/quick.conf"
+for unit in plugprobe plugprobe@; do
+  printf '[Service]\nWatchdogSec=6\n' | install -D -m 644 /dev/stdin "$units/$unit.service.d/quick.conf"
+done
 for target in default basic; do echo '[Unit]' >"$units/$target.target"; done
 for name in one two; do
   printf '[Service]\nTimeoutStopSec=1\nExecStart=/usr/local/bin/csi-plugin -socket /run/%s.sock\n' "$name" >"$units/$name.service"
@@ -43,7 +44,7 @@ ctl enable --quiet plugprobe@one plugprobe@two
 ctl start one two plugprobe
 eventually "starting a plugin starts its instance" serves one
 eventually "the other serves too" serves two
-two=$(property two MainPID)
+two=$(property two MainPID) reporter=$(property plugprobe MainPID)
 
 for signal in STOP KILL TERM; do
   one=$(property one MainPID)
@@ -60,4 +61,10 @@ expect "neither that nor its restart touched the plugin" prints "^$one\$" proper
 ctl stop one
 eventually "stopping the plugin stops its instance" prints '^inactive$' property plugprobe@one ActiveState
 eventually "the plain unit says which plugin fails" prints '^one: NOT_SERVING: refused' property plugprobe StatusText
+expect "so do its metrics, though nobody has asked for a check" prints '^plugprobe_check_up.check="one". 0$' \
+  curl --silent --show-error --unix-socket "/proc/$manager/root/run/plugprobe/health.sock" http://localhost/metrics
+# The stopped plugin failed for a whole WatchdogSec before its instance restarted it.
+expect "the plain unit's watchdog ignored every failure" prints "^$reporter\$" property plugprobe MainPID
+kill -STOP "$reporter"
+eventually "but it replaces a plugprobe that hangs" never_prints "^(0|$reporter)\$" property plugprobe MainPID
 expect "the other plugin was never restarted" prints "^$two\$" property two MainPID

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154,SC2119 # lib.sh sets the variables; flags are optional
 # An upgrade from the last release's chart and image never flips the condition, on a healthy node or a broken one. After
-# it, each value that needs the API server can be turned off and on.
+# it, each switch can be turned on and off.
 # shellcheck source=tests/e2e/alone/lib/node.sh
 source "$root/tests/e2e/alone/lib/node.sh"
 
@@ -56,11 +56,12 @@ kill -KILL "$(pid_of "$csi_pod" plugin)"
 eventually "the driver crash-loops" restarts_are "$csi_pod" plugin '[2-9]'
 upgrade_keeps False
 
-echo "--- each switch, off and on"
+echo "--- each switch, on and off"
 rm "$switches/csi-plugin-down"
 for values in fullWatch=true clusterView=true pluginPods=true nodeCondition=PluginsReady \
-  "removeTaint=plugprobe/not-ready,require={$resource}"; do
-  for now in fullWatch=false "$values"; do
+  "removeTaint=plugprobe/not-ready,require={$resource}" fullWatch=true,admissionPolicy=false \
+  kubeletSockets=true,podResources=true,localService=true,dashboard.enabled=true; do
+  for now in "$values" fullWatch=false; do
     helm_upgrade /run/chart/plugprobe-node --reset-values --set "image=example.com/plugprobe-cluster:new,interval=1s,$now"
     eventually "with $now, the node has a pod that answers" prints "^$driver: " verdicts
     expect "it lacks no right" never_prints '403|[Ff]orbidden' log_of "$pod" plugprobe

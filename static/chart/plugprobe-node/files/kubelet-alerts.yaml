@@ -13,6 +13,8 @@ groups:
           sum by (instance, node, driver_name, method_name) (increase(csi_operations_seconds_count{
             grpc_status_code="OK"}[10m])) > 0
         for: 15m
+        # Longer than the window, so that one success does not end the alert.
+        keep_firing_for: 12m
         labels: {severity: warning}
         annotations:
           summary: >-
