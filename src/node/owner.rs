@@ -80,13 +80,13 @@ mod tests {
                 .enumerate()
                 .map(|(number, folder)| pod(number, folder))
                 .collect();
-            let unanswered = names::guess(&Path::new(plugin.socket()).into(), "");
+            let unanswered = || names::guess(&Path::new(plugin.socket()).into(), "");
             let answered = Plugin {
                 info: Rc::new(plugin.info.clone()),
                 known_by: KnownBy::Answer(Default::default()),
-                ..unanswered.clone()
+                ..unanswered()
             };
-            for plugin in [unanswered, answered] {
+            for plugin in [unanswered(), answered] {
                 assert_eq!(
                     owner(&pods, &plugin).map(|pod| &*pod.name),
                     expected,

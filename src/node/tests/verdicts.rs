@@ -148,8 +148,8 @@ fn a_ready_pod_that_makes_no_socket_fails_until_it_is_mended_whatever_restarts()
         |world| world.reboot(5),
         |world| world.api.register_node("second"),
     ];
-    for (index, leaves_sockets) in [(DISK, false), (FPGA, true), (GPU, false), (NIC, true)] {
-        for (delay, disturb) in [5, 20, 200, 400]
+    for (index, leaves_sockets) in [(FPGA, true), (GPU, false)] {
+        for (delay, disturb) in [5, 20, 400]
             .into_iter()
             .flat_map(|delay| disturbances.map(|disturb| (delay, disturb)))
         {

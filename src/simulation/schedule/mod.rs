@@ -104,6 +104,7 @@ impl Schedule {
                 rig.node.start(&plugin);
                 PluginTruth {
                     has_usual_name: plugin.socket().contains(&plugin.info.name),
+                    is_counted: has_cluster && plugin.registration.is_none(),
                     modes: Timeline(vec![(start, Mode::Healthy)]),
                     plugin,
                     is_required,

@@ -14,6 +14,8 @@ pub struct PluginTruth {
     pub is_required: bool,
     /// Whether its socket's file name gives its name, so that it has that name even when silent.
     pub has_usual_name: bool,
+    /// It is a device plugin and resources are counted, so they speak for its dead socket.
+    pub is_counted: bool,
     pub modes: Timeline<Mode>,
 }
 
@@ -70,7 +72,7 @@ impl PluginTruth {
         let is_forgotten = |since: Instant| end - since >= forget || since == self.modes.0[0].0;
         !self.is_required
             && (self.modes.during(start, end).iter()).any(|(since, mode)| match mode {
-                Mode::Dead => is_forgotten(*since),
+                Mode::Dead => self.is_counted || is_forgotten(*since),
                 other => *other == Mode::Absent,
             })
     }
