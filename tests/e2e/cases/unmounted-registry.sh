@@ -7,5 +7,5 @@ sed "s/gpu\.example\.com/$driver/g; /plugprobe-registry.*readOnly/d; s/periodSec
   "$root/static/manifests/sidecar.yaml" | kube apply --filename - >/dev/null
 pod=$(pod_of app=dra-driver)
 expect_unready "missing: .*mount"
-await_probes 10
+eventually "ten checks have failed" metric_reaches "$pod" ^plugprobe_check_failures_total 10
 expect_no_restart
