@@ -256,7 +256,7 @@ fn it_can_ask_a_nodes_plugprobe_for_one_plugin_by_name() {
     other.fail(GET_INFO, Code::Internal, "not this pod's concern");
     let server = node.serve("plugins: --interval 20ms");
     let process = node.spawn(&format!("wait grpc:{},service={DRIVER}", server.address));
-    process.await_log("no plugin of this name is on this node");
+    assert_mentions(&process.await_log("no plugin named"), &[DRIVER]);
 
     let mut layout = node.layout();
     layout.info.versions = vec!["v9.DRAPlugin".into()];

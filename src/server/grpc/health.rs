@@ -42,9 +42,10 @@ impl Asking {
         }
         let answer = server.backend.look_up(&service, server.now).answer;
         let cause = if server.backend.monitor.discovers() {
-            "unknown service: no plugin of this name is on this node"
+            let name = text::quoted(&service);
+            format!("unknown service: no plugin named {name} is on this node")
         } else {
-            "unknown service"
+            "unknown service".into()
         };
         (answer.map(Self::Known)).ok_or_else(|| RpcStatus::new(RpcStatus::NOT_FOUND, cause))
     }

@@ -2,6 +2,8 @@
 # The node chart's life: an upgrade, an uninstall, and the README's install on an older cluster.
 # shellcheck source=tests/e2e/node-chart.sh
 source "$root/tests/e2e/node-chart.sh"
+# shellcheck source=tests/e2e/alone/lib/verdicts.sh
+source "$root/tests/e2e/alone/lib/verdicts.sh"
 
 disk=disk.example.com
 
@@ -21,7 +23,7 @@ refused() { prints "denied request: .*$1" patch_status "$2" "$3"; }
 # all_is_known CHECK...: these are there, and no check fails or lacks evidence.
 all_is_known() {
   local text check
-  text=$(status_text)
+  text=$(verdicts)
   for check; do prints "^$check: SERVING" echo "$text" || return; done
   never_prints 'NOT_SERVING|unknown' echo "$text"
 }

@@ -25,7 +25,7 @@ gated patient 10m
 gated hasty 2s
 eventually "kubectl describe shows why a gate gave up" prints "gave up .*$driver" kube describe pod/hasty
 kube describe pod/hasty | grep -m1 'gave up'
-eventually "the other gate says what it waits for" prints "waiting .*$driver.*no plugin of this name" log_of pod/patient plugprobe-gate
+eventually "the other gate says what it waits for" prints "waiting .*no plugin named .*$driver" log_of pod/patient plugprobe-gate
 expect "and its pod is in Init" prints ' Init:0/1 ' kube get pod/patient
 
 run_csi "$driver" "$driver_folder"
