@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::NO_TIME_TO_START;
 use crate::node_api::NodeApi;
 use crate::objects::{Edit, node};
 use crate::support::plugin::{CSI_PROBE, DRIVER, Layout, PREPARE, Plugin};
@@ -31,7 +32,7 @@ fn within_the_grace_it_stays_true_while_readiness_and_the_metrics_do_not() {
 }
 
 #[test]
-fn a_failure_that_outlasts_the_grace_turns_it_false_and_a_pass_true_at_once() {
+fn a_failure_that_outlasts_the_grace_turns_it_false_and_a_pass_that_lasts_true() {
     let api = NodeApi::start(&[node("n1")]);
     let plugin = Plugin::csi(&api.host().path("csi.sock"), Some(true));
     let _server = api.serve(&format!("{CSI} --condition-grace 500ms"));
@@ -62,7 +63,9 @@ fn a_round_in_which_one_plugin_is_refused_and_another_times_out_is_one_patch_and
     let api = NodeApi::start(&[node("n1")]);
     let dying = api.host().plugin();
     let hanging = Layout::csi(api.host().root(), "disk.io").start();
-    let server = api.serve(&format!("plugins: {CONDITION} --interval 3s --timeout 2s"));
+    let server = api.serve(&format!(
+        "plugins:probe=* {CONDITION} --interval 3s --timeout 2s"
+    ));
     api.await_condition("True");
     // A slow start may have written Unknown first.
     let before = api.statuses().len();
@@ -91,7 +94,8 @@ fn a_restart_does_not_take_a_failing_plugins_socket_for_a_leftover() {
     let api = NodeApi::start(&[node("n1")]);
     let (dying, socket) = (api.host().plugin(), api.host().layout().registration);
     let healthy = Layout::plain(api.host().root(), "other.io").start();
-    let arguments = format!("plugins: {CONDITION} --interval 50ms");
+    let arguments =
+        format!("plugins: {CONDITION} --plugin-pods {NO_TIME_TO_START} --interval 50ms");
     let first = api.serve(&arguments);
     api.await_condition("True");
     drop(dying);
@@ -103,7 +107,7 @@ fn a_restart_does_not_take_a_failing_plugins_socket_for_a_leftover() {
     os::backdate(&socket);
     os::backdate(&leftover);
     api.state().conditions.clear();
-    let second = api.serve(&format!("{arguments} --condition-grace 1h"));
+    let second = api.serve(&format!("{arguments} --condition-grace 1s"));
     assert_eq!(api.await_condition("False")["lastTransitionTime"], since);
     healthy.await_calls(PREPARE, healthy.count(PREPARE) + 10);
     second.check(DRIVER).assert_fails("refused");

@@ -39,3 +39,5 @@ mod view;
 const SERVICES: &str = "--service-health --node-name n1";
 const AGENT: &str = "--agent cni=app=cni";
 const FILE: &str = "--objects $ROOT/objects.json";
+/// Otherwise a machine that has just booted would excuse absent plugins.
+const NO_TIME_TO_START: &str = "--plugin-pod-start 0";

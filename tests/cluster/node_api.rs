@@ -8,6 +8,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::api::{Api, Request, Stream, event, status};
+use crate::objects::Edit;
 use crate::support::node::Node;
 use crate::support::server::Server;
 use crate::support::{millis, poll};
@@ -132,7 +133,7 @@ fn key(object: &Value) -> (String, String) {
 }
 
 impl State {
-    fn node(&self) -> Value {
+    pub fn node(&self) -> Value {
         self.objects[&("nodes".into(), "n1".into())].clone()
     }
 
@@ -154,7 +155,7 @@ impl State {
         let resource = request.path().rsplit('/').next().unwrap().to_owned();
         let verb = match (request.head.method.as_str(), request.query("watch")) {
             ("GET", Some(_)) => "WATCH",
-            ("GET", None) if resource != "n1" => "LIST",
+            ("GET", None) if resource != "n1" && !request.path().contains("/daemonsets/") => "LIST",
             (method, _) => method,
         };
         let selector = request.query("fieldSelector").unwrap_or("");
@@ -186,11 +187,21 @@ impl State {
                 }
                 None => request.refuse(422, "a test of the patch has failed"),
             },
-            _ => request.respond(200, &[], &self.node().to_string()),
+            _ if resource == "n1" => request.respond(200, &[], &self.node().to_string()),
+            _ => match self.objects.get(&("daemonsets".into(), resource)) {
+                Some(daemon_set) => request.respond(200, &[], &daemon_set.to_string()),
+                None => request.respond(
+                    404,
+                    &[],
+                    &status(404, "not found")
+                        .with("/reason", "NotFound")
+                        .to_string(),
+                ),
+            },
         }
     }
 
-    /// The Node after a merge of one condition, or after a JSON patch of tests and removals.
+    /// The Node after a merge of one condition and its ledger, or after a JSON patch of tests and removals.
     fn patched(&mut self, patch: &Value) -> Option<Value> {
         let mut node = self.node();
         if let Some(new) = patch.pointer("/status/conditions/0") {
@@ -198,6 +209,7 @@ impl State {
             conditions.retain(|old| old["type"] != new["type"]);
             conditions.push(new.clone());
             self.conditions.push(new.clone());
+            node["metadata"]["annotations"] = patch["metadata"]["annotations"].clone();
         }
         for step in patch.as_array().into_iter().flatten() {
             let path = step["path"].as_str()?;

@@ -36,12 +36,22 @@ pub fn plugin_pod(name: &str, folders: &[&str]) -> Value {
         "metadata": {
             "name": name, "namespace": "sys", "uid": format!("uid-{name}"),
             "creationTimestamp": LONG_AGO,
-            "ownerReferences": [{"kind": "DaemonSet", "name": format!("set-{name}")}],
+            "ownerReferences": [{"kind": "DaemonSet", "name": format!("set-{name}"), "controller": true}],
         },
         "spec": {"nodeName": "n1", "containers": [container], "volumes": volumes},
         "status": {"phase": "Running", "startTime": LONG_AGO},
     });
     in_state(pod, true, json!({"running": {"startedAt": LONG_AGO}}))
+}
+
+/// The DaemonSet of a [`plugin_pod`].
+pub fn daemon_set_of(pod: &Value) -> Value {
+    let name = &pod["metadata"]["ownerReferences"][0]["name"];
+    json!({
+        "apiVersion": "apps/v1", "kind": "DaemonSet",
+        "metadata": {"name": name, "namespace": "sys"},
+        "spec": {"template": {"spec": pod["spec"]}},
+    })
 }
 
 /// The pod, with its container waiting for this reason.
@@ -51,7 +61,9 @@ pub fn waiting(pod: Value, reason: &str) -> Value {
 
 fn in_state(pod: Value, ready: bool, state: Value) -> Value {
     let status = json!({"name": "plugin", "ready": ready, "state": state, "lastState": {}});
+    let condition = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
     pod.with("/status/containerStatuses", json!([status]))
+        .with("/status/conditions", json!([condition]))
 }
 
 /// The one slice of a pool.

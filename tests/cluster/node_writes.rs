@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::api::{Api, Request};
+use crate::node_api::NodeApi;
 use crate::objects::{Edit, node};
 use crate::support::node::Node;
 use crate::support::plugin::{CSI_PROBE, DRIVER, Plugin};
@@ -36,7 +37,7 @@ fn the_condition_follows_readiness_with_an_event_at_each_change() {
         let _server = api.serve(&format!(
             "{CSI} --node-condition example.com/Ready --grace 1h"
         ));
-        reply(api.next(NODE), &node("n1"));
+        let watch = api.sync("/nodes", &[node("n1")]);
         for (status, kind, words) in [
             ("False", "Warning", "not-ready: "),
             ("True", "Normal", "no check"),
@@ -47,16 +48,22 @@ fn the_condition_follows_readiness_with_an_event_at_each_change() {
                 "application/strategic-merge-patch+json",
             );
             let condition = &patch["status"]["conditions"][0];
-            assert_eq!(patch, json!({"status": {"conditions": [condition]}}));
+            let key = "example.com.ledger.plugprobe/Ready";
+            let metadata = json!({"annotations": {key: patch["metadata"]["annotations"][key]}});
+            assert_eq!(
+                patch,
+                json!({"metadata": metadata, "status": {"conditions": [condition]}})
+            );
             assert_eq!(
                 [&condition["type"], &condition["status"]],
                 ["example.com/Ready", status]
             );
             assert_mentions(condition["message"].as_str().unwrap(), &[words]);
-            reply(
-                request,
-                &node("n1").with("/status", patch["status"].clone()),
-            );
+            let written = node("n1")
+                .with("/status", patch["status"].clone())
+                .with("/metadata/annotations", metadata["annotations"].clone());
+            reply(request, &written);
+            watch.event("MODIFIED", written, "11");
 
             let post = api.next("/namespaces/default/events");
             let event: Value = serde_json::from_slice(&post.body).unwrap();
@@ -81,11 +88,12 @@ fn the_condition_follows_readiness_with_an_event_at_each_change() {
 fn serve_lifts_the_taint_once_the_checks_pass_and_rides_out_a_conflict() {
     let api = Api::tls();
     let server = api.serve(&format!("{CSI} --remove-taint ours:NoSchedule"));
+    let watch = api.sync("/nodes", &[tainted(&["other", "ours"])]);
     leave_time();
     assert!(api.take(NODE).is_none());
 
     let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
-    reply(api.next(NODE), &tainted(&["other", "ours"]));
+
     let (request, patch) = next_patch(&api, NODE, "application/json-patch+json");
     assert_eq!(
         patch,
@@ -96,8 +104,9 @@ fn serve_lifts_the_taint_once_the_checks_pass_and_rides_out_a_conflict() {
             {"op": "remove", "path": "/spec/taints/1"},
         ])
     );
+    watch.event("MODIFIED", tainted(&["ours"]), "11");
+    leave_time();
     request.refuse(422, "the server rejected our request");
-    reply(api.next(NODE), &tainted(&["ours"]));
     let (request, patch) = next_patch(&api, NODE, "application/json-patch+json");
     assert_eq!(patch[3]["path"], "/spec/taints/0");
     reply(request, &tainted(&[]));
@@ -114,10 +123,11 @@ fn the_taint_stays_while_a_plugin_that_passed_hangs() {
         let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
         let flags = format!("{} {CSI} --remove-taint ours --timeout 1h", api.flags());
         let _process = api.node.spawn(&format!("{command} {flags}"));
-        let read = api.next(NODE);
+        let list = api.next_list("/nodes");
+        plugin.await_calls(CSI_PROBE, 1);
         plugin.hold(CSI_PROBE);
-        read.respond(429, &[("retry-after", "4")], "");
-        reply(api.next(NODE), &tainted(&["ours"]));
+        list.respond(429, &[("retry-after", "4")], "");
+        let _watch = api.sync("/nodes", &[tainted(&["ours"])]);
         leave_time();
         assert!(api.take(NODE).is_none());
 
@@ -131,9 +141,9 @@ fn a_refusal_is_explained_and_fails_no_probe() {
     let api = Api::tls();
     let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
     let server = api.serve(&format!("{CSI} --node-condition Ok"));
-    api.next(NODE).refuse(404, "not found");
+    let watch = api.sync("/nodes", &[]);
     server.process.await_log("no Node is named \"n1\"");
-    reply(api.next(NODE), &node("n1"));
+    watch.event("ADDED", node("n1"), "11");
     api.next("/status").refuse(403, "forbidden");
     server.process.await_log("grant patch on nodes/status");
     server.check("readiness").assert_serving();
@@ -176,34 +186,41 @@ fn a_node_whose_plugins_have_not_come_keeps_its_taint() {
     }
 
     let server = api.serve(&format!("plugins:require={DRIVER} {flags}"));
+    let _watch = api.sync("/nodes", &[tainted(&["ours"])]);
     server.process.await_log("is required");
     leave_time();
     assert!(api.take(NODE).is_none());
     let _plugin = api.node.plugin();
-    reply(api.next(NODE), &tainted(&["ours"]));
     next_patch(&api, NODE, "application/json-patch+json");
 }
 
 #[test]
 fn the_condition_names_a_plugin_that_was_found_and_has_died() {
-    let api = Api::tls();
-    let plugin = api.node.plugin();
-    let _server = api.serve("plugins: --node-name n1 --node-condition Ok --interval 50ms");
-    reply(api.next(NODE), &node("n1"));
-    let next_condition = || {
-        let (request, patch) =
-            next_patch(&api, "/status", "application/strategic-merge-patch+json");
-        reply(
-            request,
-            &node("n1").with("/status", patch["status"].clone()),
-        );
-        patch["status"]["conditions"][0].to_string()
-    };
-    assert_mentions(&next_condition(), &["\"True\""]);
+    let api = NodeApi::start(&[node("n1")]);
+    let plugin = api.host().plugin();
+    let _server = api.serve("plugins: --node-condition Ok --interval 50ms");
+    assert_eq!(api.await_condition("True")["message"], "1 plugin works");
     drop(plugin);
-    assert_mentions(&next_condition(), &["\"False\"", DRIVER]);
-    let _plugin = api.node.plugin();
-    while !next_condition().contains("\"True\"") {}
+    assert_mentions(
+        &api.await_condition("False").to_string(),
+        &["1 check fails: ", DRIVER],
+    );
+    let _plugin = api.host().plugin();
+    api.await_condition("True");
+}
+
+#[test]
+fn a_node_that_registers_again_gets_its_condition_back() {
+    let api = NodeApi::start(&[node("n1")]);
+    let _plugin = api.host().plugin();
+    let _server = api.serve("plugins: --node-condition Ok --interval 50ms");
+    api.await_condition("True");
+    let annotations = api.state().node()["metadata"]["annotations"].clone();
+    api.delete(&node("n1"));
+    api.state().conditions.clear();
+    api.set(node("n1").with("/metadata/uid", "second"));
+    api.await_condition("True");
+    assert_eq!(api.state().node()["metadata"]["annotations"], annotations);
 }
 
 #[test]
@@ -214,11 +231,10 @@ fn wait_goes_on_only_once_it_has_had_its_passes_and_the_taint_is_gone() {
     let mut wait = api
         .node
         .spawn(&format!("wait {flags} -- /bin/echo through"));
-    reply(api.next(NODE), &tainted(&["ours"]));
+    let _watch = api.sync("/nodes", &[tainted(&["ours"])]);
     let patch = api.next(NODE);
     assert!(plugin.count(CSI_PROBE) >= 5);
     patch.respond(429, &[("retry-after", "1")], "later");
-    reply(api.next(NODE), &tainted(&["ours"]));
     let (request, _) = next_patch(&api, NODE, "application/json-patch+json");
     leave_time();
     assert!(wait.is_running());
@@ -245,13 +261,11 @@ fn a_taint_that_is_back_before_the_patchs_reply_is_lifted_again() {
     let _plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
     let _server = api.serve(&format!("{CSI} --remove-taint ours"));
     let watch = api.sync("/nodes", &[tainted(&["ours"])]);
-    reply(api.next(NODE), &tainted(&["ours"]));
     let (patch, _) = next_patch(&api, NODE, "application/json-patch+json");
     watch.event("MODIFIED", tainted(&[]), "11");
     watch.event("MODIFIED", tainted(&["ours"]), "12");
     leave_time();
     reply(patch, &tainted(&[]));
 
-    reply(api.next(NODE), &tainted(&["ours"]));
     next_patch(&api, NODE, "application/json-patch+json");
 }

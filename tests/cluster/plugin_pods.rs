@@ -4,15 +4,17 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::NO_TIME_TO_START;
 use crate::node_api::NodeApi;
-use crate::node_objects::{DEVICE_PLUGINS, LONG_AGO, REGISTRY, plugin_pod, waiting};
-use crate::objects::Edit;
+use crate::node_objects::{DEVICE_PLUGINS, LONG_AGO, REGISTRY, daemon_set_of, plugin_pod, waiting};
+use crate::objects::{Edit, node};
 use crate::support::node::Node;
 use crate::support::plugin::DRIVER;
 use crate::support::process::Outcome;
 use crate::support::{assert_mentions, eventually, leave_time};
 
-const PODS: &str = "--plugin-pods --interval 50ms";
+const PODS: &str = "--plugin-pods --plugin-pod-start 0 --interval 50ms";
+const GATE: &str = "plugins:require=gpu.example.com";
 const CHECK: &str = "pod/sys/driver";
 
 fn crashing(name: &str) -> Value {
@@ -22,6 +24,7 @@ fn crashing(name: &str) -> Value {
 #[track_caller]
 fn run_on(pods: &[Value], line: &str) -> Outcome {
     let host = Node::new();
+    let _plugin = host.plugin();
     host.set_objects(pods);
     let flags = "--plugin-pods --node-name n1";
     host.run(&format!("{line} {} {flags}", crate::FILE))
@@ -45,28 +48,30 @@ fn a_pod_is_followed_by_one_list_and_one_watch_of_this_nodes_pods() {
     server.check("readiness").assert_serving();
     assert_eq!(
         api.state().requests,
-        ["LIST pods spec.nodeName=n1", "WATCH pods spec.nodeName=n1"]
+        [
+            "LIST pods spec.nodeName=n1",
+            "WATCH pods spec.nodeName=n1",
+            "GET set-driver"
+        ]
     );
 }
 
 #[test]
-fn only_a_live_pod_of_this_node_that_could_make_a_socket_counts() {
+fn only_a_pod_of_this_node_that_could_make_a_socket_counts() {
     let reader = json!([{"name": "plugin", "volumeMounts": [{"name": "v0", "readOnly": true}]}]);
     let pods = [
         crashing("counts"),
         waiting(plugin_pod("app", &["/var/log"]), "CrashLoopBackOff"),
         crashing("elsewhere").with("/spec/nodeName", "n2"),
-        crashing("leaving").with("/metadata/deletionTimestamp", LONG_AGO),
-        crashing("done").with("/status/phase", "Succeeded"),
-        crashing("evicted").with("/status/phase", "Failed"),
         crashing("reader").with("/spec/containers", reader),
         crashing("ours"),
+        crashing("watcher").labelled("plugprobe/watcher", "true"),
         crashing("unwanted"),
     ];
     let outcome = run_on(&pods, "check plugins:exclude=unw* --pod-uid uid-ours");
     let lines = outcome.assert_exit(4).stdout.lines();
     let names: Vec<_> = lines.map(|line| line.split_once(':').unwrap().0).collect();
-    assert_eq!(names, ["plugins", "pod/sys/counts"]);
+    assert_eq!(names, ["plugins", DRIVER, "pod/sys/counts"]);
 }
 
 #[test]
@@ -74,18 +79,19 @@ fn a_pod_has_time_to_start_unless_its_start_has_failed() {
     let starting = |reason| [waiting(plugin_pod("driver", &[REGISTRY]), reason)];
     let (check, patient) = ("check plugins:", "--plugin-pod-start 1000000h");
     let slow = starting("ContainerCreating");
-    run_on(&slow, check).assert_exit(4);
+    run_on(&slow, &format!("{check} {NO_TIME_TO_START}")).assert_exit(4);
     let young = run_on(&slow, &format!("{check} {patient}"));
     assert_mentions(&young.assert_exit(0).stdout, &["unknown: the pod is new"]);
-    let gate = run_on(&slow, &format!("wait plugins: --deadline 1s {patient}"));
+    let gate = run_on(&slow, &format!("wait {GATE} --deadline 1s {patient}"));
     assert!(!gate.status.success(), "{gate:?}");
     run_on(&starting("ImagePullBackOff"), &format!("{check} {patient}")).assert_exit(4);
 }
 
 #[test]
 fn a_pod_that_waits_at_our_own_gate_holds_nothing_back() {
-    let gate = json!([{"name": "gate", "command": ["/plugprobe", "wait", "plugins:"]}]);
-    let running = json!([{"name": "gate", "state": {"running": {"startedAt": LONG_AGO}}}]);
+    let gate = json!([{"name": "plugprobe-gate"}]);
+    let running =
+        json!([{"name": "plugprobe-gate", "state": {"running": {"startedAt": LONG_AGO}}}]);
     let pods = [
         waiting(plugin_pod("driver", &[REGISTRY]), "PodInitializing")
             .with("/spec/initContainers", gate)
@@ -93,7 +99,7 @@ fn a_pod_that_waits_at_our_own_gate_holds_nothing_back() {
     ];
     let outcome = run_on(&pods, "check plugins:");
     assert_mentions(&outcome.assert_exit(0).stdout, &["unchecked: "]);
-    run_on(&pods, "wait plugins:").assert_exit(0);
+    run_on(&pods, &format!("wait {GATE}")).assert_exit(0);
 }
 
 #[test]
@@ -152,10 +158,24 @@ fn a_server_that_is_away_makes_the_pods_unknown_and_fails_no_node() {
 fn without_the_right_to_list_pods_a_gate_stays_shut_and_names_the_right() {
     let api = NodeApi::start(&[]);
     api.refuse("pods", 403);
-    let line = format!("wait plugins: {PODS} {}", api.flags());
+    let _plugin = api.host().plugin();
+    let line = format!("wait {GATE} {PODS} {}", api.flags());
     let mut gate = api.host().spawn(&line);
     gate.await_log("grant list and watch on pods");
     assert!(gate.is_running());
     api.allow("pods");
     gate.finish().assert_exit(0);
+}
+
+#[test]
+fn a_pod_that_has_ended_fails_until_its_daemon_set_is_gone() {
+    let evicted = plugin_pod("driver", &[REGISTRY]).with("/status/phase", "Failed");
+    let api = NodeApi::start(&[node("n1"), daemon_set_of(&evicted), evicted.clone()]);
+    api.refuse("set-driver", 403);
+    let server = api.serve(&format!("plugins: {PODS}"));
+    server.await_unknown(CHECK, "grant get on daemonsets");
+    api.allow("set-driver");
+    server.await_failure(CHECK, "not-ready");
+    api.delete(&daemon_set_of(&evicted));
+    server.await_entry(CHECK, Value::is_null);
 }

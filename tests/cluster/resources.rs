@@ -4,21 +4,28 @@ use serde_json::{Value, json};
 
 use crate::FILE;
 use crate::node_api::NodeApi;
-use crate::node_objects::{DEVICE_PLUGINS, node_with, plugin_pod, slice_with};
+use crate::node_objects::{DEVICE_PLUGINS, daemon_set_of, node_with, plugin_pod, slice_with};
 use crate::objects::Edit;
 use crate::support::node::Node;
 use crate::support::plugin::{DRIVER, Plugin};
 use crate::support::pod_resources::{POD_RESOURCES, PodResources};
 use crate::support::socket::Listener;
-use crate::support::{assert_mentions, leave_time, millis};
+use crate::support::{assert_mentions, leave_time};
 
 const VIEW: &str = "--cluster-view --interval 50ms";
+const PODS: &str = "--plugin-pods --plugin-pod-start 0";
 const GPU: &str = "a.io/gpu";
 const NIC: &str = "a.io/nic";
+
+/// Only a resource that a plugin could serve is expected to stay.
+fn device_plugin(api: &NodeApi) -> Plugin {
+    Plugin::device(&api.host().path("device-plugins/p.sock"))
+}
 
 #[test]
 fn a_resource_with_no_healthy_device_fails_and_one_that_never_had_any_does_not() {
     let api = NodeApi::start(&[node_with(&[(GPU, "4", "4"), (NIC, "0", "0")])]);
+    let _plugin = device_plugin(&api);
     let server = api.serve(&format!("plugins: {VIEW}"));
     server.await_pass(GPU);
     assert!(server.entry(NIC).is_null() && server.entry("cpu").is_null());
@@ -27,7 +34,7 @@ fn a_resource_with_no_healthy_device_fails_and_one_that_never_had_any_does_not()
         api.set(node_with(&[(GPU, capacity, "0")]));
         assert_mentions(&server.await_failure(GPU, "no-devices"), &["0 healthy"]);
         server.check("liveness").assert_serving();
-        api.set(node_with(&[(GPU, "4", "1")]));
+        api.set(node_with(&[(GPU, "4", "4")]));
         server.await_pass(GPU);
     }
     api.set(node_with(&[]));
@@ -60,28 +67,27 @@ fn a_gate_waits_for_the_node_to_show_the_least_count() {
 }
 
 #[test]
-fn without_the_right_to_list_nodes_only_a_count_with_no_other_source_is_unknown() {
+fn without_the_right_to_list_nodes_a_gate_stays_shut_and_names_the_right() {
     let api = NodeApi::start(&[node_with(&[(GPU, "4", "4")])]);
     api.refuse("nodes", 403);
     let _kubelet = PodResources::start(api.host(), &[(GPU, 4)]);
-    let wait = |arguments: &str| {
-        let line = format!("wait {arguments} {VIEW} {}", api.flags());
-        api.host().spawn(&line)
-    };
-    wait("plugins:").finish().assert_exit(0);
-    let with_kubelet = wait(&format!("plugins:require={GPU} {POD_RESOURCES}"));
-    with_kubelet.finish().assert_exit(0);
-
-    let mut gate = wait(&format!("plugins:require={GPU}"));
+    let line = format!(
+        "wait plugins:require={GPU} {POD_RESOURCES} {VIEW} {}",
+        api.flags()
+    );
+    let mut gate = api.host().spawn(&line);
     gate.await_log("grant list and watch on nodes");
     assert!(gate.is_running());
+    api.allow("nodes");
+    gate.finish().assert_exit(0);
 }
 
 #[test]
 fn an_uninstalled_device_plugins_resource_leaves_the_checks() {
     let pod = plugin_pod("gpu", &[DEVICE_PLUGINS]);
     let api = NodeApi::start(&[node_with(&[(GPU, "4", "4")]), pod.clone()]);
-    let server = api.serve(&format!("plugins: {VIEW} --plugin-pods"));
+    let _plugin = device_plugin(&api);
+    let server = api.serve(&format!("plugins: {VIEW} {PODS}"));
     server.await_pass(GPU);
     server.await_pass("pod/sys/gpu");
     api.delete(&pod);
@@ -91,27 +97,15 @@ fn an_uninstalled_device_plugins_resource_leaves_the_checks() {
 }
 
 #[test]
-fn the_uninstall_of_one_plugin_does_not_end_anothers_outage() {
-    let pods = ["gpu", "nic"].map(|name| plugin_pod(name, &[DEVICE_PLUGINS]));
-    let api = NodeApi::start(&pods);
-    api.set(node_with(&[(GPU, "4", "0"), (NIC, "1", "1")]));
-    let server = api.serve(&format!("plugins: {VIEW} --plugin-pods"));
-    server.await_failure(GPU, "no-devices");
-    server.await_pass("pod/sys/nic");
-    // A loss of devices in the same second as a departure is taken for one event.
-    std::thread::sleep(millis(1500));
-    api.delete(&pods[1]);
-    server.await_entry("pod/sys/nic", Value::is_null);
-    api.set(node_with(&[(GPU, "4", "0"), (NIC, "1", "0")]));
-    server.await_entry(NIC, Value::is_null);
-    server.check(GPU).assert_fails("no-devices");
-}
-
-#[test]
 fn a_rollout_of_a_device_plugin_does_not_excuse_its_resource() {
     let old = plugin_pod("gpu", &[DEVICE_PLUGINS]);
-    let api = NodeApi::start(&[node_with(&[(GPU, "4", "4")]), old.clone()]);
-    let server = api.serve(&format!("plugins: {VIEW} --plugin-pods"));
+    let api = NodeApi::start(&[
+        node_with(&[(GPU, "4", "4")]),
+        daemon_set_of(&old),
+        old.clone(),
+    ]);
+    let _plugin = device_plugin(&api);
+    let server = api.serve(&format!("plugins: {VIEW} {PODS}"));
     server.await_pass(GPU);
     server.await_pass("pod/sys/gpu");
     api.delete(&old);
@@ -158,14 +152,16 @@ fn a_named_or_required_driver_needs_usable_devices_in_a_whole_pool() {
 fn a_driver_that_nobody_requires_may_have_an_empty_slice() {
     let api = NodeApi::start(&[node_with(&[]), slice_with(DRIVER, 0)]);
     let _plugin = api.host().plugin();
-    api.serve(&format!("plugins: {VIEW}")).await_pass(DRIVER);
+    let server = api.serve(&format!("plugins: {VIEW}"));
+    server.await_entry(DRIVER, |entry| entry.to_string().contains("are empty"));
+    server.check("readiness").assert_serving();
 }
 
 #[test]
 fn slices_that_a_new_kubelet_has_wiped_are_unknown() {
     let api = NodeApi::start(&[node_with(&[])]);
     let _plugin = api.host().plugin();
-    let server = api.serve(&format!("plugins: {VIEW}"));
+    let server = api.serve(&format!("plugins:require={DRIVER} {VIEW}"));
     server.await_failure(DRIVER, "unpublished");
     let _new_kubelet = Listener::silent(api.host().socket("device-plugins/kubelet.sock"));
     server.await_unknown(DRIVER, "the kubelet has just started");

@@ -40,12 +40,24 @@ fn a_taint_that_comes_late_is_seen_by_the_watch_and_lifted() {
 }
 
 #[test]
-fn without_the_right_to_watch_it_is_still_lifted() {
+fn it_stays_while_the_node_cannot_be_read_and_the_log_names_the_right() {
     let api = NodeApi::start(&[tainted(node("n1"))]);
     api.refuse("nodes", 403);
     let _plugin = api.host().plugin();
-    let _server = api.serve(&format!("plugins:require={DRIVER} {TAINT}"));
+    let server = api.serve(&format!("plugins:require={DRIVER} {TAINT}"));
+    server.process.await_log("grant list and watch on nodes");
+    assert_stays(&api);
+    api.allow("nodes");
     await_lifted(&api);
+}
+
+#[test]
+fn wait_says_why_it_stays() {
+    let api = NodeApi::start(&[tainted(node("n1"))]);
+    let wait = api
+        .host()
+        .spawn(&format!("wait csi:$ROOT/csi.sock {TAINT} {}", api.flags()));
+    wait.await_log("the taint ours stays: missing");
 }
 
 #[test]
@@ -103,7 +115,9 @@ fn it_stays_if_a_required_plugin_hangs_while_the_failing_one_goes() {
     let layout = Layout::csi(api.host().root(), "disk.io");
     let (required, failing) = (api.host().plugin(), layout.start());
     failing.set_ready(false);
-    let server = api.serve(&format!("plugins:require={DRIVER} {TAINT} --timeout 1h"));
+    let server = api.serve(&format!(
+        "plugins:require={DRIVER},probe=* {TAINT} --timeout 1h"
+    ));
     server.await_failure("disk.io", "not-ready");
     server.await_pass(DRIVER);
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::FILE;
 use crate::api::{Api, status};
+use crate::node_objects::tainted;
 use crate::objects::{Edit, node};
 use crate::support::client::Verdict;
 use crate::support::node::Node;
@@ -19,7 +20,7 @@ fn resource_slice(driver: &str, node: &str) -> Value {
     json!({
         "apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice",
         "metadata": {"name": format!("{node}-{driver}")},
-        "spec": {"driver": driver, "nodeName": node, "devices": [{"name": "gpu-0"}]},
+        "spec": {"driver": driver, "nodeName": node, "pool": {"resourceSliceCount": 1}, "devices": [{"name": "gpu-0"}]},
     })
 }
 
@@ -166,6 +167,7 @@ fn no_gate_opens_and_no_taint_is_lifted_while_the_server_refuses() {
     let _plugin = api.node.plugin();
     let flags = format!("{} dra:{DRIVER} {VIEW} --remove-taint ours", api.flags());
     let mut wait = api.node.spawn(&format!("wait {flags}"));
+    let _watch = api.sync("/nodes", &[tainted(node("n1"))]);
     api.next("resourceslices").refuse(403, "forbidden");
     wait.await_log("grant list and watch on resourceslices");
     leave_time();
@@ -183,12 +185,8 @@ fn a_silent_server_makes_the_condition_unknown_and_lifts_no_taint() {
     let _plugin = api.node.plugin();
     let writes = "--node-condition Ok --remove-taint ours";
     let server = api.serve(&format!("dra:{DRIVER} {VIEW} {writes} --timeout 1h"));
-    let tainted = node("n1").with(
-        "/spec/taints",
-        json!([{"key": "ours", "effect": "NoSchedule"}]),
-    );
-    api.next("/nodes/n1")
-        .respond(200, &[], &tainted.to_string());
+    let tainted = tainted(node("n1"));
+    let _watch = api.sync("/nodes", std::slice::from_ref(&tainted));
     let write = api.next("/nodes/n1/status");
     let patch: Value = serde_json::from_slice(&write.body).unwrap();
     assert_eq!(patch["status"]["conditions"][0]["status"], "Unknown");

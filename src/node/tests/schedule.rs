@@ -78,6 +78,8 @@ impl Schedule {
         );
         if self.random.u8(..8) == 0 {
             self.note("a day passes".into());
+            // The model stands still meanwhile, so the kubelet first drops what has been uninstalled.
+            self.world.pass(300);
             self.world.skip(DAY);
             self.world.pass(2 * TICK);
         }
