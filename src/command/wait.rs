@@ -30,7 +30,7 @@ struct Waiting {
     signals: Signals,
     began: Instant,
     deadline: Option<Instant>,
-    /// The checks hold, and only the taint keeps the gate shut.
+    /// The checks have all passed and none has failed since, so only the taint keeps the gate shut.
     awaits_taint: bool,
     _subscription: Subscription,
 }
@@ -74,24 +74,31 @@ impl Client for Waiting {
         if token != self.task.token() && !is_taint_gone {
             return None;
         }
-        self.awaits_taint = false;
         let now = event_loop.now();
         let waited = rounded(now - self.began);
-        match self.monitor.advance_gate(&mut self.gate, now) {
+        let state = self.monitor.advance_gate(&mut self.gate, now);
+        self.awaits_taint |= matches!(state, GateState::Open(_));
+        if let Some(failure) = self
+            .monitor
+            .taint_obstacle
+            .as_ref()
+            .filter(|_| self.awaits_taint)
+            && self.deadline.is_some_and(|deadline| deadline <= now)
+        {
+            log::error!("gave up after {waited}: {failure}");
+            return Some(failure.code.exit_status());
+        }
+        match state {
+            GateState::Open(_) if self.monitor.taint_obstacle.is_none() => {
+                log::info!("ready after {waited}");
+                Some(0)
+            }
             GateState::Open(_) => {
-                let Some(failure) = &self.monitor.taint_obstacle else {
-                    log::info!("ready after {waited}");
-                    return Some(0);
-                };
-                if self.deadline.is_some_and(|deadline| deadline <= now) {
-                    log::error!("gave up after {waited}: {failure}");
-                    return Some(failure.code.exit_status());
-                }
-                self.awaits_taint = true;
                 self.task.wake_at(self.deadline);
                 None
             }
             GateState::Shut(news) => {
+                self.awaits_taint &= news.is_empty();
                 for (name, failure) in news {
                     log::info!("waiting for {name} ({waited} so far): {failure}");
                 }

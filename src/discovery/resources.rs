@@ -139,10 +139,10 @@ impl KnownResource {
         }
     }
 
-    /// Call when something happens that could excuse the outage. It does not excuse an older one.
-    pub fn note_excuse(&mut self, now: Instant) {
+    /// Something that could excuse the outage has happened at `time`. It does not excuse an older one.
+    pub fn note_excuse(&mut self, time: Instant) {
         self.keeps_failing |=
-            self.standing == Standing::Due && self.outage.length(now) > Some(RECOUNTING);
+            self.standing == Standing::Due && self.outage.length(time) > Some(RECOUNTING);
     }
 
     /// Says whether the resource is still to be remembered.

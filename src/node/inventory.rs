@@ -14,6 +14,7 @@ use crate::check::plugin::DEVICE;
 use crate::check::plugin::devices::RECOUNTING;
 use crate::discovery::resources::{CAPACITY_KEPT, CURE_BY_RESTART, KnownResource, Resources};
 use crate::discovery::{Expectation, Expected, Inventory, Sockets, Standing};
+use crate::engine::Streak;
 use crate::kube::Shared;
 use crate::objects::ledger::{Entry, FailingCheck, Ledger, annotation_key};
 use crate::objects::node::Node;
@@ -189,6 +190,12 @@ impl NodeInventory {
                 .chain(pods.as_ref().err())
                 .cloned(),
         );
+        if !gaps.is_empty() {
+            // A plugin outlives its pod only in time that we can see.
+            for workload in &mut self.workloads.all {
+                workload.absence = Streak::default();
+            }
+        }
         if let (None, Ok(pods)) = (&doubt, pods) {
             let outcome = self.workloads.update(
                 pods.unwrap_or_default(),
@@ -198,10 +205,7 @@ impl NodeInventory {
                 now,
             );
             gaps.extend(outcome.gap);
-            outcome
-                .removed
-                .iter()
-                .for_each(|name| self.excuse(name, now));
+            outcome.removed.iter().for_each(|name| self.excuse(name));
             self.end_excuses(sockets, now);
             drivers::update(&mut self.drivers, sockets, &self.workloads, &view, now);
         }
@@ -225,7 +229,7 @@ impl NodeInventory {
     }
 
     /// A removal excuses the absence of whatever the workload could have owned.
-    fn excuse(&mut self, removed: &str, now: Instant) {
+    fn excuse(&mut self, removed: &str) {
         let Some(workload) = self.workloads.find(removed) else {
             return;
         };
@@ -243,7 +247,10 @@ impl NodeInventory {
             .iter_mut()
             .filter(|known| resource_candidates(known).include(workload))
         {
-            known.note_excuse(now);
+            // The API server may have told us of the removal long after it happened.
+            if let Some(time) = workload.last_stayed {
+                known.note_excuse(time);
+            }
             known.excused_by.push(removed.into());
         }
     }

@@ -31,6 +31,8 @@ pub struct Workload {
     pub checks: Vec<Expectation>,
     /// The time in which nothing of it can have been running here.
     pub absence: Streak,
+    /// When this process last saw a pod of it that was not leaving.
+    pub last_stayed: Option<Instant>,
     /// The time without a pod.
     podless: Streak,
     trouble: Trouble,
@@ -82,6 +84,7 @@ impl Workload {
             is_well: false,
             checks: Vec::new(),
             absence: Streak::default(),
+            last_stayed: None,
             podless: Streak::default(),
             trouble: Trouble::default(),
         }
@@ -111,6 +114,7 @@ impl Workload {
         self.podless.observe(pods.is_empty(), snapshot.now);
         self.checks.clear();
         if !staying.is_empty() {
+            self.last_stayed = Some(snapshot.now);
             daemon_sets.forget(&self.stored.name);
             self.judge_pods(&staying, snapshot);
             return None;

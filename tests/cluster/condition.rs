@@ -70,6 +70,7 @@ fn a_round_in_which_one_plugin_is_refused_and_another_times_out_is_one_patch_and
     // A slow start may have written Unknown first.
     let before = api.statuses().len();
     eventually("its Event", || api.state().events.len() == before);
+    let patches = api.state().conditions.len();
 
     // Both faults must begin between the same two rounds, however slow this thread is.
     server.process.signal(libc::SIGSTOP);
@@ -85,7 +86,7 @@ fn a_round_in_which_one_plugin_is_refused_and_another_times_out_is_one_patch_and
     eventually("its Event", || api.state().events.len() > before);
     hanging.await_calls(CSI_PROBE, hanging.count(CSI_PROBE) + 1);
     leave_time();
-    assert_eq!(api.statuses()[before..], ["False"]);
+    assert_eq!(api.state().conditions.len(), patches + 1);
     assert_eq!(api.state().events.len(), before + 1);
 }
 

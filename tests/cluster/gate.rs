@@ -6,7 +6,7 @@ use crate::support::node::Node;
 use crate::support::plugin::{CSI_PROBE, Plugin};
 use crate::support::process::run;
 use crate::support::socket::closed_port;
-use crate::support::{assert_mentions, leave_time};
+use crate::support::{assert_mentions, eventually, leave_time};
 use crate::{AGENT, FILE};
 
 const HERE: &str = "--node-name n1";
@@ -156,6 +156,9 @@ fn a_pass_that_waited_for_a_slow_list_does_not_outlast_it() {
     leave_time();
     pods.error(status(410, "too old"));
     let second = api.next_list("pods");
+    eventually("the pass has ended", || {
+        wait.log().matches("waiting for cni").count() > 1
+    });
     let plugin = Plugin::csi(&api.node.path("csi.sock"), Some(true));
     plugin.await_calls(CSI_PROBE, 3);
     assert!(wait.is_running());

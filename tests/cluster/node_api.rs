@@ -100,10 +100,12 @@ impl NodeApi {
         (taints.map(|taint| taint["key"].as_str().unwrap().into())).collect()
     }
 
-    /// The status of each condition that was written.
+    /// The condition's status at each change. A write for the ledger alone repeats the status.
     pub fn statuses(&self) -> Vec<String> {
         let status = |condition: &Value| condition["status"].as_str().unwrap().into();
-        self.state().conditions.iter().map(status).collect()
+        let mut statuses: Vec<_> = self.state().conditions.iter().map(status).collect();
+        statuses.dedup();
+        statuses
     }
 
     /// Waits until the last condition that was written has this status, and returns it.

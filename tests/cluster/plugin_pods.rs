@@ -120,7 +120,7 @@ fn a_dead_plugin_names_its_pod_and_fails_for_as_long_as_that_is_there() {
     );
     leave_time();
     let outcome = api.host().run(&format!("status {}", server.address));
-    assert_mentions(&outcome.assert_exit(2).stdout, &["  pod     sys/driver\n"]);
+    assert_mentions(&outcome.assert_exit(2).stdout, &["  pod      sys/driver\n"]);
 
     api.delete(&pod);
     server.await_entry(DRIVER, Value::is_null);

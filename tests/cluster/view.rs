@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::FILE;
 use crate::api::{Api, status};
 use crate::node_objects::tainted;
-use crate::objects::{Edit, node};
+use crate::objects::node;
 use crate::support::client::Verdict;
 use crate::support::node::Node;
 use crate::support::os::backdate;
@@ -141,7 +141,10 @@ fn check_and_list_take_the_view_and_other_nodes_do_not_count() {
     for name in [DRIVER, DISK] {
         backdate(&host.path(&format!("plugins_registry/{name}-reg.sock")));
     }
-    assert_mentions(&run("list").stdout, &["unpublished", "unregistered"]);
+    assert_mentions(
+        &run("list").stdout,
+        &["never had a usable device", "unregistered"],
+    );
 
     host.set_objects(&[resource_slice(DRIVER, "n1"), csi_node("n1", Some(DISK))]);
     run(&format!("check dra:{DRIVER} csi:{DISK}")).assert_exit(0);

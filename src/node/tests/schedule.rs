@@ -6,6 +6,7 @@
 //!
 //! No schedule holds these cases, which the node's objects cannot tell apart:
 //! - A plugin that is disturbed again before it has worked for [`REST`]. That looks like flapping.
+//! - A container that crashes within three minutes of its start. That looks like a crash loop.
 //! - A fault of a plugin that has not worked under plugprobe's eyes, or that has been renamed in the
 //!   last six minutes. Its old resource is then still on the Node.
 //! - An uninstall beside a broken plugin of the same family. The uninstall may excuse that one too.
@@ -222,7 +223,8 @@ impl Schedule {
                 self.world.roll_out(index, Conduct::Works);
                 "renames its resource"
             }
-            3 => {
+            3 if matches!(install.pod.as_ref().map(|pod| pod.stage), Some(Stage::RunningSince(since)) if since + 180 <= self.world.time) =>
+            {
                 self.world.crash(index);
                 "crashes once"
             }

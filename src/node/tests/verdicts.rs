@@ -464,3 +464,15 @@ fn each_time_to_settle_ends_when_it_should() {
         );
     }
 }
+
+#[test]
+fn an_uninstall_that_the_api_server_confirms_late_is_no_outage() {
+    for denied in ["nodes", "pods", "daemonsets"] {
+        let mut world = World::healthy();
+        world.api.denied = Some(denied);
+        world.installs[GPU].selects_node = false;
+        world.pass(120);
+        world.api.denied = None;
+        assert_stays_true(&mut world);
+    }
+}
