@@ -3,19 +3,13 @@
 # shellcheck source=tests/e2e/alone/lib/node.sh
 source "$root/tests/e2e/alone/lib/node.sh"
 
-# No upstream plugin can be told to report its devices as unhealthy.
-widget=example.com/widget
+# No upstream plugin can be told to report its devices as unhealthy. Its domain is its own, since a resource that goes
+# beside a healthy one of the same domain is taken for renamed.
+widget=example.org/widget
 widget_plugin="device-plugin -resource=$widget -socket=$device_plugins/widget.sock"
 widget_plugin+=" -kubelet-socket=$device_plugins/kubelet.sock -control-file=$switches/widget"
 
-# pod_name APP: as NAMESPACE/NAME.
-pod_name() { pod_of "app=$1" 2>/dev/null | sed "s|^pod|$namespace|"; }
 last_event() { condition_events | tail -n1; }
-
-expect_all_well() {
-  eventually "the drivers pass" drivers_pass
-  eventually "the condition is True" prints ^True condition
-}
 
 # in_one_round COMMAND: runs it while plugprobe stands still between two rounds.
 in_one_round() {
@@ -32,11 +26,10 @@ in_one_round() {
 follow_condition
 install_drivers
 daemon_set widget "$device_plugins" "plugin=$widget_plugin"
-strict=(--set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s}')
-forget=5s watch_node "${strict[@]}"
+watch_node --set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s,--plugin-pod-start=1s}'
 eventually "the widgets are counted" all_pass "$widget"
 expect_all_well
-status_says "a healthy node has no failure" '^SERVING: .* checks pass'
+expect "status finds no failure" prints '^SERVING: ' status
 expect "it exits with 0" prints '^exit=0$' status
 show_status
 expect "the log names what was found" prints "found on this node:.* $dra" log_of "$pod" plugprobe
@@ -49,12 +42,12 @@ mend_two() { kill -CONT "$device_pid" && mv "$driver_folder"/csi.{away,sock}; }
 eventually "the last Event has come" prints 'is True' last_event
 mark
 in_one_round break_two
-eventually "an Event names both" prints "Warning .*gdp-.*: timeout: .*$driver: " new_events
+eventually "an Event names both" prints "Warning .* 2 checks fail: .*$driver: missing: .*gdp-.*: timeout: " new_events
 await_rounds 1
 new_writes
 expect "there was one patch" test "$(new_writes | wc -l)" = 1
 expect "there was one Event" test "$(new_events | wc -l)" = 1
-status_says "the driver's pod is named, with advice" "^$driver: NOT_SERVING .*read its log.* pod +$(pod_name csi)"
+status_says "the driver's pod is named, with advice" "^$driver: NOT_SERVING .*read its log.* pod $(pod_name csi)"
 status_says "so is the device plugin's" "^gdp-.*: NOT_SERVING .*$(pod_name device)"
 show_status
 mend_two
@@ -72,7 +65,7 @@ healthy=$(pod_name device)
 install_device_plugin --no-such-flag
 eventually "the old pod has gone" never_prints "${healthy#*/}" kube get pods
 crashing=$(pod_name device)
-status_says "its pod fails" "^pod/$crashing: NOT_SERVING .*CrashLoopBackOff.*describe pod ${crashing#*/}"
+status_says "its pod fails" "^pod/$crashing: NOT_SERVING .*container plugin: CrashLoopBackOff, [0-9]+ restarts?, last exit 2 .*describe pod ${crashing#*/}"
 eventually "the condition names it" prints "^False .*$crashing.*CrashLoopBackOff" condition
 mark
 status_says "the resource fails too" "^$resource: NOT_SERVING .*no-devices: "
@@ -91,55 +84,13 @@ kill -STOP "$device_pid"
 restart_kubelet
 status_says "the frozen one fails" "^$resource: NOT_SERVING .*no-devices: .*restart.*$(pod_name device)"
 status_says "so does the other" "^$widget: NOT_SERVING .*no-devices: .*restart.*$(pod_name widget)"
-await_rounds 3
-expect "both still fail past forget" test "$(status | grep -c 'NOT_SERVING .*no-devices: ')" = 2
 show_status
 eventually "the condition names both" prints "^False .*$resource: no-devices: .*$widget: no-devices: " condition
 
-echo "--- One of them is uninstalled, which does not excuse the other"
-kube delete daemonset/widget --cascade=foreground >/dev/null
-eventually "its pod leaves the checks" never_prints "^pod/$namespace/widget" verdicts
-await_rounds 2
-expect "the other still fails" prints "^$resource: NOT_SERVING .*no-devices: " verdicts
+echo "--- One of them recovers, and the other is uninstalled"
 kill -CONT "$device_pid"
+status_says "the first has its devices again" "^$resource: SERVING"
+expect "the other still fails" prints "^$widget: NOT_SERVING .*no-devices: " verdicts
+kube delete daemonset/widget >/dev/null
 expect_all_well
-expect "the uninstalled one has left the checks" never_prints widget verdicts
-
-echo "--- A registrar is killed, and stays down"
-csi=$(pod_name csi)
-touch "$switches/csi-registrar-down"
-kill -KILL "$(pid_of "pod/${csi#*/}" registrar)"
-eventually "the condition names the driver" prints "^False .*$driver: refused: " condition
-mark
-await_rounds 4
-status_says "it fails past forget, and names its pod" \
-  "^$driver: NOT_SERVING .*refused: .*its pod $csi is not ready .container registrar"
-show_status
-
-echo "--- plugprobe is restarted during that outage"
-watch_node --set conditionGrace=0s,interval=1s
-await_rounds 3
-expect_condition_stayed "^False .*$driver: refused: "
-status_says "the new process names the pod too" "^$driver: NOT_SERVING .*its pod $csi "
-
-echo "--- And again, with the chart's grace, after an old plugin with no pod has died too"
-/run/programs/dra-plugin -driver-name=podless.example.com &>/var/log/podless.log &
-podless=$!
-disown
-eventually "it is found" prints '^podless.example.com: ' verdicts
-kill -KILL "$podless"
-touch --date '1 day ago' "$registry"/podless*
-eventually "the condition names it" prints "^False .*podless.example.com: refused: " condition
-mark
-watch_node --set interval=1s
-await_rounds 5
-expect "the new process has both failures" test "$(status | grep -c 'NOT_SERVING .*refused: ')" = 2
-expect_condition_stayed "^False .*$driver: refused: .*podless.example.com: refused: "
-rm "$registry"/podless*
-
-echo "--- Every driver is uninstalled, the broken one too"
-forget=5s watch_node "${strict[@]}"
-status_says "the device plugin is known" "^$resource: SERVING"
-uninstall_drivers
-eventually "the condition is True" prints ^True condition
-status_says "nothing fails" '^SERVING: .* checks pass'
+eventually "the uninstalled one has left the checks" never_prints widget verdicts

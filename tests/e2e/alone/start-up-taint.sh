@@ -2,6 +2,8 @@
 # The node chart lifts its taint at the right moment. The kubelet's root is k0s's, and each driver has its own layout.
 # shellcheck source=tests/e2e/node-chart.sh
 source "$root/tests/e2e/node-chart.sh"
+# shellcheck source=tests/e2e/alone/lib/verdicts.sh
+source "$root/tests/e2e/alone/lib/verdicts.sh"
 
 k0s=/var/lib/k0s/kubelet
 slow=$k0s/plugins/slow
@@ -20,15 +22,15 @@ expect "the pod runs the image that was set" prints "^$image\$" field "$pod" '.s
 echo "--- sockets in csi-plugins, and out of sight"
 run_csi juice.example.com $k0s/csi-plugins/juice.example.com $k0s
 run_csi stranger.example.com $elsewhere $k0s
-eventually "the first is checked" prints '^juice.example.com: SERVING for [^ ]+$' status_text
+eventually "the first is checked" prints '^juice.example.com: SERVING$' verdicts
 eventually "the second is unchecked, with the folder to mount" \
-  prints "^stranger.example.com: SERVING .*unchecked.*mount the host's $elsewhere " status_text
+  prints "^stranger.example.com: SERVING .*unchecked.*mount the host's $elsewhere " verdicts
 
 echo "--- a slow NodeGetInfo"
 mkdir $slow
 echo hold-node-info >$slow/control
 run_csi slow.example.com $slow $k0s
-eventually "status says why the taint stays" prints "taint $taint stays: .*slow.example.com is not in the CSINode" status_text
+eventually "status says why the taint stays" prints "taint $taint stays: .*slow.example.com is not in the CSINode" verdicts
 eventually "so does the log" prints "taint $taint stays: .*not in the CSINode" watcher_log
 await_probes 20
 expect "the taint is still there" is_tainted
@@ -51,16 +53,16 @@ run_program "$faulty_device_plugin"
 watcher --reuse-values --set "require={$resource\,min=4},extraSocketDirs={$elsewhere}"
 add_taint
 eventually "the plugin is found outside the kubelet's root" prints "found on this node:.* $namespace( |\$)" watcher_log
-eventually "the taint stays for the resource" prints "taint $taint stays: .*0 healthy devices of $resource" status_text
+eventually "the taint stays for the resource" prints "taint $taint stays: .*0 healthy devices of $resource" verdicts
 expect "the taint is still there" is_tainted
 control ''
 eventually "the taint is lifted" is_open
 expect "the Node has the devices" prints "\"$resource\":\"4\"" field "$node" .status.allocatable
-expect "extraSocketDirs has brought the other driver in sight" prints '^stranger.example.com: SERVING for [^ ]+$' status_text
+expect "extraSocketDirs has brought the other driver in sight" prints '^stranger.example.com: SERVING$' verdicts
 
 echo "--- a required driver out of sight"
 watcher --reuse-values --set 'require={stranger.example.com}' --set-json 'extraSocketDirs=[]'
 add_taint
-eventually "it keeps the taint" prints "taint $taint stays: .*missing: .*mount the host's $elsewhere " status_text
-eventually "and fails the condition" prints '^False stranger.example.com: missing' condition
+eventually "it keeps the taint" prints "taint $taint stays: .*missing: .*mount the host's $elsewhere " verdicts
+eventually "and fails the condition" prints '^False .*stranger.example.com: missing' condition
 expect "the taint is still there" is_tainted

@@ -51,7 +51,7 @@ eventually "the dashboard lists it, with no type" prints "^check=$dra node=$NODE
 dra_pid=$(run_plugin "$dra_plugin")
 run_plugin "$csi_driver" >/dev/null
 run_plugin "$csi_registrar" >/dev/null
-eventually "only the device plugin is still missing" prints '^False gdp-[^:]*: missing: [^:]*$' condition
+eventually "only the device plugin is still missing" prints '^False 1 check fails: gdp-.*: missing: ' condition
 expect "the taint is still there" prints "$taint" field "$node" .spec.taints
 expect "the workload is pending" prints '^Pending$' field pod/workload .status.phase
 

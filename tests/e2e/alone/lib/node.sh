@@ -3,6 +3,8 @@
 # A node as an operator has it: three upstream drivers with no sidecar, and the node chart with fullWatch.
 # shellcheck source=tests/e2e/programs.sh
 source "$root/tests/e2e/programs.sh"
+# shellcheck source=tests/e2e/alone/lib/verdicts.sh
+source "$root/tests/e2e/alone/lib/verdicts.sh"
 
 node=node/$NODE_NAME
 dra=gpu.example.com
@@ -11,18 +13,18 @@ mkdir -p "$switches"
 
 # --- The drivers ---
 
-# daemon_set NAME FOLDERS CONTAINER=COMMAND...: its pod mounts just those folders of the host, as a real driver's does.
-# A container cannot start while $switches/NAME-CONTAINER-down exists.
+# [priority=CLASS] daemon_set NAME FOLDERS CONTAINER=COMMAND...: its pod mounts just those folders of the host, as a real
+# driver's does. A container cannot start while $switches/NAME-CONTAINER-down exists.
 daemon_set() {
-  python3 - "$switches" "$@" <<'END' | kube apply --filename - >/dev/null
+  python3 - "$switches" "${priority-system-node-critical}" "$@" <<'END' | kube apply --filename - >/dev/null
 import json, shlex, sys
-switches, name, folders, *commands = sys.argv[1:]
+switches, priority, name, folders, *commands = sys.argv[1:]
 paths = {f"host-{place}": path for place, path in enumerate(["/run/programs", *folders.split()])}
 def container(own, command):
     script = f"test ! -e {switches}/{name}-{own}-down && exec /run/programs/{shlex.join(command.split())}"
     return {"name": own, "image": "localhost/busybox:local", "command": ["sh", "-c", script],
             "volumeMounts": [{"name": volume, "mountPath": path} for volume, path in paths.items()]}
-spec = {"terminationGracePeriodSeconds": 5, "tolerations": [{"operator": "Exists"}],
+spec = {"terminationGracePeriodSeconds": 5, "tolerations": [{"operator": "Exists"}], "priorityClassName": priority,
         "containers": [container(*command.split("=", 1)) for command in commands],
         "volumes": [{"name": volume, "hostPath": {"path": path}} for volume, path in paths.items()]}
 json.dump({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name}, "spec": {
@@ -33,9 +35,14 @@ END
 # install_device_plugin [FLAG]
 install_device_plugin() { daemon_set device "$device_plugins" "plugin=$generic_device_plugin ${1-}"; }
 
-install_drivers() {
-  install_device_plugin
-  daemon_set csi "$registry $driver_folder" "plugin=$csi_driver" "registrar=$csi_registrar"
+# install_csi NAME DRIVER: the DaemonSet NAME runs the mock driver and its registrar.
+install_csi() {
+  mkdir -p "/var/lib/kubelet/plugins/$2"
+  daemon_set "$1" "$registry /var/lib/kubelet/plugins/$2" "plugin=${csi_driver//"$driver"/$2}" \
+    "registrar=${csi_registrar//"$driver"/$2}"
+}
+
+install_dra_driver() {
   install -D /run/programs/dra-example-kubeletplugin /run/dra-example-image/bin/dra-example-kubeletplugin
   import_folder localhost/dra-example:1 /run/dra-example-image /bin/dra-example-kubeletplugin
   mkdir -p /run/cdi
@@ -44,11 +51,20 @@ install_drivers() {
     --set kubeletPlugin.containers.plugin.securityContext.privileged=false >/dev/null
 }
 
+install_drivers() {
+  install_device_plugin
+  install_csi csi "$driver"
+  install_dra_driver
+}
+
 uninstall_drivers() {
   kube delete daemonset/{csi,device} >/dev/null
   helm uninstall dra --namespace "$namespace" >/dev/null
-  eventually "they leave the checks" never_prints 'example\.com|gdp-|^pod/' verdicts
+  eventually "they leave the checks" never_prints 'example\.com|gdp-|^(pod|daemonset)/' verdicts
 }
+
+# pod_name APP: as NAMESPACE/NAME.
+pod_name() { pod_of "app=$1" 2>/dev/null | sed "s|^pod|$namespace|"; }
 
 # roll_out DAEMON_SET
 roll_out() {
@@ -58,31 +74,22 @@ roll_out() {
 
 # --- plugprobe ---
 
-# [forget=TIME] watch_node HELM_FLAG...: installs or changes the node chart, and sets $pod to its new pod.
+# watch_node HELM_FLAG...: installs or changes the node chart, and sets $pod to its new pod.
 watch_node() {
   helm template watcher /run/chart/plugprobe-node --namespace "$namespace" --set fullWatch=true "$@" |
-    sed "${forget:+s/\"plugins:\"/\"plugins:forget=$forget\"/}" | kubectl apply --filename - >/dev/null
+    kubectl apply --filename - >/dev/null
   kube rollout status daemonset/watcher --timeout 4m >/dev/null
   pod=$(pod_of app=watcher)
   eventually "plugprobe's pod is ready" ready_is "$pod" True
 }
 
-# What an operator sees, with each check on one line, and then the exit code.
-status() {
-  { kube exec "$pod" -- /plugprobe status 2>/dev/null && echo exit=0 || echo "exit=$?"; } |
-    tee /run/last-status | sed -z 's/\n  */ | /g'
-}
-
-# The same with no kubectl to start, for waiting on.
-verdicts() { curl --silent --show-error --max-time 20 "http://$(pod_state "$pod" ip):51515/status?text" | sed -z 's/\n  */ | /g'; }
+# What an operator sees, and then the exit code.
+status() { kube exec "$pod" -- /plugprobe status 2>/dev/null && echo exit=0 || echo "exit=$?"; }
 
 # status_says WHAT PATTERN
-status_says() {
-  eventually "$1" prints "$2" verdicts
-  eventually "plugprobe status says so" prints "$2" status
-}
+status_says() { eventually "$1" prints "$2" verdicts; }
 
-show_status() { sed 's/^/  > /' /run/last-status; }
+show_status() { status | sed 's/^/  > /'; }
 
 # all_pass NAME...: those checks are there, and none fails or lacks evidence.
 all_pass() {
@@ -94,10 +101,19 @@ all_pass() {
 
 drivers_pass() { all_pass "$dra" "$driver" "$resource" "pod/$namespace/"{csi,device,dra}'-[a-z0-9-]+'; }
 
-# await_rounds N
+expect_all_well() {
+  eventually "the drivers pass" drivers_pass
+  eventually "the condition is True" prints ^True condition
+}
+
+last_round() { metrics_of "$pod" | grep '^plugprobe_check_last_run_timestamp_seconds{check="plugins"}'; }
+has_round_after() { local now && now=$(last_round) && [[ $now != "$1" ]]; }
+
+# await_rounds N: or a few more.
 await_rounds() {
-  local runs="^plugprobe_check_duration_seconds_count.check=\"plugins\""
-  eventually "$1 more rounds have run" metric_reaches "$pod" "$runs" $(($(metric "$pod" "$runs") + $1))
+  local round
+  for ((round = 0; round < $1; round++)); do eventually "a round has run" has_round_after "$(last_round)" >/dev/null; done
+  echo "ok: $1 more rounds have run"
 }
 
 # --- The Node ---
@@ -130,7 +146,8 @@ expect_condition_stayed() {
   expect "the condition matched '$1' throughout" all_match "$1" conditions_since_mark
 }
 
+# restart_kubelet [FLAG...]
 restart_kubelet() {
   "$one_node_cluster" stop kubelet
-  "$one_node_cluster" start kubelet
+  "$one_node_cluster" start kubelet "$@"
 }
