@@ -11,6 +11,7 @@ bench: peers yardsticks ## Measure the binary beside a grpc-go baseline (BENCH_F
 	@test -e dist/plugprobe-cluster || $(MAKE) tiny FEATURES=cluster
 	@python3 -B tests/bench/cluster.py dist/plugprobe-cluster $(BENCH_FLAGS)
 	@python3 -B tests/bench/cluster_ports.py dist/plugprobe-cluster $(BENCH_FLAGS)
+	@$(PEERS_ENV) python3 -B tests/bench/steady_node.py dist/plugprobe-cluster $(BENCH_FLAGS)
 
 # The floor has the product's versions of its libraries. livenessprobe is built again, with the compiler's optimisations on.
 yardsticks: tests/bench/floor/Cargo.lock

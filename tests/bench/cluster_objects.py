@@ -3,7 +3,8 @@
 import json
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -12,6 +13,8 @@ from urllib.parse import parse_qsl, urlsplit
 from process import PATIENCE_SECONDS
 
 Object = dict[str, Any]
+# Takes a request's method, path and body.
+Responder = Callable[[str, str, bytes], Object]
 
 PAGE = 500
 MANAGED_FIELDS = [{"manager": "kubelet", "fieldsV1": {f"f:field{n}": {".": {}, "f:value": {}} for n in range(50)}}]
@@ -91,6 +94,9 @@ class Collection:
     def modify(self, item: Object) -> None:
         self.events.put(encode({"type": "MODIFIED", "object": item}))
 
+    def delete(self, item: Object) -> None:
+        self.events.put(encode({"type": "DELETED", "object": item}))
+
     def expire(self) -> None:
         self.events.put(encode({"type": "ERROR", "object": {"kind": "Status", "reason": "Expired", "code": 410}}))
         self.end_watch()
@@ -100,8 +106,8 @@ class Collection:
 
 
 @contextmanager
-def api_server(collections: dict[str, Collection]) -> Iterator[str]:
-    """Serves collections by resource or, for pods, by label selector. Yields the URL."""
+def api_server(collections: dict[str, Collection], respond: Responder = lambda *_: {}) -> Iterator[str]:
+    """Serves collections by label selector, or else by resource. `respond` answers other requests. Yields the URL."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -114,20 +120,26 @@ def api_server(collections: dict[str, Collection]) -> Iterator[str]:
         def do_GET(self) -> None:
             url = urlsplit(self.path)
             query = dict(parse_qsl(url.query))
-            resource = url.path.rpartition("/")[2]
-            collection = collections[query["labelSelector"] if resource == "pods" else resource]
+            collection = collections.get(query.get("labelSelector", "")) or collections.get(url.path.split("/")[-1])
+            if collection is None:
+                return self.answer()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n")
             if "watch" in query:
                 collection.watches.release()
-                for event in iter(collection.events.get, None):
-                    self.chunk(event)
+                end = time.monotonic() + int(query["timeoutSeconds"])
+                with suppress(queue.Empty):
+                    while event := collection.events.get(timeout=max(0, end - time.monotonic())):
+                        self.chunk(event)
             else:
                 self.chunk(collection.pages[int(query.get("continue", 0))])
             self.chunk(b"")
 
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.wfile.write(b"HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
+        def answer(self) -> None:
+            request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = encode(respond(self.command, self.path, request))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+        do_POST = do_PATCH = answer
 
         def chunk(self, data: bytes) -> None:
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))

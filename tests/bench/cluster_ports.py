@@ -10,11 +10,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import cluster_objects as objects
+from cluster import FIRST_PORT, Asker
 from cluster_objects import Collection, api_server, node_name
 from process import PATIENCE_SECONDS, Process, running
 from report import machine, number
-
-from cluster import FIRST_PORT, Asker
 
 SERVICES = 10_000
 BALANCERS = 2700
