@@ -58,7 +58,7 @@ soak: dist/plugprobe ## A million checks and a thousand plugin restarts against 
 	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib reflector::machine::simulation
 	NODE_SCHEDULES=$(or $(NODE_SCHEDULES),5000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --features cluster --lib node::tests::schedule
 
-mutants: ## Count how many of MUTANTS (160) faults in the engine and discovery the unit tests catch
+mutants: ## Count how many of MUTANTS (160) faults in the verdicts' code the unit tests catch
 	tests/mutants $(or $(MUTANTS),160)
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (180)

@@ -102,6 +102,8 @@ pub enum FetchEvent {
     Ended(Fetched),
 }
 
+pub type FetchEvents = Vec<(Fetch, FetchEvent)>;
+
 /// The kubelet's directories, as they are mounted here.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Directories {

@@ -9,7 +9,7 @@ use http::HeaderValue;
 use super::get::{self, Getting};
 use super::pool::{Connection, Pool};
 use super::tally::Tally;
-use super::{Events, files};
+use super::{FetchEvents, files};
 use crate::duration;
 use crate::engine::call::{Call, CallKind, Reply};
 use crate::engine::need::{Fetch, FetchEvent, Need, ReplyTo, Stage, TypedNeed};
@@ -80,7 +80,7 @@ impl Exchange {
     pub fn advance(
         mut self,
         pool: &mut Pool,
-        events: &mut Events,
+        events: &mut FetchEvents,
         event_loop: &mut EventLoop,
     ) -> Option<Self> {
         let (need, now) = (Rc::clone(&self.fetch.need), event_loop.now());

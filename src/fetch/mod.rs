@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::engine::need::{Fetch, FetchEvent, Need, TypedNeed};
+use crate::engine::need::{Fetch, FetchEvent, FetchEvents, Need, TypedNeed};
 use crate::sys::{EventLoop, Task, Token};
 
 mod exchange;
@@ -24,11 +24,9 @@ const YOUNG_LIMITS: [(usize, Duration); 2] = [(24, MOMENT), (96, Duration::from_
 /// The most calls of low priority that are in flight.
 const LOW_PRIORITY_LIMIT: usize = 128;
 
-type Events = Vec<(Fetch, FetchEvent)>;
-
 pub struct Fetcher {
     /// What has become of the fetches. Take these after each `start` and `advance`.
-    pub events: Events,
+    pub events: FetchEvents,
     /// For the queue.
     task: Task,
     /// Calls that have not begun, with those of low priority last.

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use super::Events;
 use super::files::unreadable;
 use crate::check::status_file::Search;
-use crate::engine::need::{Connections, Fetch, FetchEvent, Fetched, Need, StatusEntry, TypedNeed};
+use crate::engine::need::{
+    Connections, Fetch, FetchEvent, FetchEvents, Fetched, Need, StatusEntry, TypedNeed,
+};
 use crate::sys::socket_table::{ROW_LIMIT, SocketTable};
 use crate::sys::{Task, Token, file};
 use crate::verdict::{Code, Failure};
@@ -48,7 +49,7 @@ impl Readings {
 
     /// Only one job at a time reads each file, which bounds memory. The newest job goes next, since
     /// its fact also serves the runs that wait for the older ones.
-    pub fn advance(&mut self, token: Token, events: &mut Events, now: Instant) -> bool {
+    pub fn advance(&mut self, token: Token, events: &mut FetchEvents, now: Instant) -> bool {
         if token != self.task.token() {
             return false;
         }

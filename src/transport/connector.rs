@@ -3,7 +3,7 @@
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use super::Address;
+use super::address::Address;
 use super::grpc::{Channel, FaultKind};
 use super::net::{Dial, Obstacle, Stream, Tls};
 use crate::sys::{EventLoop, Task};

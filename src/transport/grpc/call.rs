@@ -17,7 +17,7 @@ use super::status::REASON;
 use crate::proto::RpcStatus;
 use crate::sys::{EventLoop, Task};
 use crate::text::percent_decode;
-use crate::transport::Address;
+use crate::transport::address::Address;
 
 const REPLY_LIMIT: usize = 1024 * 1024;
 

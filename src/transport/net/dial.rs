@@ -13,7 +13,8 @@ use super::socket_file::{self, path_failure};
 use super::stream::Stream;
 use crate::sys::{EventLoop, Source, Task};
 use crate::text;
-use crate::transport::{Address, NO_ANSWER, known_ips};
+use crate::transport::address::{Address, known_ips};
+use crate::transport::causes::NO_ANSWER;
 use crate::verdict::{Code, Failure};
 
 /// No event says that a backlog has room or that a descriptor is free again.

@@ -17,7 +17,7 @@ use super::socket::{SOCKET_FLAGS, new_socket, new_tcp_socket};
 use super::socket_file::{self, socket_metadata};
 use super::stream::Stream;
 use crate::sys::{EventLoop, Source, Task, is_ready};
-use crate::transport::{Address, known_ips};
+use crate::transport::address::{Address, known_ips};
 use crate::verdict::Code;
 
 const BACKLOG: i32 = 1024;

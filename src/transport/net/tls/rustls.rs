@@ -19,8 +19,7 @@ use rustls::{
     Error, RootCertStore, SignatureScheme,
 };
 
-use super::Tls;
-use super::session::{TlsConfig, TlsOptions, TlsSession};
+use super::session::{Tls, TlsConfig, TlsOptions, TlsSession};
 use crate::text;
 
 const SYSTEM_BUNDLES: [&str; 3] = [
