@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use http::HeaderValue;
 
+use super::files;
 use super::get::{self, Getting};
 use super::pool::{Connection, Pool};
 use super::tally::Tally;
-use super::{FetchEvents, files};
 use crate::duration;
 use crate::engine::call::{Call, CallKind, Reply};
-use crate::engine::need::{Fetch, FetchEvent, Need, ReplyTo, Stage, TypedNeed};
+use crate::engine::need::{Fetch, FetchEvent, FetchEvents, Need, ReplyTo, Stage, TypedNeed};
 use crate::proto::registration::GET_INFO;
 use crate::proto::{ALLOCATABLE, RpcStatus};
 use crate::sys::file::FileId;

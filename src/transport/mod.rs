@@ -8,6 +8,6 @@ pub mod http_client;
 pub mod http_server;
 pub mod net;
 
-pub use address::{Address, known_ips};
+pub use address::Address;
 pub use causes::NO_ANSWER;
 pub use connector::{Connector, Greeting};
