@@ -33,6 +33,8 @@ pub struct KnownResource {
     pub capacity: u64,
     /// The time without a healthy device.
     pub outage: Streak,
+    /// When this process learnt of it. Its plugin's socket may have gone just before, unseen.
+    learnt: Instant,
     last_healthy: Instant,
     /// A device plugin's socket has gone since about the time that the devices did.
     pub may_be_withdrawn: bool,
@@ -130,6 +132,7 @@ impl KnownResource {
             is_in_registry: false,
             capacity: 0,
             outage: Streak::default(),
+            learnt: now,
             last_healthy: now,
             may_be_withdrawn: false,
             was_unlinked: false,
@@ -166,7 +169,10 @@ impl KnownResource {
             let goes_with_outage =
                 |time: Option<Instant>| time.is_some_and(|time| time + RECOUNTING >= last_healthy);
             self.was_unlinked |= goes_with_outage(sockets.device_plugin_unlinked);
-            if !self.may_be_withdrawn && goes_with_outage(sockets.device_plugin_lost) {
+            let unseen_loss = Some(self.learnt).filter(|_| !self.keeps_failing);
+            if !self.may_be_withdrawn
+                && goes_with_outage(sockets.device_plugin_lost.max(unseen_loss))
+            {
                 self.may_be_withdrawn = true;
                 self.note_excuse(now);
             }

@@ -116,8 +116,7 @@ impl NodeInventory {
             let was_failing = ledger.failing.iter().any(|check| check.name == entry.name);
             let mut known = KnownResource::new(entry.name.into(), now);
             known.is_in_registry = entry.r#type == DEVICE;
-            // Any socket may have gone while no plugprobe was running.
-            known.may_be_withdrawn = entry.may_be_withdrawn || !was_failing;
+            known.may_be_withdrawn = entry.may_be_withdrawn;
             known.was_unlinked = entry.may_be_withdrawn && !was_failing;
             (known.keeps_failing, known.excused_by) = (was_failing, entry.excused_by);
             known

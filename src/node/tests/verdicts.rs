@@ -305,14 +305,21 @@ fn a_resource_that_no_plugin_serves_can_come_and_go() {
 
 #[test]
 fn a_resource_that_is_renamed_within_its_domain_is_no_outage() {
-    for (leaves_sockets, restarts_plugprobe) in [(false, false), (true, false), (false, true)] {
+    // At once, the socket has gone and the Node does not show that yet.
+    for (leaves_sockets, restart_after) in [
+        (false, None),
+        (true, None),
+        (false, Some(0)),
+        (false, Some(60)),
+    ] {
         let mut world = World::healthy();
+        world.pass(5);
         let install = &mut world.installs[GPU];
         (install.template.resource, install.template.socket) = ("a.io/gpu.shared", "gpu-shared");
         install.leaves_sockets = leaves_sockets;
         world.roll_out(GPU, Conduct::Works);
-        world.pass(60);
-        if restarts_plugprobe {
+        if let Some(time) = restart_after {
+            world.pass(time);
             world.start_plugprobe();
         }
         assert_stays_true(&mut world);
