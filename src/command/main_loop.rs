@@ -1,4 +1,4 @@
-//! The one loop. It carries the engine's outputs to those who act on them, and gives every other
+//! The one loop. It carries the engine's outputs to those who act on them, and shows every
 //! token to the command.
 
 use std::time::{Duration, Instant};
@@ -149,6 +149,7 @@ impl App {
                         log::info!("{}: {found}", run.check.name);
                     }
                 }
+                // `Monitor::poll` has already acted on these.
                 Output::Answer(..) | Output::Removed => {}
                 Output::Changed(id, change) => {
                     let record = monitor.engine().record(&id).filter(|_| self.logs_changes);

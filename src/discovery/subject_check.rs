@@ -66,7 +66,7 @@ impl Check for SubjectCheck {
         if subject.kind == SubjectKind::Workload {
             return Ok(report);
         }
-        self.weigh(evidence, subject, report)
+        self.excuse_or_advise(evidence, subject, report)
     }
 }
 
@@ -229,7 +229,7 @@ impl SubjectCheck {
     }
 
     /// Decides whether a failure counts against the node, and adds what is known of the plugin's pod.
-    fn weigh(
+    fn excuse_or_advise(
         &mut self,
         evidence: &mut dyn Evidence,
         subject: &Subject,

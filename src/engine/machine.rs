@@ -212,8 +212,8 @@ impl Engine {
 
     pub fn poll(&mut self, now: Instant) -> Option<Output> {
         self.notice_pause(now);
-        // Each step waits until the outputs of the one before have been acted on. So a check that
-        // is inserted because of a fact is in time for the requests that are open.
+        // Each step waits until the outputs of the one before have been acted on. So if a listing
+        // makes discovery add a check, it is added before any open request is answered.
         if self.store.outputs.is_empty() {
             for slot in &mut self.slots {
                 if let Some(report) = slot.advance(&mut self.store, now) {

@@ -164,7 +164,7 @@ impl Record {
             || (failure.code == Code::Busy && is_within(self.busy, self.options.busy_grace))
     }
 
-    /// Whether its last run ended for want of an answer.
+    /// Whether it now fails with `timeout` or `busy`, a caller's time-out included.
     #[cfg(any(test, feature = "cluster"))]
     pub fn is_hanging(&self) -> bool {
         matches!(self.current(), Some(Err(failure)) if matches!(failure.code, Code::Timeout | Code::Busy))

@@ -43,7 +43,8 @@ impl Pool {
         self.sockets.retain(|socket| {
             let is_recent = now < socket.last_call + LIFETIME;
             is_busy |= socket.file == file && is_recent;
-            socket.file != file && is_recent
+            // Another plugin's old connection waits for a reply from that plugin.
+            socket.file != file && (is_recent || socket.idle.is_some())
         });
         if self.sockets.len() >= SOCKETS {
             self.sockets.remove(0);

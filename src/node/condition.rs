@@ -158,7 +158,7 @@ impl Condition {
                 self.level = self.level.max(self.grace.min(lasted.unwrap_or_default()));
             }
         }
-        // A plugin's name says more than its pod's.
+        // List plugins before pods and DaemonSets, as their names tell the reader more.
         self.suspects
             .sort_by_key(|suspect| is_of_workload(&suspect.stored.name));
     }
@@ -169,6 +169,19 @@ impl Condition {
             MESSAGE_LIMIT,
         );
         let (reason, message) = match (self.status, health.state()) {
+            (Status::True, State::Failing) => {
+                let (works, fails) = (
+                    describe_health(health.working_plugins()),
+                    self.describe_failures(),
+                );
+                (
+                    "ChecksPassed",
+                    format!("{works}. Within the grace, {fails}"),
+                )
+            }
+            (Status::True, State::Clean) if health.working_plugins() == 0 => {
+                ("ChecksPassed", "no check fails".into())
+            }
             (Status::True, _) => ("ChecksPassed", describe_health(health.working_plugins())),
             (Status::Unknown, State::Unknown) => ("NoEvidence", obstacle),
             (Status::Unknown, _) => ("WithinGrace", self.describe_failures()),
@@ -177,7 +190,7 @@ impl Condition {
             }
             (Status::False, State::Clean) => (
                 "CheckFailed",
-                "all checks pass now, but they have not for long".into(),
+                "all checks pass now, but not yet for the whole grace".into(),
             ),
             (Status::False, _) => (
                 "CheckFailed",
@@ -231,7 +244,6 @@ pub fn is_of_workload(check: &str) -> bool {
 
 fn describe_health(plugins: usize) -> String {
     match plugins {
-        0 => "no check fails".into(),
         1 => "1 plugin works".into(),
         _ => format!("{plugins} plugins work"),
     }

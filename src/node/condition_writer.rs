@@ -25,7 +25,8 @@ const WRITE: Write = Write {
 };
 /// With jitter, up to twice this.
 const HEARTBEAT: Duration = Duration::from_secs(300);
-/// After a burst of writes, they are at least this far apart. The watch shows each well within it.
+/// After a burst of writes, they are at least this far apart. It is also how long we wait for the
+/// watch to show our write, before we write again.
 const WRITE_PAUSE: Duration = Duration::from_secs(10);
 const WRITE_BURST: u32 = 6;
 /// How many names of one outage are remembered.
@@ -57,7 +58,7 @@ pub struct ConditionWriter {
 
 #[derive(Clone)]
 struct Content {
-    /// The one that is written to.
+    /// The Node that the patch is for.
     node: Rc<Node>,
     statement: Statement,
     ledger: Ledger,

@@ -3,8 +3,9 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use crate::engine::report::Report;
 use crate::engine::{Engine, Request, RunReport};
-use crate::verdict::Failure;
+use crate::verdict::{Code, Failure};
 
 pub struct Health {
     /// The latest of each check that has reported.
@@ -77,9 +78,17 @@ impl Health {
     }
 
     pub fn working_plugins(&self) -> usize {
+        let is_away = |report: &Report| {
+            report
+                .excused
+                .as_ref()
+                .is_some_and(|failure| matches!(failure.code, Code::Missing | Code::Refused))
+        };
         let reports = self.runs.iter().map(|run| &run.report);
         reports
-            .filter(|report| report.plugin.is_some() && report.failure().is_none())
+            .filter(|report| {
+                report.plugin.is_some() && report.failure().is_none() && !is_away(report)
+            })
             .count()
     }
 }

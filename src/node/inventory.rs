@@ -190,7 +190,7 @@ impl NodeInventory {
                 .cloned(),
         );
         if !gaps.is_empty() {
-            // A plugin outlives its pod only in time that we can see.
+            // While a watch is down we cannot tell that a plugin outlives its pod, so count afresh.
             for workload in &mut self.workloads.all {
                 workload.absence = Streak::default();
             }
@@ -268,7 +268,8 @@ impl NodeInventory {
                 .is_some_and(|age| age < RETURN_TIME);
             !is_recent && workload.is_gone_for(CAPACITY_KEPT, now)
         };
-        // `lag` is how long the plugin can seem to be there after its pod has gone, if it seems to be.
+        // `lag` is `Some` while the plugin still looks alive. It is how long that can last after its
+        // pod has gone.
         let is_remembered = |excused_by: &mut Vec<String>, lag: Option<Duration>| {
             excused_by.retain(|name| {
                 workloads.find(name).is_some_and(|workload| {

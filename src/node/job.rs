@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use super::watch::{CLIENTS, Follower, NodeWatch};
+use super::watch::{Follower, NodeWatch, REQUESTERS};
 use crate::kube::ApiServer;
 use crate::kube::pacing::seed;
 use crate::kube::unary::Unary;
@@ -13,7 +13,7 @@ use crate::sys::{EventLoop, Task, Token, file};
 
 struct Running {
     follower: Follower,
-    /// One for each of the [`CLIENTS`], or none if the objects come from a file.
+    /// One for each of the [`REQUESTERS`], or none if the objects come from a file.
     carriers: Vec<Unary>,
     task: Task,
 }
@@ -38,7 +38,7 @@ impl NodeWatch {
             .condition
             .clone()
             .map(|writer| Box::new(writer) as Box<dyn PageSource>);
-        let carriers = server.map(|server| CLIENTS.map(|_| Unary::new(server, event_loop)));
+        let carriers = server.map(|server| REQUESTERS.map(|_| Unary::new(server, event_loop)));
         let mut running = Running {
             follower,
             carriers: carriers.into_iter().flatten().collect(),
@@ -56,7 +56,7 @@ impl Job for Running {
         {
             self.take_turn(monitor, event_loop);
         } else {
-            // It may be a caller's token, and the checks that it starts read the calendar.
+            // Any other token may start checks, which read the date from the view.
             self.follower
                 .view
                 .set_date(event_loop.wall_time(), event_loop.now());
@@ -78,9 +78,9 @@ impl Running {
             .view
             .set_date(event_loop.wall_time(), event_loop.now());
         self.follower.follow(monitor, event_loop.now());
-        for (client, carrier) in CLIENTS.into_iter().zip(&mut self.carriers) {
+        for (kind, carrier) in REQUESTERS.into_iter().zip(&mut self.carriers) {
             self.follower
-                .serve(client, &mut |machine| carrier.advance(machine, event_loop));
+                .carry_requests(kind, &mut |machine| carrier.advance(machine, event_loop));
         }
         self.follower.publish(monitor);
     }

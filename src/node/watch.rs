@@ -25,7 +25,7 @@ pub struct NodeWatch {
     inventory: Shared<NodeInventory>,
 }
 
-/// The same, once the checks run.
+/// What [`NodeWatch`] becomes once the loop runs. It adds the condition, the taint and the Events.
 pub struct Follower {
     pub view: Rc<View>,
     inventory: Shared<NodeInventory>,
@@ -40,7 +40,7 @@ pub struct Follower {
 
 /// The machines that make requests. Each has at most one in flight.
 #[derive(Clone, Copy)]
-pub enum Client {
+pub enum RequesterKind {
     DaemonSets,
     Condition,
     Taint,
@@ -48,11 +48,11 @@ pub enum Client {
     Events,
 }
 
-pub const CLIENTS: [Client; 4] = [
-    Client::DaemonSets,
-    Client::Condition,
-    Client::Taint,
-    Client::Events,
+pub const REQUESTERS: [RequesterKind; 4] = [
+    RequesterKind::DaemonSets,
+    RequesterKind::Condition,
+    RequesterKind::Taint,
+    RequesterKind::Events,
 ];
 
 impl NodeWatch {
@@ -122,7 +122,7 @@ impl NodeWatch {
 
 impl Follower {
     /// Shows the Node and the checks' reports to the condition and the taint. Then each of the
-    /// [`CLIENTS`] may have a request.
+    /// [`REQUESTERS`] may have a request.
     pub fn follow(&mut self, monitor: &mut Monitor, now: Instant) {
         let Some(readiness) = &self.readiness else {
             return;
@@ -157,13 +157,17 @@ impl Follower {
         }
     }
 
-    /// Lets `carry` send the client's next request, and give it the response.
-    pub fn serve(&mut self, client: Client, carry: &mut dyn FnMut(&mut dyn Requester)) {
-        match (client, &self.condition, &mut self.taint) {
-            (Client::DaemonSets, ..) => carry(&mut self.inventory.borrow_mut().daemon_sets),
-            (Client::Condition, Some(condition), _) => carry(&mut *condition.borrow_mut()),
-            (Client::Taint, _, Some(taint)) => carry(taint),
-            (Client::Events, ..) => carry(&mut *self.events.borrow_mut()),
+    /// Lets `carry` send that machine's next request, and give it the response.
+    pub fn carry_requests(
+        &mut self,
+        kind: RequesterKind,
+        carry: &mut dyn FnMut(&mut dyn Requester),
+    ) {
+        match (kind, &self.condition, &mut self.taint) {
+            (RequesterKind::DaemonSets, ..) => carry(&mut self.inventory.borrow_mut().daemon_sets),
+            (RequesterKind::Condition, Some(condition), _) => carry(&mut *condition.borrow_mut()),
+            (RequesterKind::Taint, _, Some(taint)) => carry(taint),
+            (RequesterKind::Events, ..) => carry(&mut *self.events.borrow_mut()),
             _ => {}
         }
     }

@@ -61,7 +61,7 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn beside<'a>(loads: impl Iterator<Item = &'a Load>) -> Self {
+    pub fn left_by<'a>(loads: impl Iterator<Item = &'a Load>) -> Self {
         loads.fold(
             Self {
                 streams: STREAMS,

@@ -119,7 +119,7 @@ impl Server {
     }
 
     fn advance_connection(&mut self, index: usize, event_loop: &mut EventLoop) {
-        let room = Capacity::beside(self.loads());
+        let room = Capacity::left_by(self.loads());
         let connection = self.connections.get_mut(index);
         if !connection
             .is_some_and(|connection| connection.advance(&mut self.backend, room, event_loop))
@@ -146,7 +146,7 @@ impl Server {
             if accepted > 0 && !listening.listener.has_backlog() {
                 return;
             }
-            let is_full = self.connections.len() >= self.capacity();
+            let is_full = self.connections.len() >= self.max_connections();
             let eviction = is_full.then(|| self.eviction(event_loop.now())).flatten();
             if let Some(Eviction::Wait(until)) = eviction {
                 return listening.task.wake_at(Some(until));
@@ -221,7 +221,7 @@ impl Server {
             .unwrap_or(usize::MAX);
     }
 
-    fn capacity(&self) -> usize {
+    fn max_connections(&self) -> usize {
         let taken = (self.reserved_for_jobs)(self.descriptors);
         let free = (self.descriptors.saturating_sub(taken))
             .saturating_sub(self.listeners.len() + self.descriptor_reserve());

@@ -74,7 +74,8 @@ impl Examiner {
         }
     }
 
-    /// If we look for the kubelet's connection, one that we kept open would be in the way.
+    /// With `--kubelet-sockets` we keep no connection open, as it would show in the socket table
+    /// beside the kubelet's.
     fn may_keep(&self) -> bool {
         self.node.socket_table.is_none()
     }

@@ -117,3 +117,19 @@ fn forget_never_applies_where_a_pod_could_own_the_plugin() {
         assert_fails(&mut world, 600, &[]);
     }
 }
+
+#[test]
+fn a_true_condition_counts_only_the_plugins_that_work_and_hides_no_failure() {
+    let mut world = World::healthy();
+    world.installs[FPGA].time_to_start = 100;
+    world.roll_out(FPGA, Conduct::Works);
+    world.pass(30);
+    world.installs[DISK].turn(Conduct::Idles);
+    world.pass(15);
+    let start = "2 plugins work. Within the grace, 1 check fails: disk.io.";
+    assert!(
+        world.status() == "True" && world.message().starts_with(start),
+        "{}",
+        world.describe()
+    );
+}

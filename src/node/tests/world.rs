@@ -10,7 +10,7 @@ use super::kubelet::Kubelet;
 use crate::check::NodeConfig;
 use crate::check::plugin::{CSI, DRA};
 use crate::kube::{AnyStore, Shared};
-use crate::node::watch::{CLIENTS, Follower};
+use crate::node::watch::{Follower, REQUESTERS};
 use crate::node::{ConditionRules, NodeRules, NodeWatch, StartUpTaint};
 use crate::simulation::{FakeNode, Rig, summary};
 
@@ -282,8 +282,8 @@ fn take_turn(
         }
     }
     follower.follow(&mut rig.monitor, now);
-    for client in CLIENTS {
-        follower.serve(client, &mut |machine| {
+    for kind in REQUESTERS {
+        follower.carry_requests(kind, &mut |machine| {
             while let Some(request) = machine.poll_request(now) {
                 machine.handle_response(api.answer(&request, installs), now);
             }

@@ -29,8 +29,8 @@ use rpc::Rpc;
 
 /// Streams add no more output once this much is waiting for the socket.
 const BACKLOG_LIMIT: usize = 16 * 1024;
-/// grpc-go pings after every reply. So a few bytes that no stream sent wait a moment, to leave
-/// with the next reply or, if the client hangs up, never.
+/// grpc-go pings after every reply. So up to this many bytes of acknowledgements are held back, to
+/// go out with the next reply. If the client hangs up first, they are dropped.
 const ACKNOWLEDGEMENTS: usize = 64;
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_millis(5);
 /// Frames a second that no request accounts for. Real clients send a handful.
@@ -59,7 +59,7 @@ pub struct Connection {
     idle_frames: (Instant, usize),
     most_streams: usize,
     /// Streams that we ended before the client did.
-    cut_off: usize,
+    streams_cut_off: usize,
     is_going_away: bool,
     /// Whether its only request so far is a probe of the kubelet's, which sends no second one.
     is_probe: bool,
@@ -96,7 +96,7 @@ impl Connection {
             flush_by: None,
             idle_frames: (speak_by - PATIENCE, 0),
             most_streams: 0,
-            cut_off: 0,
+            streams_cut_off: 0,
             is_going_away: false,
             is_probe: false,
             has_hung_up: false,
@@ -113,15 +113,15 @@ impl Connection {
         if self.wire.has_ended() {
             return None;
         }
-        let mut has_spoken = matches!(self.h2, H2::Greeting(_));
+        let mut has_output = matches!(self.h2, H2::Greeting(_));
         let is_open = self
-            .advance_streams(has_news, &mut has_spoken, server)
+            .advance_streams(has_news, &mut has_output, server)
             .is_some();
         self.has_hung_up = self.is_probe && self.rpcs.is_empty() && self.hang_up(server);
         if self.has_hung_up {
             return None;
         }
-        let may_wait = !has_spoken
+        let may_wait = !has_output
             && self.wire.unsent() <= ACKNOWLEDGEMENTS
             && (is_open || self.frames.has_said_goodbye);
         let flush_by = self.flush_by.unwrap_or(server.now + ACKNOWLEDGE_WITHIN);
@@ -199,7 +199,7 @@ impl Connection {
     fn advance_streams(
         &mut self,
         mut must_poll: bool,
-        has_spoken: &mut bool,
+        has_output: &mut bool,
         server: &mut ServerContext<'_>,
     ) -> Option<()> {
         if server.backend.is_stopping && !std::mem::replace(&mut self.is_going_away, true) {
@@ -207,7 +207,7 @@ impl Connection {
                 return None;
             };
             connection.graceful_shutdown();
-            (must_poll, *has_spoken) = (true, true);
+            (must_poll, *has_output) = (true, true);
         }
         loop {
             if must_poll {
@@ -217,15 +217,16 @@ impl Connection {
             let may_send = self.wire.unsent() < BACKLOG_LIMIT;
             self.rpcs.retain_mut(|rpc| {
                 let is_over = rpc.advance(may_send, server).is_ready();
-                self.cut_off = (self.cut_off + usize::from(is_over && rpc.is_cut_off()))
-                    .min(REMEMBERED_RESETS);
+                self.streams_cut_off = (self.streams_cut_off
+                    + usize::from(is_over && rpc.is_cut_off()))
+                .min(REMEMBERED_RESETS);
                 !is_over
             });
             must_poll = server.task.take_wake();
             if !must_poll {
                 return Some(());
             }
-            *has_spoken = true;
+            *has_output = true;
         }
     }
 
@@ -286,7 +287,7 @@ impl Connection {
         server.load.watchers = self.watchers();
         server.load.is_asking = self.rpcs.iter().any(Rpc::is_asking);
         server.load.weight = CONNECTION_WEIGHT
-            + (self.most_streams + self.cut_off) * STREAM_WEIGHT
+            + (self.most_streams + self.streams_cut_off) * STREAM_WEIGHT
             + self.rpcs.iter().map(Rpc::buffered).sum::<usize>()
             + self.frames.weight()
             + self.wire.unsent() * 2;

@@ -107,7 +107,8 @@ impl Rpc {
     /// Ready once the stream is over. `may_send` is false while the socket is behind.
     pub fn advance(&mut self, may_send: bool, server: &mut ServerContext<'_>) -> Poll<()> {
         let context = &mut server.task.context();
-        // First, so that a caller that has left asks for nothing, and a late message makes room.
+        // Poll the reply first. A stream that was reset then starts no run, and a message that was
+        // waiting for window is sent before the next is made.
         if self.reply.poll(context).is_ready() {
             return Poll::Ready(());
         }
