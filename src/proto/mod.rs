@@ -2,11 +2,23 @@
 
 #![allow(clippy::enum_variant_names)]
 
+use prost::encoding::{WireType, encode_key, encode_varint};
+
 mod rpc_status;
 
 pub use rpc_status::RpcStatus;
 
 pub const ALLOCATABLE: &str = "/v1.PodResourcesLister/GetAllocatableResources";
+
+/// A field that holds a string, bytes or a message. A message is its fields, one after the other.
+/// Replies of a few such fields are written with this, as generated encoders cost kilobytes.
+pub fn field(number: u32, value: &[u8]) -> Vec<u8> {
+    let mut field = Vec::new();
+    encode_key(number, WireType::LengthDelimited, &mut field);
+    encode_varint(value.len() as u64, &mut field);
+    field.extend_from_slice(value);
+    field
+}
 
 pub mod csi {
     include!("generated/csi.v1.rs");
@@ -20,6 +32,7 @@ pub mod dra {
     include!("generated/k8s.io.kubelet.pkg.apis.dra.v1.rs");
 }
 
+#[allow(dead_code, reason = "List's reply is written with `field`")]
 pub mod health {
     include!("generated/grpc.health.v1.rs");
 
@@ -40,6 +53,7 @@ pub mod pod_resources {
     include!("generated/v1.rs");
 }
 
+#[allow(dead_code, reason = "the replies are written with `field`")]
 pub mod reflection {
     include!("generated/grpc.reflection.v1.rs");
 }

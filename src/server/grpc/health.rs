@@ -10,10 +10,8 @@ use super::reply::Reply;
 use crate::engine::check::{RESERVED, STARTUP};
 use crate::engine::{Answer, Engine, Scope};
 use crate::monitor::{PendingAnswer, Subscription};
-use crate::proto::RpcStatus;
-use crate::proto::health::{
-    HealthCheckRequest, HealthCheckResponse, HealthListResponse, ServingStatus,
-};
+use crate::proto::health::{HealthCheckRequest, ServingStatus};
+use crate::proto::{RpcStatus, field};
 use crate::server::context::ServerContext;
 use crate::text;
 use crate::transport::grpc::status;
@@ -92,20 +90,25 @@ impl Asking {
     }
 }
 
-fn list(engine: &Engine, answer: &Answer, now: Instant) -> HealthListResponse {
-    let mut list = HealthListResponse::default();
+/// A `HealthListResponse`. Each entry of its map is a message of a key and a value.
+fn list(engine: &Engine, answer: &Answer, now: Instant) -> Vec<u8> {
+    let mut list = Vec::new();
     let failing = answer.iter().filter(|run| run.failure().is_some());
     let failing = failing.filter_map(|run| Some((engine.record(&run.check)?, run)));
     let failing: Vec<_> = failing.collect();
-    for name in
-        (RESERVED.into_iter().chain([STARTUP])).chain(answer.iter().map(|run| &*run.check.name))
+    let checks = answer.iter().map(|run| &*run.check.name);
+    for name in RESERVED
+        .into_iter()
+        .chain([STARTUP])
+        .chain(checks.filter(|name| *name != STARTUP))
     {
         if let Some(scope) = engine.scope(name) {
             let is_serving = !failing.iter().any(|(record, run)| {
                 scope.covers(record) && engine.failure_in(&scope, run, now).is_some()
             });
-            list.statuses
-                .insert(name.into(), response(serving(is_serving)));
+            let mut entry = field(1, name.as_bytes());
+            entry.append(&mut field(2, &response(serving(is_serving))));
+            list.append(&mut field(1, &entry));
         }
     }
     list
@@ -200,8 +203,7 @@ fn serving(is_serving: bool) -> ServingStatus {
     }
 }
 
-fn response(status: ServingStatus) -> HealthCheckResponse {
-    HealthCheckResponse {
-        status: status as i32,
-    }
+/// A `HealthCheckResponse`, whose field 1 is the status.
+fn response(status: ServingStatus) -> [u8; 2] {
+    [1 << 3, status as u8]
 }

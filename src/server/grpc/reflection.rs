@@ -7,19 +7,25 @@ use prost::Message;
 
 use super::body::next_chunk;
 use super::reply::Reply;
+use crate::proto::reflection::ServerReflectionRequest;
 use crate::proto::reflection::server_reflection_request::MessageRequest;
-use crate::proto::reflection::server_reflection_response::MessageResponse;
-use crate::proto::reflection::{
-    ErrorResponse, ExtensionNumberResponse, FileDescriptorResponse, ListServiceResponse,
-    ServerReflectionRequest, ServerReflectionResponse, ServiceResponse,
-};
-use crate::proto::{File, RpcStatus, SERVED_FILES};
+use crate::proto::{File, RpcStatus, SERVED_FILES, field};
 use crate::server::limits::REQUEST_MESSAGE;
 use crate::sys::Task;
 use crate::transport::grpc::frame::Deframer;
 
 /// Requests that have been sent ahead of their answers.
 const BACKLOG_LIMIT: usize = 4 * REQUEST_MESSAGE;
+
+// The fields of `ServerReflectionResponse`.
+const VALID_HOST: u32 = 1;
+const ORIGINAL_REQUEST: u32 = 2;
+const FILE_DESCRIPTORS: u32 = 4;
+const EXTENSION_NUMBERS: u32 = 5;
+const SERVICES: u32 = 6;
+const ERROR: u32 = 7;
+/// The `ErrorResponse` with the code 5 and the message "not found".
+const NOT_FOUND: &[u8] = b"\x08\x05\x12\x09not found";
 
 pub struct Reflecting {
     /// `None` once the client has sent all.
@@ -60,24 +66,23 @@ impl Reflecting {
         let Some(reply) = reply else {
             return Poll::Pending;
         };
-        let Some(request) = self.requests.next()? else {
+        let Some(encoded) = self.requests.next()? else {
             return if self.body.is_none() {
                 Poll::Ready(Ok(()))
             } else {
                 Poll::Pending
             };
         };
-        let request = ServerReflectionRequest::decode(request.as_slice()).map_err(|_| {
+        let request = ServerReflectionRequest::decode(encoded.as_slice()).map_err(|_| {
             RpcStatus::new(
                 RpcStatus::INTERNAL,
                 "the request is not a ServerReflectionRequest",
             )
         })?;
-        reply.send(&ServerReflectionResponse {
-            valid_host: request.host.clone(),
-            message_response: Some(answer(request.message_request.as_ref())),
-            original_request: Some(request),
-        });
+        let mut response = field(VALID_HOST, request.host.as_bytes());
+        response.append(&mut field(ORIGINAL_REQUEST, &encoded));
+        response.append(&mut answer(request.message_request.as_ref()));
+        reply.send(&response);
         Poll::Pending
     }
 
@@ -86,43 +91,31 @@ impl Reflecting {
     }
 }
 
-fn answer(request: Option<&MessageRequest>) -> MessageResponse {
-    let descriptor = |file: &File| {
-        let file_descriptor_proto = vec![file.descriptor.to_vec()];
-        MessageResponse::FileDescriptorResponse(FileDescriptorResponse {
-            file_descriptor_proto,
-        })
-    };
-    let found = match request {
+/// The response's last field. In each of its messages, all that we say is in field 1.
+fn answer(request: Option<&MessageRequest>) -> Vec<u8> {
+    let file = match request {
         Some(MessageRequest::ListServices(_)) => {
-            let service = |file: &File| ServiceResponse {
-                name: format!("{}.{}", file.package, file.service),
-            };
-            let service = SERVED_FILES.iter().map(service).collect();
-            Some(MessageResponse::ListServicesResponse(ListServiceResponse {
-                service,
-            }))
+            let mut services = Vec::new();
+            for file in SERVED_FILES {
+                let name = [file.package, ".", file.service].concat();
+                services.append(&mut field(1, &field(1, name.as_bytes())));
+            }
+            return field(SERVICES, &services);
         }
-        Some(MessageRequest::FileByFilename(name)) => SERVED_FILES
-            .iter()
-            .find(|file| file.name == name)
-            .map(descriptor),
-        Some(MessageRequest::FileContainingSymbol(symbol)) => file_of(symbol).map(descriptor),
         // None of these files has extensions.
-        Some(MessageRequest::AllExtensionNumbersOfType(name)) => file_of(name).map(|_| {
-            let none = ExtensionNumberResponse {
-                base_type_name: name.clone(),
-                extension_number: Vec::new(),
-            };
-            MessageResponse::AllExtensionNumbersResponse(none)
-        }),
-        Some(MessageRequest::FileContainingExtension(_)) | None => None,
+        Some(MessageRequest::AllExtensionNumbersOfType(name)) if file_of(name).is_some() => {
+            return field(EXTENSION_NUMBERS, &field(1, name.as_bytes()));
+        }
+        Some(MessageRequest::FileByFilename(name)) => {
+            SERVED_FILES.iter().find(|file| file.name == name)
+        }
+        Some(MessageRequest::FileContainingSymbol(symbol)) => file_of(symbol),
+        _ => None,
     };
-    let not_found = || ErrorResponse {
-        error_code: RpcStatus::NOT_FOUND as i32,
-        error_message: "not found".into(),
-    };
-    found.unwrap_or_else(|| MessageResponse::ErrorResponse(not_found()))
+    match file {
+        Some(file) => field(FILE_DESCRIPTORS, &field(1, file.descriptor)),
+        None => field(ERROR, NOT_FOUND),
+    }
 }
 
 fn file_of(symbol: &str) -> Option<&'static File> {

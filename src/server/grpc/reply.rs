@@ -8,7 +8,6 @@ use h2::SendStream;
 use h2::server::SendResponse;
 use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use prost::Message;
 
 use crate::proto::RpcStatus;
 use crate::transport::grpc::{self, frame};
@@ -39,8 +38,8 @@ impl Reply {
     }
 
     /// Only while [`Self::unsent`] is zero.
-    pub fn send(&mut self, message: &impl Message) {
-        self.unsent = frame::encode(&message.encode_to_vec());
+    pub fn send(&mut self, message: &[u8]) {
+        self.unsent = frame::encode(message);
     }
 
     pub fn send_bytes(&mut self, bytes: Bytes) {
