@@ -321,6 +321,12 @@ fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
         device_plugins.push(Path::new(DEFAULT_ROOT).join("device-plugins"));
         device_plugins.dedup();
     }
+    let mut given_folders = Vec::new();
+    for flag in [Flag::PodResources, Flag::DevicePluginsDirectory] {
+        if let Some(folder) = path(flag) {
+            given_folders.push((flag.name(), folder));
+        }
+    }
     Ok(NodeConfig {
         name: given.text(Flag::NodeName),
         // A gate's POD_UID names the pod that waits, whose sockets would never come.
@@ -334,10 +340,7 @@ fn node(given: &Given<'_>) -> Result<NodeConfig, String> {
         socket_table: path(Flag::KubeletSockets),
         pod_resources: path(Flag::PodResources).map(|directory| directory.join("kubelet.sock")),
         restart_unregistered: given.duration(Flag::RestartUnregistered)?,
-        given_folders: [Flag::PodResources, Flag::DevicePluginsDirectory]
-            .into_iter()
-            .filter_map(|flag| Some((flag.name(), path(flag)?)))
-            .collect(),
+        given_folders,
         kubelet_version: given.parsed(
             Flag::KubeletVersion,
             "a version such as 1.34",

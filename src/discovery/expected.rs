@@ -67,6 +67,10 @@ pub enum Standing {
     #[default]
     Due,
     /// That is unknown for a while, since a pod that could own it is starting.
+    #[cfg_attr(
+        not(any(test, feature = "cluster")),
+        expect(dead_code, reason = "only the API server knows of pods")
+    )]
     Starting,
     /// That gets this verdict.
     Known(Verdict),

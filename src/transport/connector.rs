@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::address::Address;
 use super::grpc::{Channel, FaultKind};
-use super::net::{Dial, Obstacle, Stream, Tls};
+use super::net::{Dial, LOAD_TLS, Obstacle, Stream, Tls};
 use crate::sys::{EventLoop, Task};
 use crate::verdict::{Code, Failure};
 
@@ -43,7 +43,7 @@ impl Connector {
         task: &Task,
     ) -> Poll<Result<Stream, Failure>> {
         let mut stream = ready!(self.dial.advance(event_loop, task))?;
-        if let Some(tls) = &self.tls {
+        if let Some(tls) = self.tls.as_ref().filter(|_| LOAD_TLS.is_some()) {
             stream.secure(tls.start().map_err(protocol)?);
         }
         Poll::Ready(Ok(stream))

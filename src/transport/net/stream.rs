@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
-use super::tls::TlsSession;
+use super::tls::{LOAD_TLS, TlsSession};
 use crate::sys::{EventLoop, Source, Task};
 
 /// What one peer may have us read in one turn, so that it cannot starve the others.
@@ -68,7 +68,7 @@ impl Stream {
 
     /// Says whether these bytes end the stream.
     fn deliver(&mut self, bytes: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
-        if let Some((tls, _)) = &mut self.tls {
+        if let Some((tls, _)) = self.tls.as_mut().filter(|_| LOAD_TLS.is_some()) {
             return tls.decrypt(bytes, inbox);
         }
         inbox.extend_from_slice(bytes);
@@ -82,7 +82,7 @@ impl Stream {
 
     /// Sends what the socket takes. If some is left, the task is woken when there is room.
     pub fn send(&mut self, outbox: &mut Vec<u8>, event_loop: &EventLoop) -> io::Result<()> {
-        if let Some((mut tls, mut records)) = self.tls.take() {
+        if let Some((mut tls, mut records)) = self.tls.take_if(|_| LOAD_TLS.is_some()) {
             let sent = (self.send_bytes(&mut records, event_loop))
                 .and_then(|()| tls.encrypt(outbox, &mut records))
                 .and_then(|()| self.send_bytes(&mut records, event_loop));
