@@ -37,7 +37,7 @@ within_limit() {
 artifact() {
   arch=$1 features=$2 program=plugprobe
   case $features in
-  '') flavour=plugprobe limit_kib=704 ;;
+  '') flavour=plugprobe limit_kib=688 ;;
   cluster) flavour=plugprobe-cluster limit_kib=3584 ;;
   kubectl) flavour=kubectl-plugprobe program=kubectl-plugprobe limit_kib=3584 ;;
   *) die "FEATURES must be empty, 'cluster' or 'kubectl', not '$features'" ;;

@@ -191,7 +191,7 @@ def shared_rows(plan: Plan, contestants: list[Contestant], with_goals: bool) -> 
         Row(
             "binary size (KiB)",
             [each.samples["size"][0] for each in contestants[:2]],
-            Goal(704, 640, absolute=True) if with_goals else None,
+            Goal(688, 640, absolute=True) if with_goals else None,
         ),
     ]
 
