@@ -106,8 +106,9 @@ expect_all_well() {
   eventually "the condition is True" prints ^True condition
 }
 
-last_round() { metrics_of "$pod" | grep '^plugprobe_check_last_run_timestamp_seconds{check="plugins"}'; }
-has_round_after() { local now && now=$(last_round) && [[ $now != "$1" ]]; }
+# last_round: when it ended, in whole seconds. No case has rounds that are closer than that.
+last_round() { metrics_of "$pod" | grep -oP '^plugprobe_check_last_run_timestamp_seconds.check="plugins". \K\d+'; }
+has_round_after() { local last && last=$(last_round) && ((last > ${1:-0})); }
 
 # await_rounds N: or a few more.
 await_rounds() {
