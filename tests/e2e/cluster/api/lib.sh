@@ -41,7 +41,10 @@ logs() { grep -E -- "$2" "$work/$1"; }
 
 # A check that passes while "plugin_works yes" holds.
 plugin=http://127.0.0.1:8099/works
-start_plugin() { python3 -m http.server --bind 127.0.0.1 --directory "$work/www" 8099 &>/dev/null & }
+start_plugin() {
+  python3 -m http.server --bind 127.0.0.1 --directory "$work/www" 8099 &>/dev/null &
+  eventually "the plugin listens" get "$plugin"
+}
 plugin_works() { if [[ $1 == yes ]]; then touch "$work/www/works"; else rm -f "$work/www/works"; fi; }
 
 api_server_is_back() {
