@@ -42,6 +42,8 @@ pub struct Expectation {
     pub gone_for: Duration,
     /// Some pod on this node could run it.
     pub has_owner: bool,
+    /// One of those pods is not running and ready.
+    pub has_broken_owner: bool,
     /// `NAMESPACE/NAME` of the pod that runs it, if that is certain.
     pub pod: Option<Rc<str>>,
     /// For the end of a failure's text. It begins with a semicolon.

@@ -31,6 +31,11 @@ pub struct KnownResource {
     /// Its plugin has a socket in the registry, and not in `device-plugins`.
     pub is_in_registry: bool,
     pub capacity: u64,
+    /// It has been healthy for longer than one update of the Node. KubeVirt offers every device as
+    /// healthy for a moment, and only then looks for it.
+    pub is_proven: bool,
+    /// The time without a capacity.
+    dropped: Streak,
     /// The time without a healthy device.
     pub outage: Streak,
     /// When this process learnt of it. Its plugin's socket may have gone just before, unseen.
@@ -40,7 +45,7 @@ pub struct KnownResource {
     pub may_be_withdrawn: bool,
     /// A plugin has removed its own socket since then, as one that is stopped in order does.
     pub was_unlinked: bool,
-    /// It was failing before anything excused it, so it fails until its capacity goes too.
+    /// It was failing before anything excused it, so it fails until the kubelet has dropped it.
     pub keeps_failing: bool,
     /// The removed workloads that could have owned it.
     pub excused_by: Vec<String>,
@@ -73,7 +78,11 @@ impl Resources {
         }
         self.known.retain_mut(|known| {
             let has_owner = has_owner(known);
-            known.update(listed, sockets, has_owner, now)
+            let is_kept = known.update(listed, sockets, has_owner, now);
+            if !is_kept && known.capacity > 0 {
+                self.unproven.push(Rc::clone(&known.name));
+            }
+            is_kept
         });
     }
 
@@ -96,9 +105,7 @@ impl Resources {
                 if known.standing != Standing::Due {
                     expectation.standing = known.standing.clone();
                 }
-                if known.capacity == 0 {
-                    expectation.gone_for = known.outage.length(now).unwrap_or_default();
-                }
+                expectation.gone_for = known.dropped.length(now).unwrap_or_default();
             }
             all.push(Rc::new(expectation));
         }
@@ -131,6 +138,8 @@ impl KnownResource {
             name,
             is_in_registry: false,
             capacity: 0,
+            is_proven: false,
+            dropped: Streak::default(),
             outage: Streak::default(),
             learnt: now,
             last_healthy: now,
@@ -160,6 +169,11 @@ impl KnownResource {
         let is_healthy = found.is_some_and(|found| found.healthy > 0);
         self.capacity = found.map_or(0, |found| found.capacity);
         self.outage.observe(!is_healthy, now);
+        self.dropped.observe(self.capacity == 0, now);
+        self.is_proven |= is_healthy && now >= self.learnt + RECOUNTING / 2;
+        if !self.is_proven && !is_healthy && self.capacity > 0 && sockets.could_serve(&self.name) {
+            return false;
+        }
         if is_healthy {
             (self.may_be_withdrawn, self.was_unlinked, self.keeps_failing) = (false, false, false);
             self.last_healthy = now;
@@ -182,16 +196,20 @@ impl KnownResource {
             .any(|other| other.healthy > 0 && domain(&other.name) == domain(&self.name));
         let is_withdrawn =
             self.may_be_withdrawn && (has_sibling || (self.was_unlinked && !has_owner));
-        self.standing = if self.keeps_failing && self.capacity > 0 {
+        // A kubelet that starts drops every capacity too, until the plugin registers again.
+        if is_withdrawn
+            && self.excused_by.is_empty()
+            && self.dropped.length(now) >= Some(CAPACITY_KEPT)
+        {
+            return false;
+        }
+        let is_undecided = self.capacity == 0 || self.outage.is_within(CAPACITY_KEPT, now);
+        self.standing = if self.keeps_failing && (self.capacity > 0 || self.excused_by.is_empty()) {
             Standing::Due
         } else if !self.excused_by.is_empty() {
             Standing::Removed
-        } else if is_withdrawn && self.capacity == 0 {
-            return false;
-        } else if is_withdrawn && self.outage.is_within(CAPACITY_KEPT, now) {
-            Standing::Known(Verdict::unchecked(
-                "its plugin seems to have withdrawn it; if so, the kubelet drops it within 5m",
-            ))
+        } else if is_withdrawn && is_undecided {
+            Standing::Known(Verdict::unchecked("its plugin seems to have withdrawn it"))
         } else {
             Standing::Due
         };

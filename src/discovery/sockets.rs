@@ -21,9 +21,7 @@ pub struct Sockets {
     directories: Rc<Directories>,
     /// Sorted by path.
     all: Vec<Socket>,
-    last_listing: Option<Instant>,
-    /// The one before that. A socket that has just gone was last seen then.
-    pub previous_listing: Option<Instant>,
+    has_listed: bool,
     /// The last listing may have left some out.
     pub is_partial: bool,
     /// When a device plugin's socket last died, vanished or was replaced.
@@ -70,8 +68,7 @@ impl Sockets {
         Self {
             directories,
             all: Vec::new(),
-            last_listing: None,
-            previous_listing: None,
+            has_listed: false,
             is_partial: false,
             device_plugin_lost: None,
             device_plugin_unlinked: None,
@@ -160,12 +157,12 @@ impl Sockets {
                     path,
                     file,
                     is_in_registry,
-                    self.last_listing.is_some(),
+                    self.has_listed,
                     now,
                 )),
             }
         }
-        self.previous_listing = self.last_listing.replace(now);
+        self.has_listed = true;
         self.is_partial = listing.gap().is_some();
         let mut device_plugins = listing.device_plugins.sockets.iter();
         let kubelet = device_plugins

@@ -245,7 +245,14 @@ impl SubjectCheck {
         };
         let (code, cause) = (failure.code, failure.text().to_owned());
         let is_optional = self.examiner.demands.is_optional;
-        failure = failure.with(&expectation.advice);
+        // The healthy pods of other resources would only mislead.
+        let is_unheard_of =
+            subject.kind == SubjectKind::Resource && expectation.name != subject.name;
+        failure = failure.with(if is_unheard_of && expectation.has_owner && !expectation.has_broken_owner {
+            "; no device plugin's pod is broken, so see whether this one is installed on the node"
+        } else {
+            &expectation.advice
+        });
         if is_optional && code == Code::Refused && subject.has_dead_socket && !expectation.has_owner
         {
             failure = failure

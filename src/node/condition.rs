@@ -89,7 +89,15 @@ impl Condition {
 
     /// `date` is the calendar's time.
     pub fn observe(&mut self, health: &Health, date: SystemTime, now: Instant) {
-        let state = health.state();
+        let mut state = health.state();
+        // Otherwise, beside one lasting unknown, short outages would add up over the weeks.
+        let have_recovered = self
+            .suspects
+            .iter()
+            .all(|suspect| health.passes(&suspect.stored.name));
+        if state == State::Unknown && self.status == Status::True && have_recovered {
+            state = State::Clean;
+        }
         self.level = match self.last.replace((state, now)) {
             Some((State::Failing, then)) => self.grace.min(self.level + (now - then)),
             Some((State::Clean, then)) => self.level.saturating_sub(now - then),

@@ -53,6 +53,8 @@ pub struct ConditionWriter {
     /// When a write last arrived, or else when this process started.
     pub last_write: Instant,
     heartbeat_at: Instant,
+    /// From a write to the next, if the Node does not show it. It doubles each time.
+    repair_pause: Duration,
     announced: Announced,
 }
 
@@ -97,6 +99,7 @@ impl ConditionWriter {
             written: None,
             last_write: now,
             heartbeat_at: now,
+            repair_pause: WRITE_PAUSE,
             announced: Announced::default(),
         }
     }
@@ -128,7 +131,7 @@ impl ConditionWriter {
                 self.rules.grace,
                 status.unwrap_or(Status::Unknown),
                 failing,
-                self.view.booted.get(),
+                self.view.boot_date(now),
             ));
         }
         self.wanted = None;
@@ -169,6 +172,21 @@ impl ConditionWriter {
     fn status_on(&self, node: &Node) -> Option<Status> {
         node.condition(&self.rules.r#type)
             .map(|condition| Status::parse(&condition.status))
+    }
+
+    /// Whether the Node lacks what was written. Either another writer has changed it, or the watch
+    /// has yet to show our write.
+    fn needs_repair(&self) -> bool {
+        let (Some(written), Some(wanted)) = (&self.written, &self.wanted) else {
+            return false;
+        };
+        let has_ledger = wanted
+            .node
+            .ledgers
+            .get(&annotation_key(&self.rules.r#type))
+            .is_some();
+        written.is_like(wanted)
+            && !(has_ledger && self.status_on(&wanted.node) == Some(wanted.statement.status))
     }
 
     /// One outage is one Event. Only a change of status, or a further plugin that fails, is another.
@@ -237,21 +255,8 @@ impl Requester for ConditionWriter {
     fn deadline(&self, now: Instant) -> Option<Instant> {
         let wanted = self.wanted.as_ref()?;
         let due = match &self.written {
-            Some(written) if written.is_like(wanted) => {
-                let has_ledger = wanted
-                    .node
-                    .ledgers
-                    .get(&annotation_key(&self.rules.r#type))
-                    .is_some();
-                let is_intact =
-                    has_ledger && self.status_on(&wanted.node) == Some(wanted.statement.status);
-                // If it is not intact, somebody else has written, or the watch has yet to show our write.
-                if is_intact {
-                    self.heartbeat_at
-                } else {
-                    self.last_write + WRITE_PAUSE
-                }
-            }
+            _ if self.needs_repair() => self.last_write + self.repair_pause,
+            Some(written) if written.is_like(wanted) => self.heartbeat_at,
             _ if self.awaits_round => return None,
             _ => now,
         };
@@ -262,6 +267,17 @@ impl Requester for ConditionWriter {
     fn poll_request(&mut self, now: Instant) -> Option<ApiRequest> {
         self.deadline(now).filter(|due| *due <= now)?;
         self.rate.take(now);
+        let pause = if self.needs_repair() {
+            HEARTBEAT.min(2 * self.repair_pause)
+        } else {
+            WRITE_PAUSE
+        };
+        if std::mem::replace(&mut self.repair_pause, pause) < pause && pause == HEARTBEAT {
+            log::warn!(
+                "another writer keeps changing the condition {} or removing its ledger",
+                self.rules.r#type
+            );
+        }
         let (mut content, date) = (self.wanted.clone()?, self.view.date(now));
         let Statement {
             status,

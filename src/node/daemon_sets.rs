@@ -15,6 +15,8 @@ use crate::verdict::{Code, Failure};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A DaemonSet that was removed seldom returns, and every node of a fleet asks.
+const PAUSE_IF_REMOVED: Duration = Duration::from_secs(600);
 
 /// `None` if there is no such DaemonSet.
 pub type Answer = Result<Option<Rc<DaemonSet>>, Failure>;
@@ -35,12 +37,18 @@ struct Lookup {
     answer: Option<Answer>,
     due: Instant,
     pause: Duration,
+    is_removed: bool,
 }
 
 impl DaemonSets {
     /// Reads this DaemonSet again and again, until [`Self::forget`]. Returns the last answer or,
     /// if none has come, when it was first asked for.
-    pub fn look_up(&mut self, name: &str, now: Instant) -> Result<Answer, Instant> {
+    pub fn look_up(
+        &mut self,
+        name: &str,
+        is_removed: bool,
+        now: Instant,
+    ) -> Result<Answer, Instant> {
         let Some(waker) = &self.waker else {
             return Ok(Err(Failure::new(
                 Code::Missing,
@@ -54,8 +62,10 @@ impl DaemonSets {
                 answer: None,
                 due: now,
                 pause: FIRST_PAUSE,
+                is_removed,
             }
         });
+        lookup.is_removed = is_removed;
         lookup.answer.clone().ok_or(lookup.asked)
     }
 
@@ -107,7 +117,11 @@ impl Requester for DaemonSets {
             + lookup
                 .pause
                 .max(asked_pause.unwrap_or_default().min(5 * LONGEST_PAUSE));
-        lookup.pause = (lookup.pause * 2).min(LONGEST_PAUSE);
+        lookup.pause = if lookup.is_removed {
+            PAUSE_IF_REMOVED
+        } else {
+            (lookup.pause * 2).min(LONGEST_PAUSE)
+        };
         lookup.answer = Some(match response {
             Ok(body) => read(&body).map(Some),
             Err(error) if error.is_not_found() => Ok(None),

@@ -115,7 +115,7 @@ impl NodeInventory {
         let restore_resource = |entry: Entry| {
             let was_failing = ledger.failing.iter().any(|check| check.name == entry.name);
             let mut known = KnownResource::new(entry.name.into(), now);
-            known.is_in_registry = entry.r#type == DEVICE;
+            (known.is_in_registry, known.is_proven) = (entry.r#type == DEVICE, true);
             known.may_be_withdrawn = entry.may_be_withdrawn;
             known.was_unlinked = entry.may_be_withdrawn && !was_failing;
             (known.keeps_failing, known.excused_by) = (was_failing, entry.excused_by);
@@ -304,7 +304,12 @@ impl NodeInventory {
             )
             .collect();
         self.workloads.all.retain(|workload| {
-            !workload.is_gone_for(RECOUNTING, now) || excusing.contains(&&workload.stored.name)
+            let name = &workload.stored.name;
+            let is_kept = !workload.is_gone_for(RECOUNTING, now) || excusing.contains(&name);
+            if !is_kept {
+                self.daemon_sets.forget(name);
+            }
+            is_kept
         });
     }
 
@@ -340,12 +345,6 @@ impl NodeInventory {
                 rules.name
             )
         });
-        let has_broken_owner = |candidates| {
-            workloads
-                .owners(candidates)
-                .iter()
-                .any(|workload| !workload.is_well)
-        };
 
         let mut named = Vec::new();
         for driver in &self.drivers {
@@ -362,7 +361,7 @@ impl NodeInventory {
                 expectation.standing = Standing::Removed;
             } else if !drivers::is_alive(driver, sockets) {
                 expectation.lost_type = Some(driver.r#type.clone());
-                if expectation.has_owner && !has_broken_owner(candidates) {
+                if expectation.has_owner && !expectation.has_broken_owner {
                     expectation.advice += &cure;
                 }
             }
@@ -405,7 +404,7 @@ impl NodeInventory {
         let of_owners = |known: Option<&KnownResource>| {
             let candidates = known.map_or(Candidates::OfDevices, resource_candidates);
             let mut expectation = expect_of(candidates);
-            if known.is_some_and(|known| known.capacity == 0) && !has_broken_owner(candidates) {
+            if known.is_some_and(|known| known.capacity == 0) && !expectation.has_broken_owner {
                 expectation.advice += &cure;
             }
             expectation

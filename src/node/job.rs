@@ -1,7 +1,7 @@
 //! Runs the node's machines on the loop, and carries their requests.
 
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::watch::{Follower, NodeWatch, REQUESTERS};
 use crate::kube::ApiServer;
@@ -26,8 +26,8 @@ impl NodeWatch {
         monitor: &mut Monitor,
         event_loop: &mut EventLoop,
     ) -> (Box<dyn Job>, Option<Box<dyn PageSource>>) {
-        let (task, date) = (event_loop.task(), event_loop.wall_time());
-        self.view.booted.set(boot_time(date));
+        let task = event_loop.task();
+        self.view.booted.set(boot_time(event_loop.now()));
         let follower = self.follow_checks(
             monitor,
             server.and(Some(task.waker())),
@@ -87,8 +87,8 @@ impl Running {
 }
 
 /// A container sees the host's uptime.
-fn boot_time(date: SystemTime) -> Option<SystemTime> {
+fn boot_time(now: Instant) -> Option<Instant> {
     let uptime = file::read_small("/proc/uptime".as_ref()).ok()?;
     let (seconds, _) = str::from_utf8(&uptime).ok()?.split_once('.')?;
-    date.checked_sub(Duration::from_secs(seconds.parse().ok()?))
+    now.checked_sub(Duration::from_secs(seconds.parse().ok()?))
 }

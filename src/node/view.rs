@@ -29,7 +29,7 @@ pub struct View {
     /// What the calendar said, and when.
     calendar: Cell<Option<(SystemTime, Instant)>>,
     /// When the node booted, if that is known.
-    pub booted: Cell<Option<SystemTime>>,
+    pub booted: Cell<Option<Instant>>,
 }
 
 impl View {
@@ -68,11 +68,13 @@ impl View {
 
     /// Whether the node booted so recently that its plugins' pods may still be starting.
     pub fn is_booting(&self, now: Instant) -> bool {
-        let uptime = self
-            .booted
+        self.booted
             .get()
-            .and_then(|booted| self.date(now).duration_since(booted).ok());
-        uptime.is_some_and(|uptime| uptime < self.rules.time_to_start)
+            .is_some_and(|booted| now - booted < self.rules.time_to_start)
+    }
+
+    pub fn boot_date(&self, now: Instant) -> Option<SystemTime> {
+        self.date(now).checked_sub(now - self.booted.get()?)
     }
 
     /// Whether a check should still wait for an answer that was asked for at `asked`.

@@ -119,9 +119,21 @@ impl Workload {
             self.judge_pods(&staying, snapshot);
             return None;
         }
-        match self.departure(snapshot, daemon_sets) {
+        let departure = if self.stored.is_daemon_set {
+            self.departure(snapshot, daemon_sets)
+        } else if leaving
+            .iter()
+            .any(|(pod, state)| !pod.has_owner && matches!(state, PodState::Failed(_)))
+        {
+            // Nothing will replace it, and nobody has deleted it.
+            Ok(Departure::Wanted(Vec::new()))
+        } else {
+            Ok(Departure::Removed)
+        };
+        match departure {
+            // It stays removed until the API server says otherwise.
+            Err(_) if self.stored.removed.is_some() => {}
             Ok(Departure::Removed) => {
-                daemon_sets.forget(&self.stored.name);
                 let since_1970 = snapshot.date.duration_since(SystemTime::UNIX_EPOCH);
                 self.stored
                     .removed
@@ -129,7 +141,8 @@ impl Workload {
                 self.phase = Phase::Removed;
             }
             Ok(Departure::Wanted(taints)) => {
-                self.judge_departure(leaving.first(), &taints, snapshot)
+                self.stored.removed = None;
+                self.judge_departure(leaving.first(), &taints, snapshot);
             }
             Err(gap) => {
                 let cause = gap.cause.during(&format!(
@@ -223,11 +236,9 @@ impl Workload {
         daemon_sets: &mut DaemonSets,
     ) -> Result<Departure, Gap> {
         let Snapshot { view, now, .. } = *snapshot;
-        if !self.stored.is_daemon_set || self.stored.removed.is_some() {
-            return Ok(Departure::Removed);
-        }
+
         let answer = daemon_sets
-            .look_up(&self.stored.name, now)
+            .look_up(&self.stored.name, self.stored.removed.is_some(), now)
             .map_err(|asked| Gap {
                 cause: Failure::new(Code::Timeout, "the API server has not answered yet"),
                 is_coming: view.is_patient(asked, now),
@@ -274,10 +285,12 @@ impl Workload {
         let is_routine = matches!(leaving, Some((_, PodState::Terminating)))
             || self.podless.is_within(MARGIN, now)
             || view.is_booting(now);
+        // No taint keeps a pod in Terminating.
+        let is_held = !taints.is_empty()
+            && foreign.is_none()
+            && !matches!(leaving, Some((_, PodState::StuckTerminating)));
         let (phase, verdict) = match leaving {
-            _ if taints.iter().any(|taint| waits_for_us(taint, view)) && foreign.is_none() => {
-                (Phase::Held, Verdict::unchecked(&text))
-            }
+            _ if is_held => (Phase::Held, Verdict::unchecked(&text)),
             _ if is_routine => (Phase::Starting, Verdict::unknown(&text)),
             Some((pod, _)) => (Phase::Broken, pod_failure(pod, &text)),
             None => {

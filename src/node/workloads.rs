@@ -147,10 +147,9 @@ impl Workloads {
             Standing::Due
         };
         let has_owner = !owners.is_empty();
+        let has_broken_owner = owners.iter().any(|workload| !workload.is_well);
         let is_certain = matches!(candidates, Candidates::Certain(_));
-        if !is_certain && !owners.iter().all(|workload| is_taken(workload)) {
-            owners.retain(|workload| !is_taken(workload));
-        }
+        owners.retain(|workload| is_certain || !is_taken(workload));
         owners.sort_by_key(|workload| (workload.is_well, !workload.is_judged()));
         let pod = owners
             .first()
@@ -159,6 +158,7 @@ impl Workloads {
         Expectation {
             standing,
             has_owner,
+            has_broken_owner,
             pod,
             advice: advice(&owners, is_certain),
             ..Expectation::default()
@@ -180,7 +180,7 @@ fn advice(owners: &[&Workload], is_certain: bool) -> String {
         ""
     };
     match owners {
-        [] => "; no pod on this node can run it".into(),
+        [] => "; no pod on this node is known to run it".into(),
         [owner] if is_certain && owner.is_well => {
             format!("; its {}, so read its log or restart it", owner.description)
         }

@@ -33,11 +33,7 @@ struct Owner {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub Option<SystemTime>);
 
-impl Keep for Owner {
-    fn is_kept(&self) -> bool {
-        self.kind == "DaemonSet"
-    }
-}
+impl Keep for Owner {}
 
 impl Metadata {
     /// `NAMESPACE/NAME`, of this object.
@@ -52,7 +48,12 @@ impl Metadata {
 
     /// `NAMESPACE/NAME` of the DaemonSet that owns this object.
     pub fn daemon_set(&self) -> Option<String> {
-        Some(self.in_namespace(&self.owner_references.first()?.name))
+        let mut owners = self.owner_references.iter();
+        Some(self.in_namespace(&owners.find(|owner| owner.kind == "DaemonSet")?.name))
+    }
+
+    pub fn has_owner(&self) -> bool {
+        !self.owner_references.is_empty()
     }
 }
 

@@ -20,6 +20,8 @@ pub struct PluginPod {
     pub node: Option<String>,
     /// `NAMESPACE/NAME`.
     pub daemon_set: Option<String>,
+    /// Some controller would replace it, here or on another node.
+    pub has_owner: bool,
     /// It is plugprobe's own, and so runs no plugin.
     pub is_watcher: bool,
     /// Those that it can write to. For a watcher, those that it can read.
@@ -106,7 +108,9 @@ impl Keep for PodCondition {
 impl PluginPod {
     /// `None` for any other pod.
     pub fn from_json(json: PodJson) -> Option<Self> {
-        Some(Self::new(json)).filter(|pod| pod.folders.can_run_plugin() && !pod.uid.is_empty())
+        let stays = !json.spec.runs_once();
+        Some(Self::new(json))
+            .filter(|pod| stays && pod.folders.can_run_plugin() && !pod.uid.is_empty())
     }
 
     /// Any pod, such as a CSI driver's controller, so that its state can be judged.
@@ -128,6 +132,7 @@ impl PluginPod {
             name: metadata.full_name(),
             node: spec.node_name,
             daemon_set: metadata.daemon_set(),
+            has_owner: metadata.has_owner(),
             is_watcher,
             folders,
             deletion: metadata.deletion_timestamp,

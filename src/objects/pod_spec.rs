@@ -13,6 +13,7 @@ const FOLDER_LIMIT: usize = 256;
 pub struct PodSpec {
     pub node_name: Option<String>,
     pub host_network: bool,
+    restart_policy: String,
     #[serde(deserialize_with = "capped")]
     pub tolerations: Vec<Toleration>,
     #[serde(deserialize_with = "nullable")]
@@ -118,6 +119,11 @@ impl PodSpec {
         (self.node_name.as_ref()).is_none_or(|name| name.is_empty() || *name == node.name)
             && (self.node_selector.iter()).all(|(key, value)| node.labels.get(key) == Some(value))
             && affinity.is_none_or(|selector| selector.matches(node))
+    }
+
+    /// Whether it is meant to end, as a Job's is. A plugin's pod is not.
+    pub fn runs_once(&self) -> bool {
+        matches!(self.restart_policy.as_str(), "Never" | "OnFailure")
     }
 
     /// A plugin makes a socket, so a pod that can only read a folder is just watching it.

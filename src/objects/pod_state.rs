@@ -160,7 +160,8 @@ impl ContainerStatus {
     }
 
     /// A container that keeps crashing is ready in between. It counts as mended only once it has
-    /// outlived its last life.
+    /// outlived its last life, or four times its last back-off if that is shorter. The back-off grows
+    /// only in a loop, while the count of restarts also holds every reboot.
     fn is_crashing(&self, date: SystemTime) -> bool {
         // A reboot ends a container with the reason Unknown.
         let last = self
@@ -174,11 +175,15 @@ impl ContainerStatus {
         };
         match &self.state.running {
             Some(running) => {
+                let back_off = last
+                    .zip(running.started_at.0)
+                    .and_then(|(last, start)| last.finished_at.age(start));
+                let probation = (life + MARGIN).min(back_off.unwrap_or_default().saturating_mul(4));
                 self.restart_count > 1
                     && running
                         .started_at
                         .age(date)
-                        .is_some_and(|age| age < life + MARGIN)
+                        .is_some_and(|age| age < probation)
             }
             None => {
                 !self.ready

@@ -17,6 +17,7 @@ fn pod(changes: &[(&str, Value)]) -> Option<PluginPod> {
     let mut pod = json!({
         "metadata": {"name": "p", "namespace": "ns", "uid": "u", "labels": {}, "deletionTimestamp": null},
         "spec": {
+            "restartPolicy": "Always",
             "volumes": [{"name": "v", "hostPath": {"path": "/var/lib/kubelet/plugins_registry/"}}],
             "containers": [{"volumeMounts": [{"name": "v", "readOnly": false, "subPath": ""}]}],
         },
@@ -90,9 +91,16 @@ fn a_pod_is_a_plugins_by_what_its_containers_can_write_to() {
 }
 
 #[test]
+fn a_pod_that_is_meant_to_end_runs_no_plugin() {
+    for policy in ["Never", "OnFailure"] {
+        assert_eq!(pod(&[("/spec/restartPolicy", json!(policy))]), None);
+    }
+}
+
+#[test]
 fn a_container_that_keeps_crashing_is_broken_even_while_it_runs() {
     let waiting = |reason| json!({"name": "c", "state": {"waiting": {"reason": reason}}});
-    let ended = |reason| json!({"terminated": {"startedAt": RECENTLY, "finishedAt": RECENTLY, "reason": reason}});
+    let ended = |reason| json!({"terminated": {"startedAt": "2026-01-01T00:57:00Z", "finishedAt": "2026-01-01T00:58:50Z", "reason": reason}});
     let restarted = |count, since, reason| {
         let state = json!({"running": {"startedAt": since}});
         json!({"name": "c", "ready": true, "restartCount": count, "state": state, "lastState": ended(reason)})
@@ -115,6 +123,8 @@ fn a_container_that_keeps_crashing_is_broken_even_while_it_runs() {
         (true, restarted(2, RECENTLY, "Error"), "Broken"),
         (true, restarted(9, RECENTLY, "Unknown"), "Ready"),
         (true, restarted(9, LONG_AGO, "Error"), "Ready"),
+        // One crash after some reboots: its back-off was ten seconds.
+        (true, restarted(9, "2026-01-01T00:59:00Z", "Error"), "Ready"),
     ] {
         let found = state(is_ready, &[(CONTAINER, container.clone())]);
         assert!(found.starts_with(expected), "{container}: {found}");

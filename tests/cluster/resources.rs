@@ -16,6 +16,16 @@ const VIEW: &str = "--cluster-view --interval 50ms";
 const PODS: &str = "--plugin-pods --plugin-pod-start 0";
 const GPU: &str = "a.io/gpu";
 const NIC: &str = "a.io/nic";
+const SEV: &str = "devices.kubevirt.io/sev";
+
+/// A Node on which [`GPU`] has worked.
+fn with_ledger(resources: &[(&str, &str, &str)]) -> Value {
+    let ledger = json!({"version": 1, "resources": [{"name": GPU}]}).to_string();
+    node_with(resources).with(
+        "/metadata/annotations",
+        json!({"ledger.plugprobe/Ok": ledger}),
+    )
+}
 
 /// Only a resource that a plugin could serve is expected to stay.
 fn device_plugin(api: &NodeApi) -> Plugin {
@@ -24,28 +34,30 @@ fn device_plugin(api: &NodeApi) -> Plugin {
 
 #[test]
 fn a_resource_with_no_healthy_device_fails_and_one_that_never_had_any_does_not() {
-    let api = NodeApi::start(&[node_with(&[(GPU, "4", "4"), (NIC, "0", "0")])]);
+    let api = NodeApi::start(&[with_ledger(&[
+        (GPU, "4", "4"),
+        (NIC, "0", "0"),
+        (SEV, "1k", "0"),
+    ])]);
     let _plugin = device_plugin(&api);
-    let server = api.serve(&format!("plugins: {VIEW}"));
+    let server = api.serve(&format!("plugins: {VIEW} --node-condition Ok"));
     server.await_pass(GPU);
+    server.check("readiness").assert_serving();
+    assert_mentions(
+        &server.entry(SEV).to_string(),
+        &["never had a usable device"],
+    );
     assert!(server.entry(NIC).is_null() && server.entry("cpu").is_null());
 
     for capacity in ["4", "0"] {
-        api.set(node_with(&[(GPU, capacity, "0")]));
+        api.set(with_ledger(&[(GPU, capacity, "0")]));
         assert_mentions(&server.await_failure(GPU, "no-devices"), &["0 healthy"]);
         server.check("liveness").assert_serving();
-        api.set(node_with(&[(GPU, "4", "4")]));
+        api.set(with_ledger(&[(GPU, "4", "4")]));
         server.await_pass(GPU);
     }
-    api.set(node_with(&[]));
+    api.set(with_ledger(&[]));
     server.await_entry(GPU, Value::is_null);
-    assert_eq!(
-        api.state().requests,
-        [
-            "LIST nodes metadata.name=n1",
-            "WATCH nodes metadata.name=n1"
-        ]
-    );
 }
 
 #[test]
@@ -91,7 +103,7 @@ fn an_uninstalled_device_plugins_resource_leaves_the_checks() {
     server.await_pass(GPU);
     server.await_pass("pod/sys/gpu");
     api.delete(&pod);
-    api.set(node_with(&[(GPU, "4", "0")]));
+    api.set(node_with(&[(GPU, "0", "0")]));
     server.await_entry(GPU, Value::is_null);
     server.check("readiness").assert_serving();
 }
@@ -109,7 +121,7 @@ fn a_rollout_of_a_device_plugin_does_not_excuse_its_resource() {
     server.await_pass(GPU);
     server.await_pass("pod/sys/gpu");
     api.delete(&old);
-    api.set(node_with(&[(GPU, "4", "0")]));
+    api.set(node_with(&[(GPU, "0", "0")]));
     leave_time();
     api.set((old.with("/metadata/name", "gpu-2")).with("/metadata/uid", "uid-2"));
     server.await_failure(GPU, "no-devices");

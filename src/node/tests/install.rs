@@ -25,7 +25,7 @@ pub struct Install {
     /// The process does not remove its sockets when it is stopped.
     pub leaves_sockets: bool,
     pub pod: Option<Pod>,
-    pods_made: u32,
+    pub pods_made: u32,
     /// The sockets of the process that is running.
     pub process: Option<FakePlugin>,
 }
@@ -39,6 +39,8 @@ pub struct Template {
     pub socket: &'static str,
     pub folders: Vec<&'static str>,
     pub conduct: Conduct,
+    /// The kind of its pods' owner, if they have one.
+    pub owner: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,6 +114,7 @@ impl Install {
                 socket: name,
                 folders: vec![DEVICE_PLUGINS],
                 conduct: Conduct::Works,
+                owner: Some("DaemonSet"),
             },
             is_installed: true,
             selects_node: true,
@@ -306,9 +309,12 @@ impl Pod {
             json!({"terminated": {"startedAt": stamp(start), "finishedAt": stamp(end), "reason": reason, "exitCode": 2}})
         });
         let ready = if is_running { "True" } else { "False" };
-        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": self.owner, "controller": true});
+        let owners = self
+            .template
+            .owner
+            .map(|kind| json!([{"kind": kind, "name": self.owner}]));
         let mut pod = json!({
-            "metadata": {"name": self.name, "namespace": "ns", "uid": format!("uid-of-{}", self.name), "ownerReferences": [owner]},
+            "metadata": {"name": self.name, "namespace": "ns", "uid": format!("uid-of-{}", self.name), "ownerReferences": owners},
             "spec": self.template.spec(),
             "status": {
                 "phase": "Running",

@@ -101,7 +101,7 @@ fn a_missing_required_plugins_reason_differs_by_cause() {
         reason(|installs| installs[DISK].template.conduct = Conduct::Crashes(0, 600)),
     ];
     for (reason, words) in reasons.iter().zip([
-        "no pod on this node can run it",
+        "no pod on this node is known to run it",
         "among these: ns/disk-1",
         "CrashLoopBackOff",
     ]) {
@@ -126,10 +126,29 @@ fn a_true_condition_counts_only_the_plugins_that_work_and_hides_no_failure() {
     world.pass(30);
     world.installs[DISK].turn(Conduct::Idles);
     world.pass(15);
-    let start = "2 plugins work. Within the grace, 1 check fails: disk.io.";
+    let start = "2 plugins work. Within the grace, ";
+    assert!(
+        world.message().contains("disk.io: missing"),
+        "{}",
+        world.describe()
+    );
     assert!(
         world.status() == "True" && world.message().starts_with(start),
         "{}",
         world.describe()
     );
+}
+
+#[test]
+fn a_required_plugin_that_was_never_here_names_no_pod_of_another() {
+    let mut installs = usual_installs();
+    installs.remove(FPGA);
+    let world = world_with("plugins:require=absent.io,require=c.io/tpu", installs);
+    for name in ["absent.io", "c.io/tpu"] {
+        assert!(
+            world.message().contains(name) && !world.report(name).contains("ns/"),
+            "{}",
+            world.describe()
+        );
+    }
 }

@@ -264,13 +264,11 @@ impl Schedule {
                         "",
                     ])
                     .unwrap();
-                self.note(format!(
-                    "the API server refuses {denied:?} for {}s",
-                    3 * time
-                ));
+                let time = time * self.random.choice([1, 3, 12]).unwrap();
+                self.note(format!("the API server refuses {denied:?} for {time}s"));
                 (self.world.api.denied, self.world.api.is_away) = (Some(denied), denied.is_empty());
                 self.disturb_plugin();
-                self.world.pass(3 * time);
+                self.world.pass(time);
                 (self.world.api.denied, self.world.api.is_away) = (None, false);
                 // Writes wait for their back-off.
                 self.world.pass(65);

@@ -483,3 +483,114 @@ fn an_uninstall_that_the_api_server_confirms_late_is_no_outage() {
         assert_stays_true(&mut world);
     }
 }
+
+#[test]
+fn a_daemon_set_that_returns_and_gets_no_pod_fails() {
+    let mut world = World::healthy();
+    world.installs[GPU].selects_node = false;
+    world.pass(3600);
+    assert!(
+        world.api.count("GET daemonsets") <= 10,
+        "{:?}",
+        world.api.requests
+    );
+    (
+        world.installs[GPU].selects_node,
+        world.installs[GPU].is_blocked,
+    ) = (true, true);
+    assert_fails(
+        &mut world,
+        600 + GRACE + 10,
+        &["a.io/gpu", "the DaemonSet ns/gpu has no pod"],
+    );
+    world.installs[GPU].is_installed = false;
+    assert_recovers(&mut world, 60 + GRACE + 10);
+    world.skip(DAY);
+    world.pass(LONG);
+    world.api.requests.clear();
+    world.pass(LONG);
+    assert_eq!(world.api.count("GET daemonsets"), 0);
+}
+
+#[test]
+fn a_pod_with_no_daemon_set_is_uninstalled_when_it_ends_unless_it_has_no_owner_and_was_evicted() {
+    for (owner, is_evicted) in [(None, true), (None, false), (Some("ReplicaSet"), true)] {
+        let mut installs = usual_installs();
+        installs[GPU].template.owner = owner;
+        let mut world = World::new(installs).settled();
+        if is_evicted {
+            world.installs[GPU].set_stage(Stage::Evicted);
+        } else {
+            world.installs[GPU].is_installed = false;
+        }
+        if owner.is_none() && is_evicted {
+            assert_fails(&mut world, GRACE + 20, &["a.io/gpu", "Evicted"]);
+        } else {
+            assert_stays_true(&mut world);
+        }
+    }
+}
+
+#[test]
+fn a_surge_pod_that_crashes_beside_a_ready_one_is_a_remark() {
+    let mut world = World::healthy();
+    let mut surge = Install::device("gpu", "a.io/gpu");
+    (surge.pods_made, surge.template.conduct) = (1, Conduct::Crashes(0, 40));
+    world.installs.push(surge);
+    assert_stays_true(&mut world);
+    assert!(
+        world.report("pod/ns/gpu-2").starts_with("unchecked"),
+        "{}",
+        world.describe()
+    );
+}
+
+#[test]
+fn a_kubelet_that_starts_erases_no_outage_beside_a_healthy_resource_of_the_domain() {
+    for disturb in [World::restart_kubelet, |world: &mut World| world.reboot(5)] {
+        let mut installs = usual_installs();
+        (installs[NIC].template.resource, installs[GPU].time_to_start) = ("a.io/nic", 100);
+        let mut world = World::new(installs).settled();
+        world.installs[GPU].turn(Conduct::LacksDevices);
+        assert_fails(&mut world, GRACE + 20, &["a.io/gpu"]);
+        disturb(&mut world);
+        assert_stays_false(&mut world);
+    }
+}
+
+#[test]
+fn devices_that_one_update_of_the_node_shows_as_healthy_have_not_worked() {
+    let mut world = World::healthy();
+    world
+        .installs
+        .push(Install::device("virt", "devices.kubevirt.io/sev"));
+    while !world
+        .kubelet
+        .status
+        .resources
+        .contains_key("devices.kubevirt.io/sev")
+    {
+        world.tick();
+    }
+    world.installs[4].turn(Conduct::LacksDevices);
+    assert_stays_true(&mut world);
+}
+
+#[test]
+fn a_pod_that_is_stuck_terminating_fails_under_a_taint_that_waits_for_us_too() {
+    let mut world = World::healthy();
+    world.add_taint("readiness.k8s.io/plugins", "NoSchedule");
+    world.installs[GPU].set_stage(Stage::StuckTerminating(world.time));
+    assert_fails(&mut world, GRACE + 60, &["stuck in Terminating"]);
+}
+
+#[test]
+fn short_outages_do_not_add_up_beside_evidence_that_stays_missing() {
+    let mut world = World::healthy();
+    world.api.denied = Some("resourceslices");
+    for conduct in [Conduct::Idles, Conduct::Works].repeat(5) {
+        world.installs[DISK].turn(conduct);
+        world.pass(if conduct == Conduct::Idles { 40 } else { 120 });
+    }
+    assert_eq!(world.statuses, ["True"]);
+}

@@ -207,7 +207,9 @@ impl World {
         });
         let node = std::mem::replace(&mut self.rig.node, FakeNode::new());
         watch.view.set_date(date(self.time), node.now);
-        watch.view.booted.set(Some(date(self.booted)));
+        watch.view.booted.set(Some(
+            node.now - Duration::from_secs(self.time - self.booted),
+        ));
         let configure = |config: &mut NodeConfig| config.cluster = Some(watch.view());
         self.rig = Rig::on(
             node,

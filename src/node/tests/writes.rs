@@ -133,11 +133,11 @@ fn a_condition_that_another_writer_changes_is_put_right_without_a_flood() {
         world.pass(5);
     }
     assert!(
-        (30..=61).contains(&world.api.count(CONDITION)),
+        (5..=7).contains(&world.api.count(CONDITION)),
         "{}",
         world.api.count(CONDITION)
     );
-    world.pass(15);
+    world.pass(305);
     assert_eq!(world.status(), "True");
 }
 
