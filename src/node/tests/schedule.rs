@@ -31,7 +31,8 @@ const CONDUCTS: [Conduct; 7] = [
     Conduct::Hangs,
     Conduct::LacksDevices,
     Conduct::Crashes(0, 40),
-    Conduct::Crashes(60, 10),
+    // A kubelet has backed off this far by the third crash.
+    Conduct::Crashes(60, 20),
     Conduct::Flaps(10, 80),
 ];
 
