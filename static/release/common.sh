@@ -39,7 +39,7 @@ artifact() {
   case $features in
   '') flavour=plugprobe limit_kib=688 ;;
   cluster) flavour=plugprobe-cluster limit_kib=3584 ;;
-  kubectl) flavour=kubectl-plugprobe program=kubectl-plugprobe limit_kib=3584 ;;
+  kubectl) flavour=kubectl-plugprobe program=kubectl-plugprobe limit_kib=1536 ;;
   *) die "FEATURES must be empty, 'cluster' or 'kubectl', not '$features'" ;;
   esac
   case $arch in

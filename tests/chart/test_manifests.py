@@ -109,5 +109,5 @@ class Manifests(unittest.TestCase):
         pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("static/**/*.md")]
         for path in [*pages, *ROOT.glob("static/**/*.yaml")]:
             with self.subTest(path.name):
-                tags = re.findall(r"/plugprobe(?:-cluster)?:(\d[\d.]*\d)", path.read_text())
+                tags = re.findall(r"/plugprobe(?:-cluster:|:|-node-)(\d[\d.]*\d)", path.read_text())
                 self.assertLessEqual(set(tags), {version})
