@@ -27,7 +27,10 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	root := harness.ShortDir(t)
-	return &node{t, root, filepath.Join(root, "plugins_registry"), "gpu.example.com"}
+	// The kubelet makes it. Without it, plugprobe takes its own mounts to be at fault.
+	registry := filepath.Join(root, "plugins_registry")
+	harness.Must(t, os.Mkdir(registry, 0o755))
+	return &node{t, root, registry, "gpu.example.com"}
 }
 
 func (n *node) registrationSocket() string {

@@ -101,7 +101,7 @@ func TestListGivesEveryService(t *testing.T) {
 			got[name] = entry.Status.String()
 		}
 		want := map[string]string{
-			"": "NOT_SERVING", "liveness": "NOT_SERVING", "readiness": "NOT_SERVING",
+			"": "NOT_SERVING", "liveness": "NOT_SERVING", "readiness": "NOT_SERVING", "startup": "NOT_SERVING",
 			"csi": "NOT_SERVING", at.node.driver: "SERVING",
 		}
 		if !maps.Equal(got, want) {
