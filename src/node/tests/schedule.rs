@@ -18,8 +18,8 @@ use super::install::{Conduct, Seconds, Stage};
 use super::world::{FPGA, GPU, GRACE, TICK, World, usual_installs};
 use crate::simulation::each_seed;
 
-/// The time to start, the grace, and a margin.
-const TIME_TO_FAIL: Seconds = 180 + GRACE + 60;
+/// A slow start, the two lives that it takes to show a crash loop, the grace, and a margin.
+const TIME_TO_FAIL: Seconds = 100 + 160 + GRACE + 70;
 /// The kubelet's five minutes for a resource's capacity, the grace, and a margin.
 const TIME_TO_RECOVER: Seconds = 300 + GRACE + 60;
 const REST: Seconds = 120;
