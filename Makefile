@@ -74,7 +74,7 @@ lint-scripts: ## shellcheck, ruff, mypy, go vet and the fuzzer's clippy; .ci/ins
 	git ls-files | xargs grep -lIE '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	ruff check --no-cache --line-length 120 --extend-select I .
 	ruff format --no-cache --line-length 120 --check .
-	mypy --strict --cache-dir target/mypy static/release tests/bench
+	mypy --strict --cache-dir target/mypy static/release tests/bench tests/kubectl
 	test -z "$$(gofmt -l tests/status-files)" && go -C tests/status-files vet .
 	cp Cargo.lock tests/fuzz/
 	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --examples --manifest-path tests/fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
