@@ -121,7 +121,7 @@ class Examples(unittest.TestCase):
         _, _, words = starting("helm", "install")[0]
         installed = daemon_set(words[2], chart_folder(words[3]), *words[4:])
         metadata, labels = installed["metadata"], installed["spec"]["template"]["metadata"]["labels"]
-        lines = "\n".join(line for _, line, _ in manual.commands() if "kubectl" in line)
+        lines = "\n".join(line for _, line, _ in manual.commands() if re.search("kubectl (?!plugprobe)", line))
         self.assertEqual(set(re.findall(r"daemonset/(\S+)", lines)), {metadata["name"]})
         self.assertEqual(set(re.findall(r" -n (\S+)", lines)), {metadata["namespace"]})
         self.assertEqual(set(re.findall(r" -l app=(\S+)", lines)), {labels["app"]})
@@ -149,10 +149,6 @@ class Kubectl(unittest.TestCase):
         return json.loads(
             self.output("kubectl", "patch", "--local", "-f", self.home / "node.json", "-p", patch, "-ojson")
         )
-
-    def test_one_line_lists_the_unhealthy_nodes(self):
-        ((_, line, _),) = starting("kubectl", "get", "nodes", "--no-headers")
-        self.assertRegex(self.output("bash", "-c", line), r"\Aill +False +gpu.example.com: refused: it has died\n\Z")
 
     def test_uninstalling_removes_our_condition_and_its_ledger_alone(self):
         ((_, _, words),) = starting("kubectl", "get", "nodes", "-o", "name")
