@@ -180,7 +180,16 @@ impl Need {
 impl Hash for Need {
     fn hash<H: Hasher>(&self, state: &mut H) {
         if let Some(path) = self.socket() {
-            state.write(path.as_os_str().as_encoded_bytes());
+            // The hasher takes a byte at a time, which was 4% of a check's instructions.
+            let (words, rest) = path.as_os_str().as_encoded_bytes().as_chunks();
+            let mut folded = 0u64;
+            for word in words {
+                folded = folded
+                    .wrapping_mul(31)
+                    .wrapping_add(u64::from_le_bytes(*word));
+            }
+            state.write_u64(folded);
+            state.write(rest);
         }
     }
 }
