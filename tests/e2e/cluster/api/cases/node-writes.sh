@@ -67,7 +67,7 @@ expect "nothing was refused" never_prints cannot cat "$work/serve"
 
 api_server_goes
 plugin_works no
-eventually "a write fails" logs serve 'cannot write the Node condition yet: refused'
+eventually "the log says why it cannot write" logs serve 'cannot write (to the Node|the Node condition) yet: .*refused'
 api_server_is_back
 eventually "the change is written after the outage" ours_is False
 expect "no taint was added" never_prints plugprobe/not-ready taints own
