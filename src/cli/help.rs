@@ -29,7 +29,7 @@ Examples:
 pub fn command(name: &str) -> String {
     let (usage, examples) = match name {
         "serve" => (
-            "serve CHECK...\nAnswers gRPC health, /healthz, /livez, /readyz, /status and /metrics until SIGTERM.",
+            "serve CHECK...\nAnswers gRPC health, /healthz, /livez, /readyz, /startupz, /status and /metrics until SIGTERM.",
             "serve dra:gpu.example.com --explain --busy-grace 2m\n  \
              plugprobe serve disk=csi:/csi/csi.sock --listen unix:/run/health.sock",
         ),

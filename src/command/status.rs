@@ -70,7 +70,7 @@ impl Status {
         };
         let mut parts = Vec::new();
         let outcome = exchange.advance(&mut parts, event_loop, task);
-        let foreign = || Failure::new(Code::Protocol, "it is no plugprobe serve of 0.2.0 or later");
+        let foreign = || Failure::new(Code::Protocol, "it is no plugprobe serve");
         for part in parts {
             match part {
                 Part::Head(head) => {

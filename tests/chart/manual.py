@@ -126,6 +126,9 @@ def run(arguments):
         root = f"{folder}/var/lib/kubelet"
         for name in (f"{root}/plugins_registry", f"{root}/plugins", f"{root}/device-plugins", f"{folder}/probe"):
             Path(name).mkdir(parents=True)
+        listed = next(text for page, _, text in blocks("ini") if page == "appliance.md")
+        Path(folder, "etc").mkdir()
+        Path(folder, "etc/plugprobe.conf").write_text("\n".join(confine(["check", *listed.splitlines()], folder)[1:]))
         options = {"env": {"KUBELET_ROOT": root, "NODE_NAME": "ill"}, "cwd": folder, "text": True}
         options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         status = [binary(), "status", f"unix:{folder}/health.sock"]
