@@ -248,7 +248,7 @@ pub fn kind_of(text: &str) -> &str {
 fn split(text: &str) -> Option<(Option<&str>, &str, &str)> {
     let (head, rest) = text.split_once(':')?;
     Some(match head.split_once('=') {
-        Some((name, kind)) => (Some(name), kind, rest),
+        Some((name, kind)) => (Some(name.trim_end()), kind.trim_start(), rest),
         None => (None, head, rest),
     })
 }

@@ -35,6 +35,7 @@ fn a_file_as_editors_save_it_gives_the_same_verdicts() {
         CLEAN.replace('\n', " \t\u{a0}\n  "),
         CLEAN.replace("--timeout ", "--timeout="),
         CLEAN.replace("--timeout ", "--timeout = "),
+        CLEAN.replace("disk=", "disk = "),
         CLEAN.trim_end().into(),
     ] {
         assert_eq!(run(&text), expected, "{text:?}");
@@ -69,6 +70,8 @@ fn an_error_names_its_line_and_no_secret() {
             "above zero",
         ),
         ("\"http://web/,header=Authorization:s3cret\"", "quotes"),
+        ("web='http://web/'", "quotes"),
+        ("--timeout \"5s\"", "quotes"),
         ("first=file:b", "taken"),
     ] {
         node.write(

@@ -24,7 +24,9 @@ pub fn read(path: &str) -> Result<Vec<Line>, String> {
     for (index, line) in text.split(['\n', '\r']).enumerate() {
         let argument = without_comment(line.trim_start_matches('\u{feff}')).trim();
         let place = format!("{path}:{}: ", index + 1);
-        if argument.starts_with(['"', '\'']) {
+        // A quote after a check's kind, as in `body="ok"`, is part of a value.
+        let head = argument.split(':').next().unwrap_or_default();
+        if head.contains(['"', '\'']) {
             return Err(place + "leave out the quotes; a line is one argument, spaces and all");
         }
         if !argument.is_empty() {
