@@ -25,7 +25,7 @@ spec:
   automountServiceAccountToken: false
   initContainers:
     - name: plugprobe-gate
-      image: localhost/plugprobe-cluster:0.2.0
+      image: localhost/plugprobe-cluster:0.3.0
       args: [wait, --agent=cni=app=cni-agent, --deadline=10m]
       env:
         - name: NODE_NAME

@@ -32,7 +32,7 @@ spec:
       nodeSelector: {kubernetes.io/os: linux}
       containers:
         - name: plugprobe
-          image: localhost/plugprobe-cluster:0.2.0
+          image: localhost/plugprobe-cluster:0.3.0
           args:
             - serve
             - --agent=cni=app=cni-agent

@@ -48,7 +48,7 @@ spec:
                   - {key: type, operator: NotIn, values: [virtual-kubelet]}
       containers:
         - name: plugprobe
-          image: localhost/plugprobe-cluster:0.2.0
+          image: localhost/plugprobe-cluster:0.3.0
           # Add a check of your data plane, such as http://127.0.0.1:9879/healthz, to feed serviceProxyHealthy.
           args: [serve, --service-health, "--listen=127.0.0.1:10269"]
           env:

@@ -12,7 +12,7 @@ spec:
     spec:
       initContainers:
         - name: install-plugprobe
-          image: localhost/plugprobe:0.2.0
+          image: localhost/plugprobe:0.3.0
           args: [install, /probe/plugprobe]
           resources:
             requests: {cpu: 5m, memory: 16Mi}

@@ -8,7 +8,7 @@ metadata:
 spec:
   initContainers:
     - name: plugprobe-gate
-      image: localhost/plugprobe:0.2.0
+      image: localhost/plugprobe:0.3.0
       args: [wait, "dra:gpu.example.com", --deadline=10m]
       # When it gives up, "kubectl describe pod" shows its last lines, and the kubelet starts it again.
       terminationMessagePolicy: FallbackToLogsOnError

@@ -32,7 +32,7 @@ spec:
       priorityClassName: system-node-critical
       containers:
         - name: plugprobe
-          image: localhost/plugprobe:0.2.0
+          image: localhost/plugprobe:0.3.0
           args: [serve, "plugins:", --kubelet-root=/var/lib/kubelet, --interval=10s, --healthcheck-port=51515]
           env:
             - name: NODE_NAME

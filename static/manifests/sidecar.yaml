@@ -36,7 +36,7 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 3
         - name: plugprobe
-          image: localhost/plugprobe:0.2.0
+          image: localhost/plugprobe:0.3.0
           args: [serve, "dra:gpu.example.com", --busy-grace=2m, --explain]
           env:
             - name: POD_UID

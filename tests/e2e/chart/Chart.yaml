@@ -1,4 +1,4 @@
 apiVersion: v2
 name: programs
 description: Runs programs from target/ as a plugin's pod, with the library chart's sidecar and probes
-version: 0.2.0
+version: 0.3.0

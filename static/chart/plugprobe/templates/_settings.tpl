@@ -1,7 +1,7 @@
 {{- define "plugprobe.defaults" -}}
 name: plugprobe
 image:
-  tag: 0.2.0
+  tag: 0.3.0
   pullPolicy: IfNotPresent
 port: 51515
 hostNetwork: false
