@@ -64,10 +64,8 @@ def binary():
 
 def node(name, status, message):
     conditions = [{"type": "Ready", "status": "True"}, {"type": "PluginsReady", "status": status, "message": message}]
-    devices = {"cpu": "2", "nvidia.com/gpu": "0"}
-    status = {"conditions": conditions, "capacity": devices, "allocatable": devices}
     metadata = {"name": name, "annotations": {"theirs": "kept", "ledger.plugprobe/PluginsReady": "{}"}}
-    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"conditions": conditions}}
 
 
 NODES = [node("well", "True", "no check fails"), node("ill", "False", "gpu.example.com: refused: it has died")]

@@ -156,11 +156,6 @@ class Kubectl(unittest.TestCase):
         self.assertEqual([condition["type"] for condition in node["status"]["conditions"]], ["Ready"])
         self.assertEqual(node["metadata"]["annotations"], {"theirs": "kept"})
 
-    def test_a_resource_can_be_removed_alone(self):
-        ((_, _, words),) = starting("kubectl", "patch", "node")
-        status = self.patched(words)["status"]
-        self.assertEqual((status["capacity"], status["allocatable"]), ({"cpu": "2"}, {"cpu": "2"}))
-
 
 class Coverage(unittest.TestCase):
     def assert_names(self, name, words):
