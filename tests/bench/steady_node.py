@@ -36,6 +36,8 @@ MISSING_WORKLOADS = 2
 SHORTEST_HEARTBEAT_SECONDS = 300
 # By then the reads of a DaemonSet have slowed down to one a minute.
 BACK_OFF_SECONDS = 70
+# A resource is expected only once it has been healthy for 15 s.
+PROVING_SECONDS = 18
 RSS_LIMIT_MIB = 4
 
 
@@ -148,6 +150,7 @@ def measure(binary: str, is_broken: bool, settling: int, seconds: int) -> dict[s
         server = stack.enter_context(running([binary, "serve", "plugins:", *flags]))
         wait_until("the condition is True", lambda: cluster.status == "True")
         if is_broken:
+            time.sleep(PROVING_SECONDS)
             cluster.break_node()
             wait_until(f"these fail: {FAILING}", lambda: cluster.failing == FAILING)
         time.sleep(settling)

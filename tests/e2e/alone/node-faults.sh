@@ -29,6 +29,7 @@ daemon_set widget "$device_plugins" "plugin=$widget_plugin"
 watch_node --set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s,--plugin-pod-start=1s}'
 eventually "the widgets are counted" all_pass "$widget"
 expect_all_well
+counted=$SECONDS
 expect "status finds no failure" prints '^SERVING: ' status
 expect "it exits with 0" prints '^exit=0$' status
 show_status
@@ -54,6 +55,9 @@ mend_two
 expect_all_well
 
 echo "--- No healthy device"
+# A resource is expected only once it has been healthy for 15 s.
+until ((SECONDS > counted + 15)); do sleep 1; done
+await_rounds 1
 echo 0 >"$switches/widget"
 status_says "the resource fails" "^$widget: NOT_SERVING .*no-devices: .* 0 healthy .*4 unhealthy.*$(pod_name widget)"
 show_status
