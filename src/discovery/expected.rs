@@ -70,7 +70,7 @@ pub enum Standing {
     Due,
     /// That is unknown for a while, since a pod that could own it is starting.
     #[cfg_attr(
-        not(any(test, feature = "cluster")),
+        not(feature = "cluster"),
         expect(dead_code, reason = "only the API server knows of pods")
     )]
     Starting,
