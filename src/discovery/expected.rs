@@ -73,6 +73,10 @@ pub enum Standing {
         not(feature = "cluster"),
         expect(dead_code, reason = "only the API server knows of pods")
     )]
+    #[cfg_attr(
+        not(feature = "cluster"),
+        allow(dead_code, reason = "only the API server knows of pods")
+    )]
     Starting,
     /// That gets this verdict.
     Known(Verdict),

@@ -5,6 +5,8 @@ use super::install::{Conduct, DEVICE_PLUGINS, Install, Seconds, Stage};
 use super::world::{DISK, FPGA, GPU, GRACE, NIC, TAINT, World, usual_installs};
 use crate::check::plugin::DEVICE;
 
+type Disturbance = fn(&mut World);
+
 const ALL: [usize; 4] = [DISK, FPGA, GPU, NIC];
 const DAY: Seconds = 24 * 3600;
 /// Longer than the kubelet keeps a capacity, and than any time to start.
@@ -141,7 +143,7 @@ fn neither_our_taint_nor_a_gate_deadlocks_the_node() {
 
 #[test]
 fn a_ready_pod_that_makes_no_socket_fails_until_it_is_mended_whatever_restarts() {
-    let disturbances: [fn(&mut World); 5] = [
+    let disturbances: [Disturbance; 5] = [
         |_| {},
         World::start_plugprobe,
         World::restart_kubelet,
@@ -442,7 +444,7 @@ fn restarts_of_plugprobe_do_not_renew_the_grace() {
 #[test]
 fn each_time_to_settle_ends_when_it_should() {
     // Each stages a loss, and gives the seconds for which that is unknown.
-    let cases: [(usize, fn(&mut World), Seconds); 4] = [
+    let cases: [(usize, Disturbance, Seconds); 4] = [
         (GPU, World::restart_kubelet, 30),
         (FPGA, World::restart_kubelet, 75),
         (GPU, |world| world.reboot(0), 180),
