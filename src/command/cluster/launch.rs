@@ -113,7 +113,11 @@ impl ClusterJobs {
             })),
             pages,
             descriptors: Some(Box::new(move |limit| {
-                let ports = has_ports.then(|| Budget::within(limit)).unwrap_or_default();
+                let ports = if has_ports {
+                    Budget::within(limit)
+                } else {
+                    Budget::default()
+                };
                 store_count + ports.listeners + ports.connections
             })),
         })
