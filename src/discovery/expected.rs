@@ -71,10 +71,6 @@ pub enum Standing {
     /// That is unknown for a while, since a pod that could own it is starting.
     #[cfg_attr(
         not(feature = "cluster"),
-        expect(dead_code, reason = "only the API server knows of pods")
-    )]
-    #[cfg_attr(
-        not(feature = "cluster"),
         allow(dead_code, reason = "only the API server knows of pods")
     )]
     Starting,
