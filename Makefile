@@ -71,7 +71,7 @@ lint: no-runtime ## rustfmt and clippy, on both builds
 	$(CARGO) clippy --locked --all-targets --features cluster -- -D warnings
 
 lint-scripts: ## shellcheck, ruff, mypy, go vet and the fuzzer's clippy; .ci/install-linters has them
-	git ls-files | xargs grep -lIE '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
+	git ls-files ':!*.md' | xargs grep -lIE '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	ruff check --no-cache --line-length 120 --extend-select I .
 	ruff format --no-cache --line-length 120 --check .
 	mypy --strict --cache-dir target/mypy static/release tests/bench tests/kubectl
