@@ -148,7 +148,13 @@ impl NodeInventory {
                 .map(|workload| workload.stored.clone())
                 .collect(),
             drivers: self.drivers.clone(),
-            resources: self.resources.known.iter().map(store_resource).collect(),
+            resources: self
+                .resources
+                .known
+                .iter()
+                .filter(|known| known.is_proven)
+                .map(store_resource)
+                .collect(),
             failing: Vec::new(),
         }
     }

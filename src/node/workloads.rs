@@ -171,11 +171,11 @@ fn advice(owners: &[&Workload], is_certain: bool) -> String {
         .iter()
         .take(NAMED_LIMIT)
         .map(|workload| match &workload.pod {
-            Some(pod) if workload.is_well => pod.to_string(),
+            Some(pod) if workload.is_well => format!("the pod {pod} is ready"),
             _ => format!("the {}", workload.description),
         });
     let more = if owners.len() > NAMED_LIMIT {
-        ", and others"
+        ", and there are others"
     } else {
         ""
     };
@@ -186,7 +186,7 @@ fn advice(owners: &[&Workload], is_certain: bool) -> String {
         }
         [owner] if is_certain => format!("; its {}", owner.description),
         _ => format!(
-            "; its pod should be among these: {}{more}",
+            "; of those that could run it, {}{more}",
             named.collect::<Vec<_>>().join(", ")
         ),
     }

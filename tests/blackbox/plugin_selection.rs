@@ -59,7 +59,10 @@ fn a_required_plugin_is_not_replaced_by_one_of_its_name_and_another_type() {
     leave_time();
     server.check(DRIVER).assert_fails("refused");
     fs::remove_file(&layout.registration).unwrap();
-    assert_mentions(&server.await_failure(DRIVER, "missing"), &["CSIPlugin"]);
+    // A run that listed the socket just before it went says only that it is missing.
+    server.await_entry(DRIVER, |entry| {
+        entry["code"] == "missing" && entry["reason"].to_string().contains("CSIPlugin")
+    });
     let _csi = layout.start();
     server.await_pass(DRIVER);
 }

@@ -34,8 +34,8 @@ fn of_several_possible_owners_the_broken_one_is_named_first() {
     world.pass(30);
     let reason = world.report("b.io/nic");
     assert!(
-        reason.contains("among these: the pod ns/nic-1 is not ready")
-            && reason.ends_with(", ns/gpu-1"),
+        reason.contains("could run it, the pod ns/nic-1 is not ready")
+            && reason.ends_with(", the pod ns/gpu-1 is ready"),
         "{reason}"
     );
 }
@@ -46,7 +46,9 @@ fn a_pod_that_runs_another_driver_is_not_suspected() {
     world.installs[FPGA].turn(Conduct::Idles);
     world.pass(30);
     assert!(
-        world.report("fpga.io").contains("among these: ns/fpga-1;"),
+        world
+            .report("fpga.io")
+            .contains("could run it, the pod ns/fpga-1 is ready;"),
         "{}",
         world.describe()
     );
@@ -102,7 +104,7 @@ fn a_missing_required_plugins_reason_differs_by_cause() {
     ];
     for (reason, words) in reasons.iter().zip([
         "no pod on this node is known to run it",
-        "among these: ns/disk-1",
+        "could run it, the pod ns/disk-1 is ready",
         "CrashLoopBackOff",
     ]) {
         assert!(reason.contains(words), "{reason}");
