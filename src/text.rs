@@ -29,7 +29,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 
 /// Whether it could start a line, steer a terminal or turn the direction of the text.
 fn is_unprintable(letter: char) -> bool {
-    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A Prometheus label's value, with its quotes. Prometheus rejects JSON's `\u` escapes.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::duration;
 use crate::engine::check::Options;
 use crate::secret::{has_user, name_only};
-use crate::text::{quoted, suggestion};
+use crate::text::{is_name_byte, quoted, suggestion};
 
 /// What every kind takes.
 const COMMON: &str = "timeout grace busy-grace";
@@ -44,12 +44,17 @@ impl<'a> Settings<'a> {
                 }
                 Some(word) => {
                     let hint = suggestion(&word.to_ascii_lowercase(), &mut known());
-                    // Any word of one or two letters is near to some option.
-                    if !keeps_commas || (word.len() > 2 && !hint.is_empty()) {
+                    let is_in_path = !before.contains(['?', '=']) && word.bytes().all(is_name_byte);
+                    // In a query or a value, only a near miss is taken for an option. Any word of
+                    // one or two letters is near to some option.
+                    if !keeps_commas || (word.len() > 2 && (!hint.is_empty() || is_in_path)) {
                         let may_be_value = keeps_commas && before.contains('=');
                         let word = name_only(if may_be_value { "..." } else { word });
                         return Err(format!("unknown option {}{hint}", quoted(&word)));
                     }
+                }
+                None if keeps_commas && known().any(|known| known == piece) => {
+                    return Err(format!("{piece} needs a value, as in {piece}=VALUE"));
                 }
                 None if keeps_commas => {}
                 None => break,

@@ -206,7 +206,12 @@ impl Rig {
                 assert!(self.timer.is_none_or(|own| own > now), "the timer spins");
             }
             watch(self);
+            let runs = self.runs;
             self.take_outputs();
+            // A run that ends wakes the subscribers.
+            if self.runs > runs {
+                continue;
+            }
             let next = self.node.next_reply().into_iter().chain(self.timer).min();
             if now == end && next.is_none_or(|next| next > end) {
                 return;

@@ -91,6 +91,13 @@ fn a_misspelt_option_is_not_sent_as_the_path() {
         node.run(&format!("check http://localhost/,socket=web.sock,{ending}"))
             .assert_refused(&[&format!("did you mean \"{meant}\"?")]);
     }
+    for (ending, words) in [
+        ("contains=ok", "unknown option \"contains\""),
+        ("insecure", "needs a value"),
+    ] {
+        node.run(&format!("check http://localhost/health,{ending}"))
+            .assert_refused(&[words]);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::LEDGER;
 use super::install::{Conduct, stamp};
-use super::world::{DISK, FPGA, GPU, GRACE, TAINT, World};
+use super::world::{DISK, FPGA, GPU, GRACE, TAINT, World, usual_installs};
 
 const CONDITION: &str = "PATCH nodes/status";
 const TAINTS: &str = "PATCH nodes";
@@ -258,4 +258,17 @@ fn a_taint_that_stays_gets_one_event_after_three_minutes() {
         ),
         (None, None)
     );
+}
+
+#[test]
+fn a_first_round_is_written_at_once_if_it_is_clean_and_not_if_it_is_unknown() {
+    for (denied, status, time) in [(None, "True", 300), (Some("pods"), "Unknown", 305)] {
+        let mut world = World::new(usual_installs());
+        world.pass(300);
+        world.api.denied = denied;
+        world.start_plugprobe();
+        world.pass(10);
+        assert_eq!(world.statuses, [status]);
+        assert_eq!(world.api.condition("lastTransitionTime"), stamp(time));
+    }
 }
