@@ -32,7 +32,11 @@ impl Advice {
             self = self.run(&["-n", namespace]);
         }
         self.arguments.extend(verb.split(' ').map(String::from));
-        // No real name begins with a dash. One in a file must not become a flag.
+        self.name(name)
+    }
+
+    /// No real name begins with a dash. One in a file must not become a flag.
+    pub fn name(self, name: &str) -> Self {
         self.run(&[name.trim_start_matches('-')])
     }
 
@@ -46,13 +50,9 @@ impl Advice {
     /// kubectl takes a plugin's flags only after its name.
     pub fn why(self, pod: &str) -> Self {
         let (namespace, name) = split(pod);
-        self.run(&[
-            "plugprobe",
-            "why",
-            name.trim_start_matches('-'),
-            "-n",
-            namespace,
-        ])
+        self.run(&["plugprobe", "why"])
+            .name(name)
+            .run(&["-n", namespace])
     }
 
     /// `flags` choose the cluster, so that a pasted command goes to the one that was read.

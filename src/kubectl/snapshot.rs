@@ -13,6 +13,7 @@ use crate::kinds::dra::{DeviceClass, ResourceClaim};
 use crate::kinds::event::Event;
 use crate::kinds::meta::{full_name, split};
 use crate::kinds::pod::Pod;
+use crate::kinds::program::Program;
 use crate::kinds::storage::{
     CsiDriver, PersistentVolume, StorageClass, VolumeAttachment, VolumeClaim,
 };
@@ -290,6 +291,19 @@ impl Snapshot {
     /// The names of those that have been read so far, for finding a near match.
     pub fn names<'a, T: Object + 'a>(&'a self) -> impl Iterator<Item = &'a str> {
         T::table(self).keys().map(|key| split(key).1)
+    }
+
+    /// The provisioners of the StorageClasses that have been read so far.
+    pub fn provisioners(&self) -> impl Iterator<Item = &str> {
+        self.storage_classes.values().map(StorageClass::provisioner)
+    }
+
+    /// The programs of the workloads that have been read so far, and that could be a plugin or its controller.
+    pub fn plugin_programs(&self) -> impl Iterator<Item = &Program> {
+        let workloads = self.workloads.values().flat_map(BTreeMap::values);
+        workloads
+            .filter(|own| own.folders.can_run_plugin() || own.program.may_be_controller())
+            .map(|own| &own.program)
     }
 
     pub fn pods_on(&self, node: &str) -> Listing<'_, Pod> {

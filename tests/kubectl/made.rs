@@ -5,17 +5,17 @@ use serde_json::{Value, json};
 use crate::objects::*;
 use crate::run::{Answer, on};
 
-const GPU: &str = "nvidia.com/gpu";
-const DRA: &str = "gpu.example.com";
+pub const GPU: &str = "nvidia.com/gpu";
+pub const DRA: &str = "gpu.example.com";
 const NO_GPU: &str = "0/2 nodes are available: 2 Insufficient nvidia.com/gpu.";
 const NO_CLAIM: &str = "0/2 nodes are available: 2 cannot allocate all claims.";
-const ERROR: &str = "rpc error: code = Internal desc = the array is offline";
+pub const ERROR: &str = "rpc error: code = Internal desc = the array is offline";
 
-fn disk_set() -> Value {
+pub fn disk_set() -> Value {
     csi_daemon_set("storage/disk-node", DISK)
 }
 
-fn gpu_set() -> Value {
+pub fn gpu_set() -> Value {
     daemon_set(
         "gpu/nvidia-device-plugin",
         "device-plugins",
@@ -25,7 +25,7 @@ fn gpu_set() -> Value {
 }
 
 /// Two nodes on which the driver works, and the volume. An object of `changes` takes the place of one with its name.
-fn storage(changes: &[Value]) -> Answer {
+pub fn storage(changes: &[Value]) -> Answer {
     let controller = controller("storage/disk-controller", "disk");
     let cluster = [
         creating("b", uses_volume()),
@@ -44,11 +44,11 @@ fn storage(changes: &[Value]) -> Answer {
     on("why app", &[&cluster, changes].concat())
 }
 
-fn app() -> Value {
+pub fn app() -> Value {
     creating("b", uses_volume())
 }
 
-fn attached(node: &str) -> Value {
+pub fn attached(node: &str) -> Value {
     attachment(node, json!({"attached": true}))
 }
 
@@ -388,10 +388,10 @@ fn a_plugin_that_fails_where_there_is_no_hardware_is_not_blamed() {
     ])
     .is(3, &["held by ml/train (8)"]);
     with(&[]).is(
-        2,
+        4,
         &[
             "no node offers",
-            "probably DaemonSet gpu/nvidia-device-plugin",
+            "gpu/nvidia-device-plugin-x7k2p is not ready",
         ],
     );
 }

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "kubectl")]
 
+mod blame;
 mod input;
 mod made;
 mod nodes;

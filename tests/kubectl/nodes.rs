@@ -122,3 +122,22 @@ fn one_node_shows_each_plugin() {
         .is(0, &["no verdict", "3 of 4 devices healthy"]);
     on("nodes n0007", &objects).is(1, &["there is no node n0007"]);
 }
+
+#[test]
+fn a_nodes_name_does_not_become_a_flag() {
+    let node = broken(0).with(json!({"metadata": {"name": "--kubeconfig=/x"}}));
+    on("nodes", &[node]).is(2, &["kubectl plugprobe nodes kubeconfig=/x"]);
+}
+
+#[test]
+fn one_node_shows_of_the_message_only_what_the_table_lacks() {
+    let mut node = broken(7);
+    let pod = "pod/storage/disk-node-00007";
+    node["status"]["conditions"][1]["message"] = json!(format!(
+        "2 checks fail: {DISK}, {pod}. {DISK}: missing: no csi.sock; look there; {pod}: not-ready: see its log"
+    ));
+    on("nodes n007", &[node])
+        .is(2, &["\n  disk.example.com  no csi.sock; look there\n"])
+        .lacks("checks fail")
+        .lacks("see its log");
+}

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
 use super::meta::{Meta, full_name, split};
-use super::program::{ClaimJson, ContainerJson, Program, SpecJson, VolumeJson};
+use super::program::{ClaimJson, Container, ContainerJson, Program, SpecJson, VolumeJson};
 use super::storage::migrated_driver;
 use crate::objects::json::{Labels, nullable, parse};
 use crate::objects::metadata::Timestamp;
 use crate::objects::node::count;
 use crate::objects::plugin_pod::{ContainerStatus, PluginPod};
 use crate::objects::pod_spec::PodSpec;
+use crate::objects::pod_state::PodState;
 use crate::resource::is_resource_name;
 
 /// A resource with this prefix asks for a device of the DeviceClass that follows.
@@ -196,6 +197,30 @@ impl Pod {
     pub fn has_running_container(&self) -> bool {
         self.container_statuses()
             .any(|container| container.state.running.is_some())
+    }
+
+    /// Whether it is unready only because of containers that `is_sidecar` picks.
+    pub fn fails_only_in(&self, date: SystemTime, is_sidecar: impl Fn(&Container) -> bool) -> bool {
+        let (PodState::Broken(cause) | PodState::Unready(cause)) = self.state(date) else {
+            return false;
+        };
+        // A container that keeps crashing is ready in between.
+        let is_failing = |status: &&ContainerStatus| {
+            !status.ready || cause.starts_with(&format!("container {}:", status.name))
+        };
+        let mut failing = self.container_statuses().filter(is_failing).peekable();
+        failing.peek().is_some()
+            && failing.all(|status| {
+                let mut containers = self.program.containers.iter();
+                containers.any(|own| own.name == status.name && is_sidecar(own))
+            })
+    }
+
+    /// Whether it is surely there to run a plugin, or a CSI driver's controller.
+    pub fn runs_plugin(&self) -> bool {
+        !self.is_watcher
+            && (self.folders.has_plugin_folder()
+                || self.program.may_be_controller() && self.program.is_csi())
     }
 
     pub fn has_ended(&self) -> bool {

@@ -12,8 +12,25 @@ use crate::text::is_name_byte;
 pub struct Program {
     /// The names of the object, of its containers and of their images, in lower case.
     pub names: String,
-    /// Its commands, arguments, variables' values and host paths. They can hold secrets, so they are never shown.
+    /// Its commands, arguments, variables' values and host paths. They can hold secrets, so only a plugin's name is
+    /// ever shown from them.
     settings: String,
+    /// Without the init containers.
+    pub containers: Vec<Container>,
+}
+
+pub struct Container {
+    pub name: String,
+    image: String,
+    /// Without one, it cannot serve a socket to the kubelet.
+    pub has_host_path: bool,
+}
+
+impl Container {
+    /// `role` is `provisioner` or `attacher`.
+    pub fn has_role(&self, role: &str) -> bool {
+        self.name.contains(role) || self.image.contains(role)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -128,7 +145,17 @@ impl Program {
         }
         let host_paths = spec.volumes.iter().flat_map(|volume| &volume.host_path);
         settings.extend(host_paths.map(|host_path| host_path.path.as_str()));
+        let is_host_path = |mount: &Named| {
+            let mut volumes = spec.volumes.iter();
+            volumes.any(|volume| volume.name == mount.name && volume.host_path.is_some())
+        };
+        let containers = spec.containers.iter().map(|container| Container {
+            name: container.name.clone(),
+            image: container.image.clone(),
+            has_host_path: container.volume_mounts.iter().any(is_host_path),
+        });
         Self {
+            containers: containers.collect(),
             names: names.join(" ").to_lowercase(),
             settings: settings.join(" "),
         }
@@ -137,6 +164,16 @@ impl Program {
     /// Whether its settings have the whole of a driver's or a resource's name.
     pub fn mentions(&self, name: &str) -> bool {
         has_name(&self.settings, name)
+    }
+
+    /// The words of its settings that have the form of `name`, which is a driver's or a resource's.
+    pub fn names_like(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let has_slash = name.contains('/');
+        let is_of_name = move |letter: char| {
+            u8::try_from(letter).is_ok_and(is_name_byte) || has_slash && letter == '/'
+        };
+        let words = self.settings.split(move |letter| !is_of_name(letter));
+        words.filter(|word| word.contains('.'))
     }
 
     pub fn is_csi(&self) -> bool {

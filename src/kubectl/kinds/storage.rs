@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use super::meta::Meta;
 use super::program::VolumeSource;
 use crate::objects::json::nullable;
+use crate::objects::metadata::Timestamp;
 use crate::objects::pod_spec::NodeSelector;
 
 /// Each in-tree volume type that CSI has replaced: its field, its provisioner and its driver.
@@ -229,4 +230,5 @@ pub struct AttachmentStatus {
 #[serde(default)]
 pub struct AttachmentError {
     pub message: String,
+    pub time: Timestamp,
 }

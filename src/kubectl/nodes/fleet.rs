@@ -292,7 +292,8 @@ impl Fleet {
                 (
                     "next",
                     &Advice::new("look at one of them")
-                        .run(&["plugprobe", "nodes", first])
+                        .run(&["plugprobe", "nodes"])
+                        .name(first)
                         .line(flags),
                 ),
             ]);

@@ -223,7 +223,35 @@ impl NodeSurvey {
             .iter()
             .filter(|condition| condition.status != "True" && condition.silent_for.is_none())
         {
-            page.paragraph(&format!("plugprobe says: {}", condition.message));
+            self.write_message(page, &condition.message);
+        }
+    }
+
+    /// A message on failing checks has `NAME: CODE: DETAILS` for each. This shows the details that the table lacks.
+    fn write_message(&self, page: &mut Page, message: &str) {
+        let find = |row: &Row| {
+            let label = format!(" {}: {}", row.name, row.code.as_ref()?);
+            let start = message.find(&label)?;
+            Some((start, start + label.len()))
+        };
+        let rows = self.plugins.iter();
+        let mut parts: Vec<_> = rows.filter_map(|row| Some((find(row)?, row))).collect();
+        if parts.is_empty() {
+            return page.paragraph(&format!("plugprobe says: {message}"));
+        }
+        parts.sort_by_key(|(label, _)| *label);
+        let ends = parts.iter().skip(1).map(|((start, _), _)| *start);
+        let parts = parts.iter().zip(ends.chain([message.len()]));
+        let details: Vec<(&str, &str)> = parts
+            .filter(|((_, row), _)| row.r#type != "pod" || row.code.as_deref() != Some("not-ready"))
+            .filter_map(|(((_, start), row), end)| {
+                let text = message.get(*start..end)?.trim_matches([':', ';', ' ']);
+                (!text.is_empty()).then_some((row.name.as_str(), text))
+            })
+            .collect();
+        if !details.is_empty() {
+            page.paragraph("plugprobe adds:");
+            page.rows(&details);
         }
     }
 }

@@ -78,9 +78,11 @@ impl Case<'_> {
         };
         let node: Option<&Node> = self.snapshot.get(node_name).found();
         if call::is_from_call(message) {
-            return self
-                .examine(&plugin, node_name)
-                .sign(call::judge_error("its device plugin", message));
+            return self.examine(&plugin, node_name).sign(call::judge_error(
+                "its device plugin",
+                None,
+                message,
+            ));
         }
         if !NO_PLUGIN.iter().any(|part| message.contains(part)) {
             let now = node.and_then(|node| {
@@ -119,9 +121,18 @@ impl Case<'_> {
             Some(resource) if resource.capacity > 0 => {
                 quote(self.judge_unhealthy(&plugin, node_name, resource))
             }
-            _ => found
-                .explain(summary)
+            Some(_) => found
+                .suspect("rejected", summary)
                 .map_or_else(|| found.sign(past), quote),
+            // The kubelet uses the same words for a resource that it has never had.
+            None => self
+                .judge_resource_name(name, node.as_slice())
+                .or_else(|| {
+                    found
+                        .suspect("rejected", summary)
+                        .filter(|_| !found.is_not_selected())
+                })
+                .map_or_else(|| rejected(Fault::Unknown).about(&plugin), quote),
         }
     }
 

@@ -64,11 +64,11 @@ impl Case<'_> {
         is_undeclared: bool,
     ) -> Finding {
         let controller = self.controller(driver, "attacher");
+        if let Some(error) = &attachment.status.attach_error {
+            return controller.judge_error(&error.message, error.time);
+        }
         if let Some(finding) = controller.explain() {
             return finding;
-        }
-        if let Some(error) = &attachment.status.attach_error {
-            return controller.sign(attacher_error(&error.message));
         }
         // An attacher adds its finalizer before it calls the driver.
         if !attachment.metadata.finalizers.is_empty()
@@ -97,16 +97,16 @@ impl Case<'_> {
 
     fn judge_detachment(&self, driver: &Plugin, attachment: &VolumeAttachment) -> Finding {
         let controller = self.controller(driver, "attacher");
-        let mut finding = controller.explain().unwrap_or_else(|| {
-            controller.sign(match &attachment.status.detach_error {
-                Some(error) => attacher_error(&error.message),
-                None => Finding::new(
+        let mut finding = match &attachment.status.detach_error {
+            Some(error) => controller.judge_error(&error.message, error.time),
+            None => controller.explain().unwrap_or_else(|| {
+                controller.sign(Finding::new(
                     Fault::Unknown,
                     "attached-elsewhere",
                     format!("{ATTACHER} has not finished"),
-                ),
-            })
-        });
+                ))
+            }),
+        };
         finding.summary = format!(
             "it is not yet detached from {}, and {}",
             attachment.spec.node_name, finding.summary
@@ -216,29 +216,21 @@ impl Case<'_> {
             .quoting(Some(event));
         }
         let controller = self.controller(driver, "attacher");
-        let finding = if call::is_from_call(&event.message) {
-            attacher_error(&event.message)
-        } else {
-            let next = Advice::new("look at the attachment")
-                .run(&["get", Kind::VolumeAttachment.resource()]);
-            Finding::new(
-                Fault::Unknown,
-                "attaching",
-                "Kubernetes has failed to attach it",
-            )
-            .next(next)
-            .quoting(Some(event))
-        };
+        if call::is_from_call(&event.message) {
+            return controller
+                .judge_error(&event.message, event.time)
+                .quoting_whole(event);
+        }
+        let next =
+            Advice::new("look at the attachment").run(&["get", Kind::VolumeAttachment.resource()]);
+        let finding = Finding::new(
+            Fault::Unknown,
+            "attaching",
+            "Kubernetes has failed to attach it",
+        );
         controller
             .explain()
-            .unwrap_or_else(|| controller.sign(finding))
+            .unwrap_or_else(|| controller.sign(finding.next(next)))
+            .quoting(Some(event))
     }
-}
-
-fn attacher_error(message: &str) -> Finding {
-    let mut finding = call::judge_error(ATTACHER, message);
-    if finding.code == "driver-error" {
-        finding.code = "attacher-error";
-    }
-    finding
 }

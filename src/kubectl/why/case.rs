@@ -39,7 +39,7 @@ impl<'a> Case<'a> {
     pub fn judge_node(&self, name: &str) -> Option<Finding> {
         let node: &Node = self.snapshot.get(name).found()?;
         let ready = node.condition("Ready")?;
-        if ready.status == "True" {
+        if !is_down(node) {
             self.rule_out(format!("{name} is ready"));
             return None;
         }
@@ -53,6 +53,15 @@ impl<'a> Case<'a> {
                 .cause(&ready.message)
                 .next(Advice::new("look at the node and its kubelet").describe(Kind::Node, name)),
         )
+    }
+
+    /// A plugin on a node that is not ready may be in order, and what the node last said of it is stale.
+    pub fn judge_node_behind(&self, finding: &Finding) -> Option<Finding> {
+        Some(Finding {
+            step: finding.step,
+            goal: finding.goal.clone(),
+            ..self.judge_node(finding.node.as_ref()?)?
+        })
     }
 
     /// The pod's current Events, the latest first.
@@ -71,6 +80,12 @@ impl<'a> Case<'a> {
         time.age(self.date).is_some_and(|age| age >= PATIENCE)
     }
 
+    /// Whether a plugin's pod has started too recently to have done its work.
+    pub fn is_new(&self, pod: &Pod) -> bool {
+        let age = pod.last_start().age(self.date);
+        age.is_some_and(|age| age < PATIENCE)
+    }
+
     /// Notes a fact that excludes a cause.
     pub fn rule_out(&self, fact: String) {
         let mut facts = self.ruled_out.borrow_mut();
@@ -82,6 +97,20 @@ impl<'a> Case<'a> {
     pub fn describe_pod(&self, text: &str) -> Advice {
         Advice::new(text).describe(Kind::Pod, &self.pod.name)
     }
+}
+
+pub fn is_down(node: &Node) -> bool {
+    node.condition("Ready")
+        .is_some_and(|ready| ready.status != "True")
+}
+
+/// A failure from before a plugin's pod last started says nothing of the pod that runs now.
+pub fn retrying(who: &str, pod: &Pod, failure: Timestamp) -> Option<Finding> {
+    let summary = format!("{who} has started since the last failure");
+    let finding = Finding::new(Fault::Unknown, "retrying", summary)
+        .cause("the next try comes within a few minutes")
+        .next(Advice::new("wait, and ask again"));
+    (failure.0.is_some() && pod.last_start() > failure).then_some(finding)
 }
 
 pub fn not_stuck(code: &'static str, summary: impl Into<String>) -> Finding {

@@ -1,8 +1,9 @@
 //! A pod whose volumes are mounted and whose devices are prepared. What is left is up to its containers.
 
 use super::case::{Case, not_stuck};
-use super::finding::{Fault, Finding, Step};
+use super::finding::{Culprit, Fault, Finding, Step};
 use crate::advice::Advice;
+use crate::kinds::Kind;
 use crate::kinds::pod::{Pod, Source};
 use crate::objects::plugin_pod::ContainerStatus;
 use crate::objects::pod_state::PodState;
@@ -34,10 +35,35 @@ pub fn has_sandbox(pod: &Pod) -> bool {
     }
 }
 
+/// The pod is a plugin's own, so what would be no plugin's fault is this plugin's.
+fn blame_itself(pod: &Pod, finding: Finding) -> Finding {
+    if finding.fault != Fault::NoPlugin {
+        return finding;
+    }
+    let what = match finding.code {
+        "crashing" => "a container keeps ending",
+        _ => &finding.summary,
+    };
+    let daemon_set = pod.daemon_set.clone();
+    Finding {
+        fault: Fault::Plugin,
+        summary: format!("it is a plugin's own pod, and {what}"),
+        culprit: Some(Culprit {
+            workload: daemon_set.map(|name| (Kind::DaemonSet.name(), name)),
+            pod: Some(pod.name.clone()),
+            is_guess: false,
+        }),
+        ..finding
+    }
+}
+
 impl Case<'_> {
     pub fn judge_containers(&self) -> Finding {
         let pod = self.pod;
         let finding = match pod.state(self.date) {
+            PodState::Broken(cause) if pod.runs_plugin() => {
+                blame_itself(pod, self.judge_broken_container(cause))
+            }
             PodState::Broken(cause) => self.judge_broken_container(cause),
             PodState::AtGate => {
                 Finding::new(Fault::Unknown, "gate", "it waits at a plugprobe gate").next(

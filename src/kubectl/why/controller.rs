@@ -1,13 +1,15 @@
 //! Finds the controller that provisions or attaches a driver's volumes, and what is wrong with it.
 
-use super::case::Case;
-use super::finding::{Culprit, Finding};
+use super::call;
+use super::case::{Case, retrying};
+use super::finding::{Culprit, Fault, Finding};
 use super::node_plugin::{Trouble, read_log};
 use crate::advice::Advice;
 use crate::kinds::Kind;
 use crate::kinds::pod::Pod;
 use crate::kinds::program::Program;
 use crate::kinds::workload::Workload;
+use crate::objects::metadata::Timestamp;
 use crate::plugin::{Clue, Plugin, likeliest};
 
 pub struct Controller<'a> {
@@ -17,7 +19,10 @@ pub struct Controller<'a> {
     workload: Option<&'a Workload>,
     /// The best of its pods.
     pub pod: Option<&'a Pod>,
-    pub trouble: Option<Trouble>,
+    /// Why the container with that role does not work.
+    trouble: Option<Trouble>,
+    /// What is wrong with the pod's other containers. One of them may be the driver, or none.
+    other_trouble: Option<Trouble>,
 }
 
 impl<'a> Case<'a> {
@@ -54,14 +59,26 @@ impl<'a> Case<'a> {
                 .filter(|pod| clue(&pod.program) == Some(Clue::Mention))
                 .collect(),
         };
+        let fails_elsewhere = |pod: &Pod| {
+            pod.program.containers.iter().any(|own| own.has_role(role))
+                && pod.fails_only_in(self.date, |own| !own.has_role(role))
+        };
         let pod = pods.into_iter().min_by_key(|pod| {
             (
                 self.pod_trouble(pod).is_some(),
+                !fails_elsewhere(pod),
                 pod.state(self.date).is_leaving(),
+                self.is_new(pod),
             )
         });
+        let other_trouble = pod
+            .filter(|pod| fails_elsewhere(pod))
+            .and_then(|pod| self.pod_trouble(pod));
         let trouble = match (pod, workload) {
-            (Some(pod), _) => self.pod_trouble(pod),
+            (Some(_), _) if other_trouble.is_some() => None,
+            (Some(pod), _) => self
+                .pod_trouble(pod)
+                .or_else(|| self.is_new(pod).then(|| Trouble::just_started(pod))),
             (None, Some(workload)) if workload.ready == 0 => Some(podless(workload)),
             _ => None,
         };
@@ -71,6 +88,7 @@ impl<'a> Case<'a> {
             workload,
             pod,
             trouble,
+            other_trouble,
         }
     }
 }
@@ -111,20 +129,51 @@ impl Controller<'_> {
                 )),
             };
         }
+        if let Some(other) = &self.other_trouble {
+            let separator = if finding.cause.is_empty() { "" } else { "; " };
+            finding.cause += &format!("{separator}its {} runs, but {}", self.role, other.cause);
+        }
         finding.about(&self.driver)
     }
 
     /// For work that other evidence shows to be undone: the cause, if the controller does not run.
     pub fn explain(&self) -> Option<Finding> {
-        let mut finding = self
-            .trouble
-            .as_ref()?
-            .finding(&format!("its driver's {} is not running", self.role));
-        finding.code = if self.role == "attacher" {
-            "no-attacher"
+        let trouble = self.trouble.as_ref()?;
+        let mut finding = trouble.finding(&format!("{} is not running", self.noun()));
+        if finding.fault == Fault::Plugin {
+            finding.code = self.codes().0;
         } else {
-            "no-provisioner"
-        };
+            finding.summary = format!("{} is starting", self.noun());
+        }
         Some(self.sign(finding))
+    }
+
+    /// An error that it reported at `time`.
+    pub fn judge_error(&self, message: &str, time: Timestamp) -> Finding {
+        let outdated = || Some(self.sign(retrying(&self.noun(), self.pod?, time)?));
+        match self.explain().or_else(outdated) {
+            Some(finding) => Finding {
+                quote: Some(message.into()),
+                ..finding
+            },
+            None => self.sign(call::judge_controller_error(
+                &self.noun(),
+                self.codes().1,
+                message,
+            )),
+        }
+    }
+
+    fn noun(&self) -> String {
+        format!("its driver's {}", self.role)
+    }
+
+    /// For one that does not run, and for one that gives an error.
+    fn codes(&self) -> (&'static str, &'static str) {
+        if self.role == "attacher" {
+            ("no-attacher", "attacher-error")
+        } else {
+            ("no-provisioner", "provisioner-error")
+        }
     }
 }

@@ -308,7 +308,7 @@ impl<'a> Case<'a> {
             let cause =
                 "it lacks the right to create ResourceSlices, or the node lacks the hardware";
             return found
-                .explain(summary)
+                .suspect("unpublished", summary)
                 .unwrap_or_else(|| found.sign(unsure(cause)));
         }
         if let Some(set) = self.plugin_sets(driver).first() {

@@ -125,6 +125,12 @@ impl Finding {
         self
     }
 
+    /// If it quotes a part of the Event, it gets the whole.
+    pub fn quoting_whole(self, event: &Event) -> Self {
+        let event = self.quote.as_ref().and(Some(event));
+        self.quoting(event)
+    }
+
     pub fn quoting(mut self, event: Option<&Event>) -> Self {
         self.quote = event
             .map(|event| format!("{}: {}", event.reason, event.message))

@@ -19,6 +19,7 @@ mod registration;
 pub mod report;
 mod resources;
 mod schedule;
+mod spelling;
 mod start;
 mod supply;
 mod termination;
@@ -50,6 +51,10 @@ pub fn diagnose(snapshot: &Snapshot, pod: &Pod, date: SystemTime) -> Diagnosis {
     let case = Case::new(snapshot, pod, date);
     let waited = case.waiting_since().age(date);
     let mut finding = case.walk();
+    // A rejection is over, so the node's state now does not explain it.
+    if !admission::is_rejected(pod) {
+        finding = case.judge_node_behind(&finding).unwrap_or(finding);
+    }
     if finding.fault == Fault::Unknown
         && !pod.has_ended()
         && pod.deletion.is_none()

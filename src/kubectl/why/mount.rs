@@ -125,9 +125,11 @@ impl Case<'_> {
 
     fn judge_mount(&self, volume: &Followed<'_>, node: &str, event: &Event) -> Finding {
         let Some(driver) = &volume.driver else {
-            if !volume.is_built_in() && event.says(&["rpc error"]) {
+            if !volume.is_built_in() && call::is_from_call(&event.message) {
                 let next = Advice::new("ask whoever runs the volume's driver to read its log");
-                return call::judge_error("its driver", &event.message).next(next);
+                return call::judge_error("its driver", Some("volume"), &event.message)
+                    .quoting_whole(event)
+                    .next(next);
             }
             let (fault, summary) = if volume.is_built_in() {
                 (Fault::NoPlugin, "the kubelet cannot set it up")
@@ -138,17 +140,9 @@ impl Case<'_> {
                 .cause(&event.message)
                 .next(self.describe_pod("mend what the message names"));
         };
-        let found = self.examine(driver, node);
-        if let Some(finding) = found.breakdown_behind(event) {
-            return finding;
-        }
-        if let Some(finding) = self.judge_outdated(&found, event) {
-            return finding;
-        }
-        if call::is_from_call(&event.message) {
-            return found.sign(call::judge_error("its driver", &event.message));
-        }
-        let is_secret_missing = event.says(&["secret"]) && event.message.ends_with("\" not found");
+        let is_from_call = call::is_from_call(&event.message);
+        let is_secret_missing =
+            !is_from_call && event.says(&["secret"]) && event.message.ends_with("\" not found");
         if is_secret_missing {
             let finding = Finding::new(
                 Fault::NoPlugin,
@@ -159,6 +153,19 @@ impl Case<'_> {
                 .cause(&event.message)
                 .next(Advice::new("create the Secret"))
                 .about(driver);
+        }
+        let found = self.examine(driver, node);
+        if let Some(finding) = found.breakdown_behind(event, is_from_call) {
+            return finding;
+        }
+        if let Some(finding) = self.judge_outdated(&found, event) {
+            return finding;
+        }
+        if is_from_call {
+            return found.sign(
+                call::judge_error("its driver", Some("volume"), &event.message)
+                    .quoting_whole(event),
+            );
         }
         found.sign(
             Finding::new(

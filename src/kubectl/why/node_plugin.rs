@@ -1,6 +1,5 @@
 //! Finds the pod that should run a plugin on a node, and what is wrong with it.
 
-use super::call;
 use super::case::Case;
 use super::finding::{Culprit, Fault, Finding};
 use crate::advice::Advice;
@@ -16,6 +15,9 @@ use crate::objects::pod_state::PodState;
 use crate::plugin::{Clue, Plugin, PluginKind, likeliest};
 use crate::words::some_of;
 
+const STARTING: &str = "plugin-pod-starting";
+const WAIT: &str = "wait a minute, and ask again";
+
 /// A plugin's part on one node.
 pub struct NodePlugin<'a> {
     plugin: Plugin,
@@ -29,6 +31,10 @@ pub struct NodePlugin<'a> {
     pub trouble: Option<Trouble>,
     /// The code with which the node's plugprobe fails it.
     pub failing: Option<String>,
+    /// Its pod has only just started.
+    is_new: bool,
+    /// Its pod's trouble is in containers that cannot be the plugin.
+    fails_only_in_sidecars: bool,
 }
 
 #[derive(Clone)]
@@ -50,6 +56,8 @@ impl<'a> Case<'a> {
             daemon_set: None,
             pod: None,
             trouble: None,
+            is_new: false,
+            fails_only_in_sidecars: false,
             failing: current.find_map(|verdict| Some(verdict.failure(&plugin.name)?.code.clone())),
         };
         let daemon_sets = self.snapshot.workloads(Kind::DaemonSet).items;
@@ -70,6 +78,11 @@ impl<'a> Case<'a> {
                 pod.state(self.date).is_leaving(),
             )
         });
+        if let Some(pod) = found.pod {
+            found.is_new = self.is_new(pod);
+            found.fails_only_in_sidecars =
+                pod.fails_only_in(self.date, |container| !container.has_host_path);
+        }
         // A driver can have one DaemonSet for each system or kind of node.
         let own_sets = daemon_sets
             .into_iter()
@@ -153,10 +166,7 @@ impl<'a> Case<'a> {
             (PodState::Unready(_) | PodState::AtGate, _) if self.is_overdue(pod.last_start()) => {
                 ("plugin-pod-not-ready", describe)
             }
-            (PodState::Unready(_) | PodState::AtGate, _) => (
-                "plugin-pod-starting",
-                Advice::new("wait a minute, and ask again"),
-            ),
+            (PodState::Unready(_) | PodState::AtGate, _) => (STARTING, Advice::new(WAIT)),
         };
         let cause = match pod
             .find_condition("PodScheduled")
@@ -324,6 +334,7 @@ impl NodePlugin<'_> {
     pub fn explain(&self, summary: &str) -> Option<Finding> {
         let finding = match (&self.trouble, &self.failing) {
             (Some(trouble), _) => trouble.finding(summary),
+            (None, _) if self.is_new => Trouble::just_started(self.pod?).finding(summary),
             (None, Some(code)) => {
                 let own_code = match code.as_str() {
                     "timeout" | "busy" => "hung",
@@ -338,18 +349,43 @@ impl NodePlugin<'_> {
         Some(self.sign(finding))
     }
 
-    /// A breakdown that explains a failed call. The driver's own error says more than a bare code from the ledger.
-    pub fn breakdown_behind(&self, event: &Event) -> Option<Finding> {
-        let says_more = |finding: &Finding| {
-            finding.code != "plugin-failing" || !call::is_from_call(&event.message)
-        };
-        Some(self.breakdown().filter(says_more)?.quoting(Some(event)))
+    /// As [`Self::explain`], for a plugin that may not be installed at all. A pod that only resembles it may be another
+    /// plugin of the same vendor, so it is named as a possibility, under `code`.
+    pub fn suspect(&self, code: &'static str, summary: &str) -> Option<Finding> {
+        let mut finding = self.explain(summary)?;
+        if self.clue < Some(Clue::Mention) && self.failing.is_none() {
+            (finding.fault, finding.code) = (Fault::Unknown, code);
+            finding.cause += &format!(
+                "; that may be its {}, but only the names are alike",
+                self.plugin.noun()
+            );
+        }
+        Some(finding)
     }
 
-    /// As [`Self::explain`], with no other evidence. A pod that only resembles the plugin, or is merely not ready, then proves nothing.
+    pub fn is_not_selected(&self) -> bool {
+        let trouble = self.trouble.as_ref();
+        trouble.is_some_and(|trouble| trouble.code == "not-selected")
+    }
+
+    /// A breakdown that explains a failure. The driver's own error says more than a bare code from the ledger, and one
+    /// container that is down does not explain a failure outside the call.
+    pub fn breakdown_behind(&self, event: &Event, is_from_call: bool) -> Option<Finding> {
+        let finding = self.breakdown()?;
+        let explains = if is_from_call {
+            finding.code != "plugin-failing"
+        } else {
+            self.failing.is_some() || !self.pod.is_some_and(Pod::has_running_container)
+        };
+        explains.then(|| finding.quoting(Some(event)))
+    }
+
+    /// As [`Self::explain`], with no other evidence. A pod then proves nothing if it only resembles the plugin, is merely
+    /// not ready, or fails only in a sidecar.
     pub fn breakdown(&self) -> Option<Finding> {
         let is_down = |trouble: &Trouble| {
-            !matches!(trouble.code, "plugin-pod-not-ready" | "plugin-pod-starting")
+            !matches!(trouble.code, "plugin-pod-not-ready" | STARTING)
+                && !self.fails_only_in_sidecars
         };
         let is_proven = self.failing.is_some()
             || (self.clue >= Some(Clue::Mention) && self.trouble.as_ref().is_some_and(is_down));
@@ -368,8 +404,16 @@ impl NodePlugin<'_> {
 }
 
 impl Trouble {
+    pub fn just_started(pod: &Pod) -> Self {
+        Self {
+            code: STARTING,
+            cause: format!("the pod {} has only just started", pod.name),
+            next: Advice::new(WAIT),
+        }
+    }
+
     pub fn finding(&self, summary: &str) -> Finding {
-        let fault = if self.code == "plugin-pod-starting" {
+        let fault = if self.code == STARTING {
             Fault::Unknown
         } else {
             Fault::Plugin

@@ -52,13 +52,20 @@ impl Case<'_> {
         if is_unregistered {
             return self.judge_unregistered(driver, node, true);
         }
-        if let Some(finding) = found.breakdown_behind(event) {
+        let call = event.message.split_once("NodePrepareResources");
+        if let Some(finding) = found
+            .breakdown_behind(event, call.is_some())
+            .or_else(|| self.judge_outdated(found, event))
+        {
             return finding;
         }
-        found.sign(match event.message.split_once("NodePrepareResources") {
-            Some((_, error)) => {
-                call::judge_error("its driver", error.trim_start_matches([':', ' ']))
-            }
+        found.sign(match call {
+            Some((_, error)) => call::judge_error(
+                "its driver",
+                Some("claim"),
+                error.trim_start_matches([':', ' ']),
+            )
+            .quoting_whole(event),
             None => Finding::new(
                 Fault::Unknown,
                 "prepare-failed",

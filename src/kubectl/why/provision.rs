@@ -1,6 +1,5 @@
 //! The provision step: why a claim has no volume.
 
-use super::call;
 use super::case::{Case, missing};
 use super::finding::{Fault, Finding, Step};
 use super::registration::not_installed;
@@ -123,17 +122,16 @@ impl Case<'_> {
         }
         let controller = self.controller(driver, "provisioner");
         if let Some(event) = failure {
-            let mut finding = call::judge_error("its driver's provisioner", &event.message);
-            if !call::is_from_call(&event.message) {
-                // Such as a Secret or a snapshot that the claim names, and that is missing.
-                finding.fault = Fault::Unknown;
-            }
-            if finding.code == "driver-error" {
-                finding.code = "provisioner-error";
-            }
             return controller
-                .explain()
-                .map_or_else(|| controller.sign(finding), |down| down.quoting(failure));
+                .judge_error(&event.message, event.time)
+                .quoting_whole(event);
+        }
+        // A misspelt name still resembles the controller of the right one.
+        if own.clone().next().is_none()
+            && self.has_near_name(driver)
+            && let Some(finding) = self.judge_name(driver)
+        {
+            return finding;
         }
         if let Some(finding) = controller.explain() {
             return finding;
@@ -170,7 +168,7 @@ impl Case<'_> {
             && self.is_overdue(claim.metadata.creation_timestamp.max(self.pod.created));
         let cause = match controller.pod {
             Some(pod) => format!(
-                "the pod {} is ready, but has written no Event on the claim",
+                "the pod {} runs, but has written no Event on the claim",
                 pod.name
             ),
             None => "no provisioner has written an Event on the claim, and none was found".into(),

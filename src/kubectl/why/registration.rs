@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::case::{Case, misspelt};
+use super::case::Case;
 use super::finding::{Fault, Finding, Step};
 use super::node_plugin::NodePlugin;
 use crate::advice::Advice;
@@ -12,7 +12,7 @@ use crate::objects::csi_node::CsiNode;
 use crate::objects::slices::ResourceSlice;
 use crate::plugin::{Clue, Plugin, PluginKind};
 use crate::snapshot::Lookup;
-use crate::words::{counted, near_match};
+use crate::words::counted;
 
 impl<'a> Case<'a> {
     /// Whether the node's CSINode has the driver. `None` if that cannot be read.
@@ -134,29 +134,6 @@ impl<'a> Case<'a> {
                 self.snapshot.get::<CsiDriver>(&driver.name),
                 Lookup::Found(_)
             )
-    }
-
-    /// A driver of which the cluster has no trace, though it has one of nearly that name.
-    pub fn judge_name(&self, driver: &Plugin) -> Option<Finding> {
-        if self.has_csi_driver(driver) || self.nodes_with(driver) != Some(0) {
-            return None;
-        }
-        let known: Vec<&str> = if driver.kind == PluginKind::Dra {
-            self.snapshot
-                .all::<ResourceSlice>()
-                .items
-                .into_iter()
-                .map(|slice| &*slice.driver)
-                .collect()
-        } else {
-            let registered = self.snapshot.registrations.keys();
-            self.snapshot
-                .names::<CsiDriver>()
-                .chain(registered.map(String::as_str))
-                .collect()
-        };
-        let near = near_match(&driver.name, known.into_iter())?;
-        Some(misspelt("driver", &driver.name, near).at(Step::Claim, ""))
     }
 }
 

@@ -17,9 +17,15 @@ pub fn group(diagnoses: &[Diagnosis]) -> Vec<Vec<&Diagnosis>> {
     for diagnosis in diagnoses {
         let finding = &diagnosis.finding;
         // The words for one fault of a plugin differ from node to node. Those for one taint do not.
+        let workload = finding
+            .culprit
+            .as_ref()
+            .and_then(|own| own.workload.as_ref());
         let words = match (finding.code, finding.fault, &finding.plugin) {
             ("taint", ..) => ("", &*finding.cause),
             (_, Fault::Plugin | Fault::Unknown, Some(_)) => ("", ""),
+            // A plugin's own pods.
+            (_, Fault::Plugin, None) => (workload.map_or(&*diagnosis.pod, |(_, name)| name), ""),
             _ => (&*finding.summary, &*finding.cause),
         };
         groups
@@ -28,7 +34,9 @@ pub fn group(diagnoses: &[Diagnosis]) -> Vec<Vec<&Diagnosis>> {
             .push(diagnosis);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|((fault, ..), pods)| (*fault, Reverse(pods.len())));
+    groups.sort_by_key(|((fault, _, plugin, _), pods)| {
+        (*fault, Reverse(pods.len()), plugin.is_none())
+    });
     groups.into_iter().map(|(_, pods)| pods).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Why no node has enough of an extended resource, such as `example.com/gpu`.
 
-use super::case::{Case, missing, misspelt};
+use super::case::{Case, missing};
 use super::finding::{Fault, Finding};
 use super::supply::{Nodes, describe_unplaced, in_use, out_of_reach, too_many};
 use crate::advice::Advice;
@@ -77,8 +77,8 @@ impl<'a> Case<'a> {
             .map(|(node, _)| self.examine(&plugin, &node.name));
         let summary = format!("no node that it may use offers {name}");
         if let Some(finding) = former
-            .and_then(|found| found.explain(&summary))
-            .filter(|finding| finding.code != "not-selected")
+            .filter(|found| !found.is_not_selected())
+            .and_then(|found| found.suspect("not-offered", &summary))
         {
             return Some(finding);
         }
@@ -158,8 +158,8 @@ impl<'a> Case<'a> {
         let mut offered: Vec<&str> = offered.map(|resource| &*resource.name).collect();
         offered.sort_unstable();
         offered.dedup();
-        if let Some(near) = near_match(name, offered.iter().copied()) {
-            return misspelt("resource", name, near);
+        if let Some(finding) = self.judge_resource_name(name, &nodes.all) {
+            return finding;
         }
         let summary = format!("no node offers {name}");
         let examined = self
@@ -198,7 +198,7 @@ impl<'a> Case<'a> {
                 some_of(&offered)
             ));
         }
-        found.explain(&summary).unwrap_or_else(|| {
+        found.suspect("not-offered", &summary).unwrap_or_else(|| {
             let cause =
                 "its plugin runs and has registered none: it fails, or the node lacks the hardware";
             found.sign(Finding::new(Fault::Unknown, "not-offered", &summary).cause(cause))

@@ -1,7 +1,7 @@
 //! A pod with no node: its claims, their provisioning, and then the schedule step. This is no scheduler. It asks only
 //! whether a volume or a device keeps the pod from every node that it may use, and leaves the rest to the scheduler's words.
 
-use super::case::{Case, surest};
+use super::case::{Case, is_down, surest};
 use super::finding::{Fault, Finding, Step};
 use super::supply::Nodes;
 use super::volumes::Followed;
@@ -110,17 +110,36 @@ impl<'a> Case<'a> {
                 allowed = near;
             }
         }
-        let nodes = Nodes { all, allowed };
+        let mut nodes = Nodes { all, allowed };
+        let finding = self.judge_plugins(&drivers, &nodes, message)?;
+        let is_on_down_node =
+            |node: &&Node| finding.node.as_ref() == Some(&node.name) && is_down(node);
+        if !nodes.allowed.iter().any(is_on_down_node) {
+            return Some(finding);
+        }
+        // A node that is down must not hide a plugin that fails on one that is ready.
+        nodes.allowed.retain(|node| !is_down(node));
+        let on_ready_node = self
+            .judge_plugins(&drivers, &nodes, message)
+            .filter(|other| other.fault == Fault::Plugin && other.node.is_some());
+        on_ready_node.or(Some(finding))
+    }
+
+    fn judge_plugins(
+        &self,
+        drivers: &[Plugin],
+        nodes: &Nodes<'a>,
+        message: &str,
+    ) -> Option<Finding> {
         let resources = self
             .pod
             .resources
             .iter()
-            .filter_map(|(name, count)| self.judge_resource(name, *count, &nodes, message));
-        let devices =
-            std::iter::once_with(|| self.judge_device_requests(&nodes, message)).flatten();
+            .filter_map(|(name, count)| self.judge_resource(name, *count, nodes, message));
+        let devices = std::iter::once_with(|| self.judge_device_requests(nodes, message)).flatten();
         let registration = drivers
             .iter()
-            .filter_map(|driver| self.judge_required_driver(driver, &nodes, message));
+            .filter_map(|driver| self.judge_required_driver(driver, nodes, message));
         surest(resources.chain(devices).chain(registration))
     }
 

@@ -1,7 +1,7 @@
 //! A pod that has a node and no sandbox. The kubelet admits it, mounts its volumes, prepares its claims and makes the
 //! sandbox, in that order.
 
-use super::case::{Case, read_kubelet_log};
+use super::case::{Case, read_kubelet_log, retrying};
 use super::finding::{Fault, Finding, Step};
 use super::mount::MOUNT;
 use super::node_plugin::NodePlugin;
@@ -81,13 +81,8 @@ impl Case<'_> {
         })
     }
 
-    /// An Event from before the driver last started says nothing of the driver that runs now.
     pub fn judge_outdated(&self, found: &NodePlugin<'_>, event: &Event) -> Option<Finding> {
-        found.pod.filter(|pod| pod.last_start() > event.time)?;
-        let summary = "its driver has started since the last failure";
-        let finding = Finding::new(Fault::Unknown, "retrying", summary)
-            .cause("the kubelet tries again within about two minutes")
-            .next(Advice::new("wait, and ask again"));
+        let finding = retrying("its driver", found.pod?, event.time)?;
         Some(found.sign(finding.quoting(Some(event))))
     }
 
