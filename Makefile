@@ -10,7 +10,7 @@ TEST_FLAGS ?= --test-threads=8
 SOAK_PROFILE ?= simulation
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test verify test-chart test-install test-status-files static test-static soak mutants fuzz lint \
+.PHONY: help demo test verify verify-clusters test-chart test-install test-status-files static test-static soak mutants fuzz lint \
 	lint-scripts no-runtime proto clean
 
 help: ## List the targets
@@ -25,7 +25,12 @@ test: ## Unit and black-box tests of both builds
 	$(if $(SHIPPED_BIN),PLUGPROBE_BIN=$(abspath $(SHIPPED_BIN))) $(CARGO) test --locked -- $(TEST_FLAGS)
 	$(CARGO) test --locked --features cluster -- $(TEST_FLAGS)
 
-verify: test-emulated reproducible test-release test-install test-static soak e2e-on-request e2e-newest ## The slow checks that a release must pass, beyond .ci/run
+verify: test-emulated reproducible test-release test-install test-static ## The slow checks that a release must pass, beyond .ci/run
+	$(MAKE) -j2 soak verify-clusters
+
+# The clusters mostly wait, so the soak runs beside them.
+verify-clusters:
+	$(MAKE) -j1 e2e-on-request e2e-newest e2e-kubectl
 
 test-chart: ## Check the charts, the manifests, the systemd units and the workflow
 	@tests/chart/run
@@ -54,9 +59,9 @@ dist/plugprobe:
 soak: dist/plugprobe ## A million checks and a thousand plugin restarts against dist/plugprobe
 	PLUGPROBE_BIN=$(CURDIR)/dist/plugprobe SOAK_CHECKS=$(or $(SOAK_CHECKS),1000000) \
 		SOAK_RESTARTS=$(or $(SOAK_RESTARTS),1000) $(CARGO) test --locked --test soak -- --nocapture
-	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),50000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --lib simulation::schedule
-	CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) $(CARGO) test --locked --features cluster --lib reflector::machine::simulation
-	NODE_SCHEDULES=$(or $(NODE_SCHEDULES),5000) $(CARGO) test --locked --profile $(SOAK_PROFILE) --features cluster --lib node::tests::schedule
+	ENGINE_SCHEDULES=$(or $(ENGINE_SCHEDULES),50000) CLUSTER_SCHEDULES=$(or $(CLUSTER_SCHEDULES),50000) \
+		NODE_SCHEDULES=$(or $(NODE_SCHEDULES),5000) \
+		$(CARGO) test --locked --profile $(SOAK_PROFILE) --features cluster --lib -- schedule:: reflector::machine::simulation
 
 mutants: ## Count how many of MUTANTS (160) faults in the verdicts' code the unit tests catch
 	tests/mutants $(or $(MUTANTS),160)

@@ -129,11 +129,10 @@ impl SubjectCheck {
             .required_types
             .iter()
             .chain(&subject.expectation.lost_type);
-        if let Some(lost) = due_types.find(|due| {
-            instances
-                .iter()
-                .all(|instance| instance.plugin_type() != *due)
-        }) {
+        // The reports know the type of a socket that has only just answered, and the plan may not.
+        let plugins = reports.iter().flatten().flat_map(|report| &report.plugin);
+        let is_lost = |due: &&String| plugins.clone().all(|plugin| plugin.info.r#type != **due);
+        if let (Some(lost), None) = (due_types.find(is_lost), total.failure()) {
             let text = format!("the {lost} of this name has no socket any more");
             total = total.and(Failure::new(Code::Missing, text).into());
         }

@@ -560,3 +560,21 @@ fn by_the_kubelets_count_a_resource_fails_while_its_plugin_stays_or_is_dead() {
         assert_eq!(rig.found_after(601), later, "{mode:?} {checks}");
     }
 }
+
+#[test]
+fn a_caller_that_times_out_on_a_new_instance_is_not_told_that_it_is_missing() {
+    let plugin = FakePlugin::csi("g");
+    let mut rig = rig("plugins:require=g", &[&plugin]);
+    rig.found_after(1);
+    rig.node.start(&plugin);
+    rig.node.latency = (300, 300);
+    for patience in [100, 250, 400] {
+        let answered = rig.ask("readiness", Some(millis(patience)));
+        assert_eq!(
+            summary(answered.report("g").unwrap()),
+            "timeout!",
+            "{patience}"
+        );
+        rig.node.start(&plugin);
+    }
+}

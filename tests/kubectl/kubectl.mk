@@ -29,4 +29,4 @@ bench-kubectl: kubectl-plugin ## Measure the kubectl plugin on large files
 
 test: test-kubectl
 lint: lint-kubectl
-verify: kubectl-elsewhere e2e-kubectl
+verify: kubectl-elsewhere

@@ -154,3 +154,22 @@ fn a_required_plugin_that_was_never_here_names_no_pod_of_another() {
         );
     }
 }
+
+#[test]
+fn clearing_the_ledger_is_suggested_only_for_a_resource_that_is_gone_beside_ready_pods() {
+    for (conduct, is_suggested) in [
+        (Conduct::Idles, true),
+        (Conduct::LacksDevices, false),
+        (Conduct::Crashes(0, 600), false),
+    ] {
+        let mut world = World::healthy();
+        world.installs[GPU].turn(conduct);
+        world.pass(400);
+        assert_eq!(
+            world.report("a.io/gpu").contains("kubectl annotate"),
+            is_suggested,
+            "{}",
+            world.describe()
+        );
+    }
+}

@@ -23,6 +23,9 @@ install_previous() {
     --set image=example.com/plugprobe-cluster:previous
 }
 
+# The API server takes a second to load the new policy. Until then the old one refuses the ledger, and plugprobe tries again.
+log_without_policy() { log_of "$pod" plugprobe | sed '/ValidatingAdmissionPolicy/d'; }
+
 # upgrade_keeps True|False
 upgrade_keeps() {
   eventually "the last release says $1" prints "^$1 " condition
@@ -31,7 +34,7 @@ upgrade_keeps() {
   eventually "the new release has written its ledger" prints ledger.plugprobe/PluginsReady field "$node" .metadata.annotations
   sleep 10 # twice the grace, in which nothing may happen
   expect_condition_stayed "^$1 "
-  expect "it lacks no right" never_prints '403|[Ff]orbidden' log_of "$pod" plugprobe
+  expect "it lacks no right" never_prints '403|[Ff]orbidden' log_without_policy
 }
 
 follow_condition
