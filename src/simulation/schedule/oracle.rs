@@ -64,6 +64,12 @@ impl Schedule {
                 None if name != "a"
                     && (is_about_all || caller.scope == Scope::Named(name.into())) =>
                 {
+                    // A name is known by the last listing. If we were paused until the caller came, that
+                    // is from before the pause, and from up to a second earlier still.
+                    let mut pauses = self.pauses.iter();
+                    let pause = pauses
+                        .find(|(time, length)| !is_about_all && *time + *length == caller.time);
+                    let start = pause.map_or(start, |(time, _)| *time - SECOND);
                     assert!(
                         truth.could_be_unchecked(start, end, FORGET),
                         "{name} was lost"
