@@ -98,11 +98,9 @@ impl SubjectCheck {
         let Some(last) = instances.last() else {
             return self.judge_absence(evidence, subject, listing);
         };
-        if listing
-            .plugin_sockets()
-            .any(|(_, _, file)| file.id.identity == last.file)
-            || demands.is_optional
-        {
+        // The search is for the few required plugins only. For all, it would be quadratic.
+        let mut listed = listing.plugin_sockets();
+        if demands.is_optional || listed.any(|(_, _, file)| file.id.identity == last.file) {
             self.last_seen = Some((Rc::clone(&last.plugin), evidence.clock().now));
         }
         let is_crowded = listing.registry.sockets.len() > CROWD;
