@@ -29,7 +29,10 @@ daemon_set widget "$device_plugins" "plugin=$widget_plugin"
 watch_node --set 'conditionGrace=0s,interval=3s,extraArgs={--timeout=2s,--plugin-pod-start=1s}'
 eventually "the widgets are counted" all_pass "$widget"
 expect_all_well
-counted=$SECONDS
+# A resource enters the ledger once it has been healthy for 15 s, and that is a write too.
+for name in "$resource" "$widget"; do
+  eventually "the ledger has $name" prints "\"$name\"" field "$node" '.metadata.annotations.ledger\.plugprobe/PluginsReady'
+done
 expect "status finds no failure" prints '^SERVING: ' status
 expect "it exits with 0" prints '^exit=0$' status
 show_status
@@ -55,9 +58,6 @@ mend_two
 expect_all_well
 
 echo "--- No healthy device"
-# A resource is expected only once it has been healthy for 15 s.
-until ((SECONDS > counted + 15)); do sleep 1; done
-await_rounds 1
 echo 0 >"$switches/widget"
 status_says "the resource fails" "^$widget: NOT_SERVING .*no-devices: .* 0 healthy .*4 unhealthy.*$(pod_name widget)"
 show_status
