@@ -2,10 +2,12 @@
 //! JSON, and plugprobe as `fullWatch` runs it.
 
 mod api;
+mod assertions;
 mod install;
 mod kubelet;
 mod reasons;
 mod schedule;
+mod uninstalls;
 mod verdicts;
 mod world;
 mod writes;

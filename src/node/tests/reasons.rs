@@ -1,7 +1,7 @@
 //! What a person reads, and what `require` and `exclude` change.
 
+use super::assertions::assert_fails;
 use super::install::{Conduct, Install};
-use super::verdicts::assert_fails;
 use super::world::{DISK, FPGA, GPU, GRACE, NIC, World, usual_installs};
 
 fn world_with(checks: &'static str, installs: Vec<Install>) -> World {

@@ -15,7 +15,7 @@
 use fastrand::Rng;
 
 use super::install::{Conduct, Seconds, Stage};
-use super::world::{FPGA, GPU, GRACE, TICK, World, usual_installs};
+use super::world::{DAY, FPGA, GPU, GRACE, TICK, World, usual_installs};
 use crate::simulation::each_seed;
 
 /// A slow start, the two lives that it takes to show a crash loop, the grace, and a margin.
@@ -23,7 +23,6 @@ const TIME_TO_FAIL: Seconds = 100 + 160 + GRACE + 70;
 /// The kubelet's five minutes for a resource's capacity, the grace, and a margin.
 const TIME_TO_RECOVER: Seconds = 300 + GRACE + 60;
 const REST: Seconds = 120;
-const DAY: Seconds = 24 * 3600;
 
 const CONDUCTS: [Conduct; 7] = [
     Conduct::Idles,

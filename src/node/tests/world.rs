@@ -17,6 +17,7 @@ use crate::simulation::{FakeNode, Rig, summary};
 /// The model takes a step, and plugprobe a round, this often.
 pub const TICK: Seconds = 5;
 pub const GRACE: Seconds = 90;
+pub const DAY: Seconds = 24 * 3600;
 pub const TAINT: &str = "example.com/not-ready";
 
 /// The indices of [`usual_installs`].
@@ -24,6 +25,7 @@ pub const DISK: usize = 0;
 pub const FPGA: usize = 1;
 pub const GPU: usize = 2;
 pub const NIC: usize = 3;
+pub const ALL: [usize; 4] = [DISK, FPGA, GPU, NIC];
 
 pub struct World {
     pub time: Seconds,
