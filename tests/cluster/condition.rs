@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::NO_TIME_TO_START;
 use crate::node_api::NodeApi;
 use crate::objects::{Edit, node};
+use crate::observe::logged;
 use crate::support::plugin::{CSI_PROBE, DRIVER, Layout, PREPARE, Plugin};
 use crate::support::socket::leave_stale;
 use crate::support::{assert_mentions, eventually, leave_time, os};
@@ -117,4 +118,29 @@ fn a_restart_does_not_take_a_failing_plugins_socket_for_a_leftover() {
 
     fs::remove_file(socket).unwrap();
     api.await_condition("True");
+}
+
+#[test]
+fn a_ledger_that_cannot_be_read_gets_one_warning_that_names_the_cause() {
+    for (ledger, cause) in [("{", "EOF"), (r#"{"version": 2}"#, "it has version 2")] {
+        let annotations = json!({"ledger.plugprobe/Ok": ledger});
+        let api = NodeApi::start(&[node("n1").with("/metadata/annotations", annotations)]);
+        let plugin = Plugin::csi(&api.host().path("csi.sock"), Some(true));
+        let server = api.serve(CSI);
+        api.await_condition("True");
+        server.process.await_log(cause);
+        plugin.await_calls(CSI_PROBE, plugin.count(CSI_PROBE) + 5);
+        assert_eq!(logged(&server, "ledger.plugprobe/Ok cannot be read"), 1);
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_read_gets_one_warning() {
+    let api = NodeApi::start(&[node("n1")]);
+    api.refuse("nodes", 403);
+    let plugin = Plugin::csi(&api.host().path("csi.sock"), Some(true));
+    let server = api.serve(CSI);
+    server.process.await_log("cannot write to the Node yet");
+    plugin.await_calls(CSI_PROBE, plugin.count(CSI_PROBE) + 5);
+    assert_eq!(logged(&server, "cannot write to the Node yet"), 1);
 }
