@@ -65,6 +65,7 @@ mod proto;
 mod resource;
 mod secret;
 mod text;
+mod unix_time;
 mod verdict;
 mod version;
 

@@ -9,6 +9,7 @@ use super::client::{ApiRequest, escape};
 use super::pacing::{BackOff, RateLimit};
 use super::unary::{Requester, Response};
 use crate::text;
+use crate::unix_time::since_epoch;
 use crate::verdict::Failure;
 
 const QUEUE_LIMIT: usize = 10_000;
@@ -69,13 +70,12 @@ impl Events {
             None => ("Node", None, &*event.object),
         };
         let home = namespace.unwrap_or("default");
-        let age = time.duration_since(SystemTime::UNIX_EPOCH);
         // A name has at most 253 bytes, and each of its parts ends in a letter or a digit.
         let stem = name.get(..230).unwrap_or(name).trim_end_matches(['.', '-']);
         let body = json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": format!("{stem}.{:x}", age.unwrap_or_default().as_nanos()), "namespace": home},
+            "metadata": {"name": format!("{stem}.{:x}", since_epoch(time).as_nanos()), "namespace": home},
             "eventTime": humantime::format_rfc3339_micros(time).to_string(),
             "type": if event.is_warning { "Warning" } else { "Normal" },
             "reason": event.reason,

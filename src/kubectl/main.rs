@@ -45,6 +45,8 @@ mod resource;
 #[allow(dead_code)]
 #[path = "../text.rs"]
 mod text;
+#[path = "../unix_time.rs"]
+mod unix_time;
 #[allow(dead_code)]
 #[path = "../version.rs"]
 mod version;

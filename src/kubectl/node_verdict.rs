@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::objects::ledger::{self, Entry, FailingCheck, Ledger};
 use crate::objects::node::{Condition, Node};
+use crate::unix_time;
 use crate::words::age;
 
 const USUAL_CONDITION: &str = "PluginsReady";
@@ -89,8 +90,7 @@ impl<'a> NodeVerdict<'a> {
 }
 
 pub fn failure_age(check: &FailingCheck, date: SystemTime) -> Option<Duration> {
-    let since = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(check.since))?;
-    date.duration_since(since).ok().filter(|_| check.since > 0)
+    unix_time::age(check.since, date).filter(|_| check.since > 0)
 }
 
 /// A reason code in words.

@@ -10,6 +10,7 @@ use super::health::{Health, State};
 use crate::engine::Streak;
 use crate::objects::ledger::FailingCheck;
 use crate::text::one_line;
+use crate::unix_time;
 
 /// For the names of the failing checks, and again for their reasons.
 const MESSAGE_LIMIT: usize = 2000;
@@ -132,13 +133,9 @@ impl Condition {
                 .iter()
                 .all(|suspect| suspect.stored.name != name)
             {
-                let since = date
-                    .duration_since(SystemTime::UNIX_EPOCH)
-                    .unwrap_or_default()
-                    .as_secs();
                 let stored = FailingCheck {
                     name: name.into(),
-                    since,
+                    since: unix_time::since_epoch(date).as_secs(),
                     ..FailingCheck::default()
                 };
                 self.suspects.push(Suspect {
@@ -158,11 +155,8 @@ impl Condition {
             suspect.stored.pod = run.report.pod.as_deref().map(String::from);
             if suspect.reason.replace(failure.to_string()).is_none() {
                 // It failed under the process before us too, so a restart does not renew the grace.
-                let since =
-                    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(suspect.stored.since));
-                let lasted = since
-                    .filter(|since| Some(*since) > self.booted)
-                    .and_then(|since| date.duration_since(since).ok());
+                let lasted = unix_time::age(suspect.stored.since, date)
+                    .filter(|age| Some(date - *age) > self.booted);
                 self.level = self.level.max(self.grace.min(lasted.unwrap_or_default()));
             }
         }

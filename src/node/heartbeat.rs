@@ -9,6 +9,7 @@ use crate::engine::Engine;
 use crate::kube::Shared;
 use crate::server::page::{Page, PageSource};
 use crate::text::label;
+use crate::unix_time::since_epoch;
 
 impl PageSource for Shared<ConditionWriter> {
     fn open(&self, path: &str) -> Option<Box<dyn Page>> {
@@ -27,11 +28,8 @@ impl Page for Shared<ConditionWriter> {
         let writer = self.borrow();
         let name = "plugprobe_condition_heartbeat_timestamp_seconds";
         let help = "When the Node condition was last written, or else when this process started.";
-        let written = (date - (now - writer.last_write)).duration_since(SystemTime::UNIX_EPOCH);
-        let (r#type, time) = (
-            label(&writer.rules.r#type),
-            seconds(written.unwrap_or_default()),
-        );
+        let written = since_epoch(date - (now - writer.last_write));
+        let (r#type, time) = (label(&writer.rules.r#type), seconds(written));
         *text +=
             &format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name}{{type={type}}} {time}\n");
         false

@@ -13,6 +13,7 @@ use crate::objects::ledger;
 use crate::objects::plugin_pod::PluginPod;
 use crate::objects::pod_state::{MARGIN, PodState};
 use crate::objects::taint::Taint;
+use crate::unix_time::since_epoch;
 use crate::verdict::{Code, Failure, Verdict};
 
 /// node-readiness-controller's taints begin with this, and can wait for our condition.
@@ -134,10 +135,9 @@ impl Workload {
             // It stays removed until the API server says otherwise.
             Err(_) if self.stored.removed.is_some() => {}
             Ok(Departure::Removed) => {
-                let since_1970 = snapshot.date.duration_since(SystemTime::UNIX_EPOCH);
                 self.stored
                     .removed
-                    .get_or_insert(since_1970.unwrap_or_default().as_secs());
+                    .get_or_insert(since_epoch(snapshot.date).as_secs());
                 self.phase = Phase::Removed;
             }
             Ok(Departure::Wanted(taints)) => {

@@ -8,6 +8,7 @@ use crate::engine::RunReport;
 use crate::engine::report::KnownBy;
 use crate::text::label;
 use crate::transport::http_server::Response;
+use crate::unix_time::since_epoch;
 use crate::verdict::{Code, Failure};
 
 /// In milliseconds.
@@ -143,8 +144,7 @@ impl Livenessprobe {
             "gauge",
             "When this process started, in Unix time.",
         );
-        let started = self.started.duration_since(SystemTime::UNIX_EPOCH);
-        page.text + "process_start_time_seconds " + &seconds(started.unwrap_or_default()) + "\n"
+        page.text + "process_start_time_seconds " + &seconds(since_epoch(self.started)) + "\n"
     }
 }
 

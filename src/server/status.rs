@@ -12,6 +12,7 @@ use crate::engine::report::{About, DeviceCount};
 use crate::json::{END_OF_LIST, Object};
 use crate::text::excerpt;
 use crate::transport::http_server::Response;
+use crate::unix_time::since_epoch;
 use crate::verdict::{Verdict, status_word};
 
 /// Carries the exit code that `check` would have, so that `status` need not parse the body.
@@ -160,7 +161,6 @@ fn json_entry(row: &Row, since: SystemTime) -> String {
     let mut report = row.report().clone();
     report.verdict = row.verdict();
     let took = row.run.as_ref().map_or(Duration::ZERO, |run| run.took());
-    let since = since.duration_since(SystemTime::UNIX_EPOCH);
     let devices = report.devices.map_or("null".into(), |count| {
         let mut object = Object::default();
         object.value("healthy", &count.healthy.to_string());
@@ -169,7 +169,7 @@ fn json_entry(row: &Row, since: SystemTime) -> String {
     let mut object = Object::default();
     report.add_to_json(object.text("name", &row.name), took);
     object
-        .value("since", &seconds(since.unwrap_or_default()))
+        .value("since", &seconds(since_epoch(since)))
         .text_or_null("pod", report.pod.as_deref())
         .text_or_null("socket", row.socket().as_deref())
         .value("devices", &devices)
