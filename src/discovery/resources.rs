@@ -22,8 +22,8 @@ const RESOURCE_LIMIT: usize = 1024;
 #[derive(Default)]
 pub struct Resources {
     pub known: Vec<KnownResource>,
-    /// The others that have capacity: none of their devices has been healthy, or no plugin serves them.
-    unproven: Vec<Rc<str>>,
+    /// The rest of those with capacity: none of their devices has been healthy, or no plugin serves them.
+    others: Vec<Rc<str>>,
 }
 
 pub struct KnownResource {
@@ -61,7 +61,7 @@ impl Resources {
         has_owner: &dyn Fn(&KnownResource) -> bool,
         now: Instant,
     ) {
-        self.unproven.clear();
+        self.others.clear();
         for resource in listed.iter().filter(|resource| resource.capacity > 0) {
             let name = Rc::clone(&resource.name);
             if self.known.iter().any(|known| known.name == name) {
@@ -73,14 +73,14 @@ impl Resources {
             {
                 self.known.push(KnownResource::new(name, now));
             } else {
-                self.unproven.push(name);
+                self.others.push(name);
             }
         }
         self.known.retain_mut(|known| {
             let has_owner = has_owner(known);
             let is_kept = known.update(listed, sockets, has_owner, now);
             if !is_kept && known.capacity > 0 {
-                self.unproven.push(Rc::clone(&known.name));
+                self.others.push(Rc::clone(&known.name));
             }
             is_kept
         });
@@ -94,9 +94,8 @@ impl Resources {
         now: Instant,
     ) -> Vec<Rc<Expectation>> {
         let mut all = Vec::new();
-        let unproven = self.unproven.iter().map(|name| (name, None));
-        for (name, known) in
-            unproven.chain(self.known.iter().map(|known| (&known.name, Some(known))))
+        let others = self.others.iter().map(|name| (name, None));
+        for (name, known) in others.chain(self.known.iter().map(|known| (&known.name, Some(known))))
         {
             let mut expectation = of_owners(known);
             (expectation.name, expectation.kind) = (Rc::clone(name), SubjectKind::Resource);

@@ -115,6 +115,15 @@ impl View {
         })
     }
 
+    /// Empty if pods are not watched.
+    pub fn plugin_pods(&self, now: Instant) -> Result<Vec<Rc<PluginPod>>, Gap> {
+        if !self.rules.watches_pods {
+            return Ok(Vec::new());
+        }
+        let store = self.current(&self.pods, now)?;
+        Ok(store.objects().map(|(_, pod)| Rc::clone(pod)).collect())
+    }
+
     pub fn published(&self, driver: &str, now: Instant) -> Result<Published, Gap> {
         let store = self.current(&self.slices, now)?;
         let slices = store.objects().map(|(_, slice)| slice);

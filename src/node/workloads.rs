@@ -9,6 +9,7 @@ use super::owner::owner;
 use super::view::View;
 use super::workload::{Phase, Snapshot, Workload};
 use crate::check::Gap;
+use crate::discovery::resources::KnownResource;
 use crate::discovery::{Expectation, Sockets, Standing};
 use crate::objects::ledger;
 use crate::objects::plugin_pod::PluginPod;
@@ -43,6 +44,14 @@ pub struct Outcome {
 }
 
 impl Candidates<'_> {
+    pub fn of_resource(known: &KnownResource) -> Self {
+        if known.is_in_registry {
+            Self::OfDrivers
+        } else {
+            Self::OfDevices
+        }
+    }
+
     pub fn include(self, workload: &Workload) -> bool {
         match self {
             Self::Certain(name) => workload.stored.name == name,
