@@ -21,7 +21,7 @@ pub struct Sockets {
     directories: Rc<Directories>,
     /// Sorted by path.
     all: Vec<Socket>,
-    has_listed: bool,
+    last_listed: Option<Instant>,
     /// The last listing may have left some out.
     pub is_partial: bool,
     /// When a device plugin's socket last died, vanished or was replaced.
@@ -48,6 +48,8 @@ pub struct Socket {
     unseen_age: Duration,
     /// When it first refused a connection. `None` while something listens on it.
     refused: Option<Instant>,
+    /// When a call first found no socket at its path. `None` if the last call found one.
+    missed: Option<Instant>,
 }
 
 /// One socket file, and what it is known as.
@@ -68,7 +70,7 @@ impl Sockets {
         Self {
             directories,
             all: Vec::new(),
-            has_listed: false,
+            last_listed: None,
             is_partial: false,
             device_plugin_lost: None,
             device_plugin_unlinked: None,
@@ -93,6 +95,12 @@ impl Sockets {
     pub fn find(&self, instance: &Instance) -> Option<&Socket> {
         let socket = self.all.get(self.index(&instance.plugin.socket).ok()?)?;
         (socket.instance.file == instance.file).then_some(socket)
+    }
+
+    /// Whether a call has found this socket gone, and there has been no listing since.
+    pub fn has_just_gone(&self, instance: &Instance) -> bool {
+        self.find(instance)
+            .is_some_and(|socket| socket.missed >= self.last_listed)
     }
 
     fn index(&self, path: &Path) -> Result<usize, usize> {
@@ -124,13 +132,14 @@ impl Sockets {
             self.all.remove(index);
             return true;
         }
-        let Some(socket) = self
-            .all
-            .get_mut(index)
-            .filter(|socket| Some(socket.instance.file) == file)
-        else {
+        let Some(socket) = self.all.get_mut(index) else {
             return false;
         };
+        let is_missing = reply.is_err_and(|failure| failure.code == Code::Missing);
+        socket.missed = is_missing.then_some(socket.missed.unwrap_or(now));
+        if Some(socket.instance.file) != file {
+            return false;
+        }
         let was_alive = socket.is_alive();
         let has_changed = socket.handle_reply(reply, &self.directories, now);
         if was_alive && !socket.is_alive() && socket.instance.is_device_plugin() {
@@ -157,12 +166,12 @@ impl Sockets {
                     path,
                     file,
                     is_in_registry,
-                    self.has_listed,
+                    self.last_listed.is_some(),
                     now,
                 )),
             }
         }
-        self.has_listed = true;
+        self.last_listed = Some(now);
         self.is_partial = listing.gap().is_some();
         let mut device_plugins = listing.device_plugins.sockets.iter();
         let kubelet = device_plugins
@@ -236,6 +245,7 @@ impl Socket {
             },
             has_answered: false,
             refused: None,
+            missed: None,
         }
     }
 

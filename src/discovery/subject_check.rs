@@ -123,6 +123,12 @@ impl SubjectCheck {
                 self.required_types.push(plugin_type);
             }
         }
+        // A socket that goes may be an uninstall, and only the next listing's plan can tell. A run
+        // that waits lists again by itself.
+        let has_just_gone = |instance| self.findings.borrow().sockets.has_just_gone(instance);
+        if total.failure().is_some() && instances.iter().any(has_just_gone) {
+            evidence.await_news()?;
+        }
         let mut due_types = self
             .required_types
             .iter()

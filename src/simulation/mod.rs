@@ -10,7 +10,7 @@ mod seeds;
 pub use cluster::Verdicts;
 #[cfg(feature = "cluster")]
 pub use node::FakeNode;
-pub use node::{FakePlugin, Mode, deep_reply};
+pub use node::{FakePlugin, Mode, NeedFilter, deep_reply};
 pub use rig::{Rig, SECOND, millis, summary};
 #[cfg(feature = "cluster")]
 pub use seeds::each_seed;

@@ -64,6 +64,8 @@ pub struct FakeSocket {
     pub kubelet_connection: Option<u32>,
 }
 
+pub type NeedFilter = fn(&Need) -> bool;
+
 pub struct FakeNode {
     pub now: Instant,
     pub random: fastrand::Rng,
@@ -74,6 +76,8 @@ pub struct FakeNode {
     pub registry_fault: Option<Code>,
     /// Listings leave out the sockets that match.
     pub unlisted: Option<&'static str>,
+    /// This socket is unlinked in the middle of a turn, just before the first such need about it.
+    pub unlinks_before: Option<(String, NeedFilter)>,
     /// The inode of the kubelet's listener; `None` while it is down.
     pub kubelet: Option<u32>,
     pub kubelet_version: Option<u32>,
@@ -148,6 +152,7 @@ impl FakeNode {
             latency: (1, 1),
             registry_fault: None,
             unlisted: None,
+            unlinks_before: None,
             kubelet: Some(1),
             kubelet_version: Some(34),
             connections: Vec::new(),
@@ -226,6 +231,13 @@ impl FakeNode {
 
     /// Gives what is known at once. The replies to calls come from [`Self::take_events`].
     pub fn fetch(&mut self, fetch: &Fetch) -> FetchEvent {
+        let socket = fetch.need.socket();
+        let is_due = |(path, is_such): &mut (String, NeedFilter)| {
+            is_such(&fetch.need) && socket.is_some_and(|socket| **socket == *Path::new(path))
+        };
+        if let Some((path, _)) = self.unlinks_before.take_if(is_due) {
+            self.set_socket(&path, Mode::Absent);
+        }
         FetchEvent::Ended(match &*fetch.need {
             Need::SocketAt(need) => need.fetched(self.file(&need.0)),
             Need::FileAt(need) => need.fetched(self.directory(&need.0)),

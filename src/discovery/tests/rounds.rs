@@ -1,8 +1,9 @@
 //! What callers, watchers and gates get while the plugins change or hang.
 
-use super::{custom, has_passed, names, rig};
+use super::{custom, has_passed, names, reason, rig};
 use crate::engine::Scope;
-use crate::simulation::{FakePlugin, Mode, Rig, SECOND, millis, summary};
+use crate::engine::need::Need;
+use crate::simulation::{FakePlugin, Mode, NeedFilter, Rig, SECOND, millis, summary};
 use crate::verdict::Code;
 
 #[test]
@@ -133,5 +134,51 @@ fn a_caller_that_times_out_on_a_new_instance_is_not_told_that_it_is_missing() {
             "{patience}"
         );
         rig.node.start(&plugin);
+    }
+}
+
+#[test]
+fn a_socket_that_goes_just_after_the_listing_is_judged_as_one_that_went_before_it() {
+    let steps: [NeedFilter; 2] = [
+        |need| matches!(need, Need::SocketAt(_)),
+        |need| matches!(need, Need::ReplyTo(_)),
+    ];
+    for plugin in [
+        FakePlugin::dra("g"),
+        FakePlugin::csi("g"),
+        FakePlugin::device("g"),
+    ] {
+        for step in steps {
+            let stage = |checks| {
+                let mut rig = rig(checks, &[&plugin]);
+                assert_eq!(rig.found_after(1), "g=ok");
+                rig.node.unlinks_before = Some((plugin.socket().into(), step));
+                rig
+            };
+            let mut optional = stage("plugins:");
+            let start = optional.now();
+            assert_eq!(optional.found_after(0), "");
+            assert!(optional.changes.is_empty() && optional.now() - start < millis(250));
+            assert!(reason(&mut stage("plugins:require=g"), "g").contains("is required"));
+        }
+    }
+}
+
+#[test]
+fn a_socket_that_a_call_has_missed_holds_up_the_answer_for_one_listing_only() {
+    let plugin = FakePlugin::device("g");
+    for (registry_fault, expected) in [(None, "missing!"), (Some(Code::Denied), "denied!")] {
+        let mut rig = rig("plugins:", &[&plugin]);
+        rig.found_after(1);
+        let file = rig.node.at(plugin.socket()).id;
+        rig.node.unlinks_before = Some((plugin.socket().into(), |need| {
+            matches!(need, Need::ReplyTo(_))
+        }));
+        rig.request(Scope::Readiness, None);
+        // The next listing shows the same file again, or fails.
+        rig.node.listen(plugin.socket()).id = file;
+        rig.node.registry_fault = registry_fault;
+        rig.pass(millis(250));
+        assert_eq!(summary(rig.answers[0].report("g").unwrap()), expected);
     }
 }
